@@ -1,0 +1,11 @@
+from . import datasets as datasets
+from . import formulations as formulations
+from . import losses as losses
+from . import penalties as penalties
+from . import plots as plots
+from .data import TaskData as TaskData
+from .penalties import Penalty as Penalty
+from .problem import Problem as Problem
+from .solution import Solution as Solution
+from .solution import Status as Status
+from .solving import solve as solve

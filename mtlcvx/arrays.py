@@ -1,0 +1,111 @@
+"""Array types, and the checks that turn a user's input into them."""
+
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # A float64 array or a scipy.sparse.csr_array.
+
+
+def as_floats(values: Any, name: str) -> Array:
+    """Copy ``values`` into a float64 array. Missing values become NaN."""
+    if np.iscomplexobj(values):
+        raise ValueError(f"{name} holds complex numbers.")
+    try:
+        if hasattr(values, "to_numpy") and np.asarray(values).dtype == object:
+            values = values.astype(object).where(values.notna(), np.nan)
+        if np.ma.isMaskedArray(values):
+            values = values.astype(float).filled(np.nan)
+        return np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers only: {error}") from None
+
+
+def as_matrix(X: Any, name: str = "X") -> Matrix:
+    """Copy ``X`` into a finite float64 matrix, which is CSR if ``X`` is sparse."""
+    if np.ndim(X) != 2:
+        raise ValueError(f"{name} must have shape (rows, features), got shape {np.shape(X)}.")
+    if not sparse.issparse(X):
+        X = as_floats(X, name)
+        require_finite(X, name)
+        return X
+    if np.iscomplexobj(X):
+        raise ValueError(f"{name} holds complex numbers.")
+    X = sparse.csr_array(X.astype(np.float64))
+    X.sum_duplicates()
+    for entry in np.flatnonzero(~np.isfinite(X.data))[:1]:
+        row = np.searchsorted(X.indptr, entry, side="right") - 1
+        raise ValueError(
+            f"{name} holds {_spelled(X.data[entry])} in row {row}, column {X.indices[entry]}."
+        )
+    return X
+
+
+def require_finite(values: Array, name: str) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        first = np.unravel_index(finite.argmin(), values.shape)
+        place = ", column ".join(map(str, first))
+        raise ValueError(f"{name} holds {_spelled(values[first])} in row {place}.")
+
+
+def require_non_negative(**parameters: float) -> None:
+    for name, value in parameters.items():
+        if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+            raise ValueError(f"{name} must be a finite number >= 0, got {value!r}.")
+
+
+def require_positive(**parameters: float) -> None:
+    for name, value in parameters.items():
+        if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+            raise ValueError(f"{name} must be a finite number > 0, got {value!r}.")
+
+
+def as_labels(values: Any, name: str) -> Array:
+    """Copy one label a row, of any type, into a vector. None may be missing."""
+    if isinstance(values, list | tuple) and len(set(map(type, values)) - {int, float}) > 1:
+        labels = np.fromiter(values, dtype=object)  # NumPy would turn 1 beside "1" into text.
+    elif isinstance(values, list | tuple) and values and isinstance(values[0], tuple):
+        labels = np.fromiter(values, dtype=object)
+    else:
+        labels = np.array(values)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must have one entry a row, got shape {labels.shape}.")
+    if labels.dtype == object:
+        from pandas import isna
+
+        missing = isna(labels)
+    else:
+        missing = labels != labels
+    if np.ma.isMaskedArray(values):
+        missing = missing | np.ma.getmaskarray(values).ravel()
+    if missing.any():
+        raise ValueError(f"{name} is missing (NaN or None) in row {missing.argmax()}.")
+    return labels
+
+
+def encode(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted distinct labels, and each row's position among them."""
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    try:
+        distinct = sorted(set(labels))
+    except TypeError:  # Labels of several types: sort within each.
+        distinct = sorted(set(labels), key=lambda x: (type(x).__name__, _sortable(x)))
+    position = {label: index for index, label in enumerate(distinct)}
+    codes = np.fromiter(map(position.__getitem__, labels), dtype=np.intp, count=len(labels))
+    return np.fromiter(distinct, dtype=object), codes
+
+
+def _sortable(label: Any) -> Any:
+    return label if isinstance(label, Real) else repr(label)
+
+
+def _spelled(value: float) -> str:
+    return "NaN" if np.isnan(value) else "infinity"
