@@ -1,0 +1,107 @@
+"""Reading a learned task matrix, Omega or E: correlations, clusters and a basis."""
+
+from typing import Any
+
+import numpy as np
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from mtlcvx.arrays import Array, as_floats, require_finite
+
+
+def correlations(matrix: Any) -> Array:
+    """Rescale a task covariance to unit diagonal.
+
+    A task whose variance is zero, to rounding, has no correlations: its row and column are NaN.
+    """
+    matrix = as_task_matrix(matrix)
+    variance = matrix.diagonal()
+    defined = variance > len(matrix) * np.finfo(float).eps * np.nanmax(variance, initial=0.0)
+    deviation = np.sqrt(np.where(defined, variance, np.nan))
+    result = np.clip(matrix / deviation / deviation[:, None], -1.0, 1.0)
+    np.fill_diagonal(result, np.where(defined, 1.0, np.nan))
+    return result
+
+
+def cluster_tree(matrix: Any) -> Array:
+    """SciPy's linkage matrix for average linkage on 1 - correlation. It is empty for one task.
+
+    A task with undefined correlations counts as unrelated to all the others.
+    """
+    distance = 1 - np.nan_to_num(correlations(matrix))
+    if len(distance) == 1:
+        return np.empty((0, 4))
+    return hierarchy.linkage(squareform(distance, checks=False), "average")
+
+
+def cluster_tasks(matrix: Any) -> Array:
+    """Hard clusters, numbered from 0 in order of their first task.
+
+    The tree is cut at the widest gap among 0, its merge heights and 1. So I gives each task a
+    cluster of its own and 11' gives one cluster. Groups that are uncorrelated or opposed on
+    average, whose height is 1 or more, are never joined.
+    """
+    tree = cluster_tree(matrix)
+    if len(tree) == 0:
+        return np.zeros(1, dtype=int)
+    heights = np.concatenate([[0.0], np.minimum(tree[:, 2], 1.0), [1.0]])
+    widest = np.diff(heights).argmax()
+    labels = hierarchy.fcluster(tree, heights[widest : widest + 2].mean(), "distance")
+    _, first, cluster = np.unique(labels, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[cluster]
+
+
+def cluster_order(matrix: Any) -> Array:
+    """The tasks in the order of the tree's leaves, which keeps every cluster together."""
+    tree = cluster_tree(matrix)
+    return hierarchy.leaves_list(tree).astype(int) if len(tree) else np.zeros(1, dtype=int)
+
+
+def factor(E: Any, tol: float = 1e-6) -> Array:
+    """G with E = G'G, of shape (rank, n_tasks): each task's coordinates in a shared basis.
+
+    G is fixed only up to rotation. Here its rows are orthogonal and come longest first. Each has a
+    positive sum or, if it sums to zero, a positive first large entry.
+
+    Parameters
+    ----------
+    tol : rows whose eigenvalue is below this share of the largest are dropped
+    """
+    E = as_task_matrix(E, "E")
+    require_finite(E, "E")
+    values, vectors = np.linalg.eigh(E)
+    if values[0] < -1e-3 * abs(values[-1]):  # Far beyond what a solver's tolerance leaves.
+        raise ValueError(f"E is not positive semidefinite: it has the eigenvalue {values[0]:.3g}.")
+    kept = np.flatnonzero(values > tol * values[-1])[::-1]
+    rows = vectors.T[kept]
+    large = abs(rows) >= 0.5 * abs(rows).max(axis=1, keepdims=True)
+    first_large, total = rows[np.arange(len(rows)), large.argmax(axis=1)], rows.sum(axis=1)
+    sign = np.sign(np.where(abs(total) > 1e-6, total, first_large))
+    return (sign * np.sqrt(values[kept]))[:, None] * rows
+
+
+def basis(W: Any, G: Any) -> Array:
+    """F with W = F G, of shape (n_features, rank): the classifiers that the tasks combine.
+
+    If G lacks rows that W needs, F is the least-squares fit.
+    """
+    W, G = as_floats(W, "W"), as_floats(G, "G")
+    if W.ndim != 2 or G.ndim != 2 or W.shape[1] != G.shape[1]:
+        raise ValueError(f"W and G must each have a column a task, got {W.shape} and {G.shape}.")
+    require_finite(W, "W")
+    require_finite(G, "G")
+    return W @ np.linalg.pinv(G)
+
+
+def as_task_matrix(matrix: Any, name: str = "matrix") -> Array:
+    """Copy a symmetric matrix with a row and a column a task. NaN marks what is undefined."""
+    if matrix is None:
+        raise ValueError(f"{name} is None: this model learns no task matrix.")
+    matrix = as_floats(matrix, name)
+    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
+        raise ValueError(f"{name} must have shape (tasks, tasks), got shape {matrix.shape}.")
+    known = np.where(np.isnan(matrix), 0.0, matrix)
+    require_finite(known, name)
+    if abs(known - known.T).max() > 1e-6 * abs(known).max():
+        raise ValueError(f"{name} must be symmetric.")
+    return (matrix + matrix.T) / 2
