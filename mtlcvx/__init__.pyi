@@ -9,3 +9,5 @@ from .problem import Problem as Problem
 from .solution import Solution as Solution
 from .solution import Status as Status
 from .solving import solve as solve
+from .strengths import alpha_max as alpha_max
+from .strengths import kappa_max as kappa_max

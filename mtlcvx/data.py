@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix, as_floats, as_labels, as_matrix, encode, require_finite
+from mtlcvx.design import Design
 
 MAX_WEIGHTS = 1_000_000_000  # Entries of W, which is returned dense: 8 GB.
 
@@ -155,6 +156,24 @@ class TaskData:
         one = copy(self)
         one._set_observations(self.y, np.zeros(1, int), np.zeros(self.n_rows, int), self.row_index)
         return one
+
+    def predict(self, W: Array, intercept: Array | None = None, tasks: Any = None) -> Array:
+        """``x . w_t + b_t`` for each observation. ``tasks`` labels the columns of W."""
+        columns = self.task_index
+        if tasks is not None:
+            position = {label: t for t, label in enumerate(np.asarray(tasks).tolist())}
+            for label in self.tasks.tolist():
+                if label not in position:
+                    raise ValueError(f"The task {label!r} was not seen in training.")
+            columns = np.array([position[label] for label in self.tasks.tolist()])[columns]
+        shape = (self.n_features, self.n_tasks if tasks is None else len(tasks))
+        if np.shape(W) != shape:
+            raise ValueError(f"W has shape {np.shape(W)}, but the data needs {shape}.")
+        order = np.argsort(columns, kind="stable")
+        design = Design(self.X, self.row_index[order], columns[order], shape[1])
+        f = np.empty(self.n_rows)
+        f[order] = design.predict(np.asarray(W, dtype=float))
+        return f if intercept is None else f + np.asarray(intercept)[columns]
 
     def __repr__(self) -> str:
         storage = "sparse" if sparse.issparse(self.X) else "dense"

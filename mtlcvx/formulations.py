@@ -1,0 +1,341 @@
+"""Named models. Each only assembles a loss, row weights and a penalty into a `Problem`.
+
+All of them take these options:
+
+- ``fit_intercept``: an unpenalised intercept a task. False by default, as in the papers.
+- ``sample_weight``: one weight a row; a weight of 2 equals a repeated row.
+- ``class_weight``: "balanced", "balanced_per_task", or a weight by class label.
+- ``average``: whether each task's loss is a mean (the default, but for `asap`) or a sum.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
+
+from mtlcvx import penalties
+from mtlcvx.arrays import require_non_negative, require_positive
+from mtlcvx.data import TaskData
+from mtlcvx.losses import as_loss
+from mtlcvx.penalties import L1, L21, Decomposed, Penalty, Ridge, TaskL21, TraceNorm
+from mtlcvx.problem import Problem, require_task_data
+from mtlcvx.strengths import alpha_max as alpha_max
+from mtlcvx.strengths import kappa_grid as kappa_grid
+from mtlcvx.strengths import kappa_max as kappa_max
+from mtlcvx.weights import ClassWeight, row_weights
+
+
+class Options(TypedDict, total=False):
+    fit_intercept: bool | Literal["shared"]
+    sample_weight: Any
+    class_weight: ClassWeight
+    average: bool
+
+
+def mtrl(
+    data: TaskData, lambda1: float, lambda2: float, loss: str = "hinge", **options: Unpack[Options]
+) -> Problem:
+    """Multi-task relationship learning (Charuvaka and Rangwala, 2014).
+
+    The penalty is ``lambda1/2 ||W||_F^2 + lambda2/2 tr(W Omega^-1 W')``, minimised also over the
+    psd Omega of trace T, which is returned as the task matrix.
+    """
+    require_task_data(data)
+    require_non_negative(lambda1=lambda1, lambda2=lambda2)
+    penalty = Ridge(lambda1) + penalties.TaskCovariance(lambda2, data.n_tasks)
+    return _assemble(data, loss, penalty, **options)
+
+
+def asap(
+    data: TaskData,
+    C: float,
+    kappa: float,
+    loss: str = "hinge",
+    *,
+    must_link: Iterable[tuple[Any, Any]] = (),
+    cannot_link: Iterable[tuple[Any, Any]] = (),
+    **options: Unpack[Options],
+) -> Problem:
+    """ASAP-MT, convex task clustering (Barzilai and Crammer, 2015).
+
+    The objective is ``C sum(loss) + tr(W E^+ W')/2 + kappa sum(E)``, minimised also over the psd
+    E with entries in [0, 1] and a unit diagonal, which is returned as the task matrix. Links are
+    pairs of task labels that must share their weights, or whose entry of E must be zero.
+    """
+    require_task_data(data)
+    require_positive(C=C)
+    penalty = penalties.TaskClustering(
+        kappa,
+        _positions(data, must_link, "must_link"),
+        _positions(data, cannot_link, "cannot_link"),
+    )
+    labels = data.tasks.tolist()
+    for s, t in penalty.contradictions(data.n_tasks):
+        joined = "are the same task" if s == t else "must_link joins, directly or through others"
+        raise ValueError(f"cannot_link separates {labels[s]!r} and {labels[t]!r}, which {joined}.")
+    options.setdefault("average", False)
+    return _assemble(data, loss, penalty, multiple=C, **options)
+
+
+def zhang_yeung(
+    data: TaskData, lambda1: float, lambda2: float, **options: Unpack[Options]
+) -> Problem:
+    """Zhang and Yeung's MTRL: mean squared errors with no half, intercepts, and tr Omega = 1.
+
+    The task matrix is T times their Omega.
+    """
+    require_task_data(data)
+    require_non_negative(lambda1=lambda1, lambda2=lambda2)
+    penalty = Ridge(lambda1) + penalties.TaskCovariance(lambda2 * data.n_tasks, data.n_tasks)
+    options.setdefault("fit_intercept", True)
+    return _assemble(data, "squared", penalty, multiple=2.0, **options)
+
+
+def independent(
+    data: TaskData, alpha: float, loss: str = "squared", **options: Unpack[Options]
+) -> Problem:
+    """One model a task: ``alpha/2 ||W||_F^2``."""
+    require_non_negative(alpha=alpha)
+    return _assemble(data, loss, Ridge(alpha), **options)
+
+
+def pooled(
+    data: TaskData, alpha: float, loss: str = "squared", **options: Unpack[Options]
+) -> Problem:
+    """One weight vector w for all tasks: ``alpha/2 ||w||^2``.
+
+    ``fit_intercept=True`` gives each task an intercept, and ``"shared"`` gives one to all.
+    """
+    require_positive(alpha=alpha)
+    return _assemble(data, loss, penalties.Pooled(alpha), **options)
+
+
+def trace_norm(
+    data: TaskData,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """Low rank: ``alpha ||W||_* + ridge/2 ||W||_F^2``."""
+    return _assemble(data, loss, _plus(TraceNorm(alpha), ridge), **options)
+
+
+def l21(
+    data: TaskData,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """Features shared by all tasks: ``alpha`` times the sum of the norms of W's rows."""
+    return _assemble(data, loss, _plus(L21(alpha), ridge), **options)
+
+
+def l1(
+    data: TaskData,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """A lasso a task: ``alpha sum |W_jt|``."""
+    return _assemble(data, loss, _plus(L1(alpha), ridge), **options)
+
+
+def mean_regularized(
+    data: TaskData,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    l1: float = 0.0,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """Tasks near their mean: ``alpha/2 sum_t ||w_t - mean(w)||^2 + l1 sum |W_jt|``."""
+    require_non_negative(alpha=alpha)
+    return _assemble(data, loss, _plus(penalties.MeanRegularized(alpha), ridge, l1), **options)
+
+
+def task_graph(
+    data: TaskData,
+    graph: Any,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    l1: float = 0.0,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """Neighbours in a given graph: ``alpha/2 sum_{s<t} graph[s, t] ||w_s - w_t||^2``.
+
+    ``graph`` holds symmetric edge weights >= 0, in the order of ``data.tasks`` or, as a data
+    frame, labelled by task.
+    """
+    require_non_negative(alpha=alpha)
+    penalty = penalties.TaskGraph(alpha, _in_task_order(data, graph, "graph"))
+    return _assemble(data, loss, _plus(penalty, ridge, l1), **options)
+
+
+def task_kernel(
+    data: TaskData,
+    kernel: Any,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    l1: float = 0.0,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """A given psd similarity of tasks, ordered as in `task_graph`: ``alpha/2 tr(W kernel^+ W')``."""
+    require_positive(alpha=alpha)
+    penalty = penalties.TaskKernel(alpha, _in_task_order(data, kernel, "kernel"))
+    return _assemble(data, loss, _plus(penalty, ridge, l1), **options)
+
+
+def temporal(
+    data: TaskData,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    l21: float = 0.0,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """Tasks that drift, in the sorted order of their labels: ``alpha/2 sum ||w_t+1 - w_t||^2``."""
+    require_task_data(data)
+    require_non_negative(alpha=alpha)
+    chain = np.eye(data.n_tasks, k=1) + np.eye(data.n_tasks, k=-1)
+    return _assemble(
+        data, loss, _plus(penalties.TaskGraph(alpha, chain), ridge, l21=l21), **options
+    )
+
+
+def fused(
+    data: TaskData,
+    alpha: float,
+    loss: str = "squared",
+    *,
+    l1: float = 0.0,
+    l21: float = 0.0,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """Tasks that jump, in the sorted order of their labels: ``alpha sum ||w_t+1 - w_t||_1``."""
+    return _assemble(data, loss, _plus(penalties.Fused(alpha), ridge, l1, l21), **options)
+
+
+def clustered(
+    data: TaskData,
+    rho1: float,
+    rho2: float,
+    n_clusters: float,
+    loss: str = "squared",
+    *,
+    ridge: float = 0.0,
+    **options: Unpack[Options],
+) -> Problem:
+    """CMTL, which is also convex ASO, with the penalty `penalties.Clustered`."""
+    penalty = penalties.Clustered(rho1, rho2, n_clusters)
+    return _assemble(data, loss, _plus(penalty, ridge), **options)
+
+
+def _decomposed(
+    first: type[penalties.Norm], second: type[penalties.Norm], name: str, doc: str
+) -> Any:
+    def formulation(
+        data: TaskData,
+        alpha: float,
+        beta: float,
+        loss: str = "squared",
+        *,
+        ridge: float = 0.0,
+        **options: Unpack[Options],
+    ) -> Problem:
+        require_non_negative(alpha=alpha, beta=beta)
+        penalty = Decomposed(first(alpha), second(beta))
+        return _assemble(data, loss, _plus(penalty, ridge), **options)
+
+    formulation.__name__ = formulation.__qualname__ = name
+    formulation.__doc__ = f"W = P + Q, returned as ``solution.parts``. {doc}"
+    return formulation
+
+
+dirty = _decomposed(
+    penalties.L1Inf,
+    L1,
+    "dirty",
+    "Shared and private features: ``alpha sum_j max_t |P_jt| + beta sum |Q_jt|``.",
+)
+robust_features = _decomposed(
+    L21,
+    TaskL21,
+    "robust_features",
+    "Shared features and outlying tasks: ``alpha sum_j ||P_j:|| + beta sum_t ||q_t||``.",
+)
+robust_low_rank = _decomposed(
+    TraceNorm,
+    TaskL21,
+    "robust_low_rank",
+    "Low rank and outlying tasks: ``alpha ||P||_* + beta sum_t ||q_t||``.",
+)
+sparse_low_rank = _decomposed(
+    TraceNorm,
+    L1,
+    "sparse_low_rank",
+    "Low rank and private features: ``alpha ||P||_* + beta sum |Q_jt|``.",
+)
+
+
+def _assemble(
+    data: TaskData,
+    loss: str,
+    penalty: Penalty,
+    multiple: float = 1.0,
+    *,
+    fit_intercept: bool | Literal["shared"] = False,
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    average: bool = True,
+) -> Problem:
+    require_task_data(data)
+    if class_weight is not None and not as_loss(loss).classification and len(set(data.y)) > 2:
+        raise ValueError("class_weight needs two classes in y.")
+    weights = multiple * row_weights(data, sample_weight, class_weight, average)
+    return Problem(data, loss, penalty, weights, fit_intercept)
+
+
+def _plus(penalty: Penalty, ridge: float, l1: float = 0.0, l21: float = 0.0) -> Penalty:
+    require_non_negative(ridge=ridge, l1=l1, l21=l21)
+    for extra in (L1(l1), L21(l21), Ridge(ridge)):
+        penalty = penalty if extra.is_zero else penalty + extra
+    return penalty
+
+
+def _positions(
+    data: TaskData, pairs: Iterable[tuple[Any, Any]], name: str
+) -> tuple[tuple[int, int], ...]:
+    position = {label: t for t, label in enumerate(data.tasks.tolist())}
+    found = []
+    for pair in pairs:
+        if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+            raise ValueError(f"{name} must be a list of pairs of task labels, but holds {pair!r}.")
+        for label in pair:
+            if label not in position:
+                raise ValueError(f"{name} names the task {label!r}, which is not in the data.")
+        found.append((position[pair[0]], position[pair[1]]))
+    return tuple(found)
+
+
+def _in_task_order(data: TaskData, matrix: Any, name: str) -> Any:
+    require_task_data(data)
+    if not hasattr(matrix, "loc"):
+        return matrix
+    labels = data.tasks.tolist()
+    for label in labels:
+        if label not in matrix.index or label not in matrix.columns:
+            raise ValueError(f"{name} has no row and column labelled {label!r}.")
+    return matrix.loc[labels, labels]

@@ -1,0 +1,94 @@
+"""The rows of a problem that can affect its solution, sorted by task."""
+
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.data import TaskData
+from mtlcvx.design import Design
+from mtlcvx.losses import Loss
+
+# Problems on the same rows share one design, and whatever it has cached.
+_designs: WeakKeyDictionary[TaskData, tuple[Array, Design]] = WeakKeyDictionary()
+
+
+class Observations:
+    """Targets ``y`` and weights ``c`` beside their `Design`.
+
+    Rows of zero weight are left out. So is a one-class task with a free intercept: whatever W
+    is, a large enough intercept removes its loss, and `settle` supplies one. A task may
+    therefore have no observations here.
+    """
+
+    def __init__(
+        self, data: TaskData, loss: Loss, targets: Array, weights: Array, fit_intercept: bool | str
+    ) -> None:
+        self.loss, self.fit_intercept = loss, bool(fit_intercept)
+        self.loss_at_zero = float(weights @ loss.value(targets, np.zeros(len(targets))))
+        kept = weights > 0
+        self._settled = np.zeros(0, dtype=int)
+        if self.fit_intercept and loss.classification:
+            counts = [
+                np.bincount(data.task_index, kept & (targets == y), data.n_tasks) for y in (-1, 1)
+            ]
+            one_class = (np.minimum(*counts) == 0)[data.task_index]
+            self._settled = np.flatnonzero(kept & one_class)
+            kept &= ~one_class
+        self._data, self._targets = data, targets
+
+        # ``position`` is each observation's place in the user's order.
+        self.position = np.flatnonzero(kept)
+        self.position = self.position[np.argsort(data.task_index[kept], kind="stable")]
+        if data not in _designs or not np.array_equal(_designs[data][0], self.position):
+            row, task = data.row_index[self.position], data.task_index[self.position]
+            _designs[data] = self.position, Design(data.X, row, task, data.n_tasks)
+        self.design = _designs[data][1]
+        self.y, self.c = targets[self.position], weights[self.position]
+
+    def total_loss(self, f: Array) -> float:
+        return float(self.c @ self.loss.value(self.y, f))
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """The least and the greatest theta of each observation."""
+        low, high = self.loss.box(self.y)
+        return self.c * low, self.c * high
+
+    @cached_property
+    def at_zero(self) -> tuple[Array, Array]:
+        """The best intercepts for W = 0, and a theta that is optimal for them."""
+        design, y, c = self.design, self.y, self.c
+        intercept = np.zeros(design.n_tasks)
+        if self.fit_intercept:
+            totals = design.task_sums(c)
+            mean = design.task_sums(c * y) / np.where(totals > 0, totals, 1.0)
+            intercept = self.loss.best_constant(mean)
+        if self.loss.smooth:
+            return intercept, -c * self.loss.derivative(y, intercept[design.task])
+        return intercept, self.balanced(c * y) if self.fit_intercept else c * y
+
+    def balanced(self, theta: Array) -> Array:
+        """Shrink the side that outweighs the other until theta sums to zero in each task."""
+        design = self.design
+        up, down = (design.task_sums(np.maximum(side, 0.0)) for side in (theta, -theta))
+        both = np.minimum(up, down)
+        up, down = (both / np.where(side > 0, side, 1.0) for side in (up, down))
+        return theta * np.where(theta > 0, up[design.task], down[design.task])
+
+    def settle(self, W: Array, intercept: Array) -> Array:
+        """The intercepts, with those of the one-class tasks large enough for no loss."""
+        if not len(self._settled):
+            return intercept
+        task, y = self._data.task_index[self._settled], self._targets[self._settled]
+        worst = np.full(len(intercept), np.inf)
+        np.minimum.at(worst, task, y * self._data.predict(W)[self._settled])
+        intercept = intercept.copy()
+        intercept[task] = y * (self.loss.safe_margin - worst[task])
+        return intercept
+
+    def in_given_order(self, theta: Array) -> Array:
+        given = np.zeros(self._data.n_rows)
+        given[self.position] = theta
+        return given

@@ -1,0 +1,164 @@
+"""Penalties that learn a task kernel under constraints on its entries."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cholesky, eigh, solve_triangular
+from scipy.sparse.csgraph import connected_components
+
+from mtlcvx.arrays import Array
+from mtlcvx.penalties.base import Penalty, Witness
+
+
+class LearnedKernel(Penalty, ABC):
+    """The least ``tr(W K^+ W') / 2 + cost(K)`` over a convex set of psd task kernels K.
+
+    Its value and its conjugate are semidefinite programs, so they are bounded from a witness.
+    Solvers handle the psd cone; the penalty handles its other constraints and its cost.
+    """
+
+    @abstractmethod
+    def kernel_cost(self, K: Array) -> float: ...
+
+    @abstractmethod
+    def kernel_prox(self, R: Array, step: float) -> Array:
+        """Minimise ``step * cost(K) + ||K - R||^2 / 2`` under every constraint but psd."""
+
+    @abstractmethod
+    def feasible_kernel(self, K: Array) -> Array:
+        """A feasible kernel near the psd matrix K."""
+
+    @abstractmethod
+    def support(self, S: Array, multipliers: Array | None) -> float:
+        """An upper bound on the largest ``<S, K> / 2 - cost(K)`` over feasible K.
+
+        ``multipliers`` estimates a subgradient, at the best K, of the function whose prox is
+        `kernel_prox`.
+        """
+
+    def tied_basis(self, n_tasks: int) -> Array | None:
+        """Orthonormal columns that span every feasible K, if those span less than everything."""
+        return None
+
+    @property
+    def rotation_invariant(self) -> bool:
+        return True
+
+    def task_matrix(self, W: Array, witness: Witness) -> Array:
+        if witness.kernel is None:
+            return self.feasible_kernel(np.eye(W.shape[1]))
+        return witness.kernel
+
+    def adopt(self, witness: Witness) -> Witness:
+        kernel = None if witness.kernel is None else self.feasible_kernel(witness.kernel)
+        return replace(witness, kernel=kernel, terms=())
+
+    def value_bound(self, W: Array, witness: Witness) -> tuple[float, float]:
+        K = self.task_matrix(W, witness)
+        # A pseudo-inverse would let W leave the range of K for nothing. K + rounding * I is as
+        # feasible as K is, and charges for it.
+        rounding = 4e-16 * len(K) * max(np.trace(K), 1e-100)
+        root = cholesky(K + rounding * np.eye(len(K)), lower=True, check_finite=False)
+        whitened = solve_triangular(root, W.T, lower=True, check_finite=False)
+        return np.sum(whitened**2) / 2, self.kernel_cost(K)
+
+    def conjugate_bound(self, U: Array, witness: Witness) -> float:
+        return self.support(U.T @ U, witness.multipliers)
+
+    def dual_scale(self, U: Array) -> float:
+        return 1.0
+
+    def share_beside_ridge(self, U: Array, ridge: float, witness: Witness) -> Array:
+        K = self.task_matrix(U, witness)
+        return np.linalg.solve(np.eye(len(K)) + ridge * K, U.T).T
+
+
+@dataclass(frozen=True)
+class TaskClustering(LearnedKernel):
+    """ASAP-MT's term: the kernel E has entries in [0, 1], a unit diagonal, and costs kappa sum(E).
+
+    ``must_link`` and ``cannot_link`` hold pairs of column positions at which E is 1 and 0.
+    """
+
+    kappa: float
+    must_link: tuple[tuple[int, int], ...] = ()
+    cannot_link: tuple[tuple[int, int], ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.kappa, int | float | np.number) and np.isfinite(self.kappa)):
+            raise ValueError(f"kappa must be a finite number, got {self.kappa!r}.")
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        for pair in (*self.must_link, *self.cannot_link):
+            if not all(0 <= task < n_tasks for task in pair):
+                raise ValueError(f"The link {pair} is outside the {n_tasks} tasks.")
+        for pair in self.contradictions(n_tasks):
+            raise ValueError(f"cannot_link separates the tasks {pair}, which must_link joins.")
+
+    def contradictions(self, n_tasks: int) -> list[tuple[int, int]]:
+        group = self.groups(n_tasks)
+        return [(s, t) for s, t in self.cannot_link if group[s] == group[t]]
+
+    def groups(self, n_tasks: int) -> Array:
+        """For each task, the number of its group of must-linked tasks."""
+        if not self.must_link:
+            return np.arange(n_tasks)
+        return connected_components(_pair_mask(self.must_link, n_tasks), directed=False)[1]
+
+    def apart(self, n_tasks: int) -> Array:
+        """Which entries of E are held at zero, directly or through must-links."""
+        given = _pair_mask(self.cannot_link, n_tasks)
+        basis = self.tied_basis(n_tasks)
+        return given if basis is None else basis @ (basis.T @ given @ basis) @ basis.T > 0
+
+    def tied_basis(self, n_tasks: int) -> Array | None:
+        if not self.must_link:
+            return None
+        group = self.groups(n_tasks)
+        return np.eye(group.max() + 1)[group] / np.sqrt(np.bincount(group))
+
+    def kernel_cost(self, K: Array) -> float:
+        return self.kappa * K.sum()
+
+    def kernel_prox(self, R: Array, step: float) -> Array:
+        # E <= 1 needs no step of its own: it follows from the unit diagonal and the psd cone.
+        E = np.maximum(R - step * self.kappa, 0.0)
+        if self.cannot_link:
+            E[self.apart(len(E))] = 0.0
+        np.fill_diagonal(E, 1.0)
+        return E
+
+    def feasible_kernel(self, K: Array) -> Array:
+        group = self.groups(len(K))
+        first = np.unique(group, return_index=True)[1]
+        E = K[np.ix_(first, first)] if self.must_link else K
+        E = (E + E.T) / 2
+        # Adding a diagonally dominant matrix mends the entries and keeps E psd.
+        mend = np.maximum(-E, 0.0)
+        if self.cannot_link:
+            mend = np.where(self.apart(len(K))[np.ix_(first, first)], -E, mend)
+        diagonal = np.diag(E) + np.abs(mend).sum(axis=1)
+        scale = 1 / np.sqrt(np.maximum(diagonal, 1e-8))
+        E = np.minimum((E + mend) * np.outer(scale, scale), 1.0)
+        np.fill_diagonal(E, 1.0)
+        return E[np.ix_(group, group)] if self.must_link else E
+
+    def support(self, S: Array, multipliers: Array | None) -> float:
+        # With M = kappa 11' - S/2 and any Y whose entries are >= 0 where E is free to vary,
+        # <M, E> >= tr Y + T * (smallest eigenvalue of M - Y) for every feasible E.
+        M = self.kappa - S / 2
+        Y = M if multipliers is None else self.kappa - (multipliers + multipliers.T) / 2
+        fixed = self.apart(len(S)) | np.eye(len(S), dtype=bool)
+        Y = np.where(fixed, Y, np.maximum(Y, 0.0))
+        basis = self.tied_basis(len(S))
+        slack = M - Y if basis is None else basis.T @ (M - Y) @ basis
+        smallest = eigh(slack, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
+        return -(np.trace(Y) + len(S) * smallest)
+
+
+def _pair_mask(pairs: tuple[tuple[int, int], ...], size: int) -> Array:
+    mask = np.zeros((size, size), dtype=bool)
+    for s, t in pairs:
+        mask[s, t] = mask[t, s] = True
+    return mask

@@ -1,0 +1,202 @@
+"""Quadratic penalties, which tie the tasks together in a way that is given, not learned."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import helmert
+
+from mtlcvx.arrays import Array, as_matrix, require_non_negative, require_positive
+from mtlcvx.penalties.base import Penalty, Witness, negligible
+
+
+@dataclass(frozen=True)
+class Ridge(Penalty):
+    """``strength / 2 * ||W||_F^2``: the tasks stay independent."""
+
+    strength: float
+
+    def __post_init__(self) -> None:
+        require_non_negative(strength=self.strength)
+
+    @property
+    def rotation_invariant(self) -> bool:
+        return True
+
+    @property
+    def by_feature(self) -> bool:
+        return True
+
+    @property
+    def is_zero(self) -> bool:
+        return self.strength == 0
+
+    def value(self, W: Array) -> float:
+        return self.strength / 2 * np.vdot(W, W)
+
+    def prox(self, V: Array, step: Any) -> Array:
+        return V / (1 + step * self.strength)
+
+    def conjugate(self, U: Array) -> float:
+        return np.vdot(U, U) / (2 * self.strength)
+
+    def dual_scale(self, U: Array) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class FixedKernel(Penalty, ABC):
+    """``sum_k precision_k / 2 * ||W q_k||^2`` over orthonormal directions q_k among the tasks.
+
+    A direction of zero precision is free, and one of infinite precision is forbidden.
+    """
+
+    strength: float
+
+    def __post_init__(self) -> None:
+        require_non_negative(strength=self.strength)
+
+    @abstractmethod
+    def directions(self, n_tasks: int) -> tuple[Array, Array]:
+        """The precisions, and the directions as columns."""
+
+    @property
+    def rotation_invariant(self) -> bool:
+        return True
+
+    @property
+    def by_feature(self) -> bool:
+        return True
+
+    @property
+    def is_zero(self) -> bool:
+        return self.strength == 0
+
+    def free_directions(self, n_tasks: int) -> Array:
+        precision, Q = self.directions(n_tasks)
+        return Q[:, precision == 0]
+
+    def value(self, W: Array) -> float:
+        precision, Q = self.directions(W.shape[1])
+        allowed = np.isfinite(precision)
+        if not negligible(W @ Q[:, ~allowed], W):
+            return np.inf
+        return ((W @ Q[:, allowed]) ** 2 @ precision[allowed]).sum() / 2
+
+    def prox(self, V: Array, step: Any) -> Array:
+        precision, Q = self.directions(V.shape[1])
+        return (V @ Q / (1 + step * precision)) @ Q.T
+
+    def conjugate(self, U: Array) -> float:
+        if not negligible(U @ self.free_directions(U.shape[1]), U):
+            return np.inf
+        return self.conjugate_bound(U, Witness())
+
+    def conjugate_bound(self, U: Array, witness: Witness) -> float:
+        precision, Q = self.directions(U.shape[1])
+        return ((U @ Q[:, precision > 0]) ** 2 / precision[precision > 0]).sum() / 2
+
+    def dual_scale(self, U: Array) -> float:
+        return 1.0
+
+
+class Pooled(FixedKernel):
+    """One weight vector w for all the tasks, at a cost of ``strength / 2 * ||w||^2``."""
+
+    def __post_init__(self) -> None:
+        require_positive(strength=self.strength)
+
+    def directions(self, n_tasks: int) -> tuple[Array, Array]:
+        precision = np.r_[self.strength / n_tasks, np.full(n_tasks - 1, np.inf)]
+        return precision, helmert(n_tasks, full=True).T
+
+    def value(self, W: Array) -> float:
+        w = W[:, :1]
+        return self.strength / 2 * np.vdot(w, w) if negligible(W - w, W) else np.inf
+
+    def prox(self, V: Array, step: Any) -> Array:
+        total = V.sum(axis=1, keepdims=True)
+        return np.repeat(total / (V.shape[1] + step * self.strength), V.shape[1], axis=1)
+
+
+class MeanRegularized(FixedKernel):
+    """``strength / 2 * sum_t ||w_t - mean(w)||^2``. The mean itself is free."""
+
+    def directions(self, n_tasks: int) -> tuple[Array, Array]:
+        return np.r_[0.0, np.full(n_tasks - 1, self.strength)], helmert(n_tasks, full=True).T
+
+
+@dataclass(frozen=True, eq=False)
+class _GivenMatrix(FixedKernel):
+    """A fixed kernel that comes from a user's matrix, with one row a task."""
+
+    matrix: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        matrix = as_matrix(self.matrix, self._name)
+        object.__setattr__(self, "matrix", matrix.toarray() if sparse.issparse(matrix) else matrix)
+        self._eigenpairs  # noqa: B018  Refuse a bad matrix now.
+
+    @property
+    def _name(self) -> str:
+        return f"The matrix of {type(self).__name__}"
+
+    @abstractmethod
+    def _decompose(self) -> tuple[Array, Array]: ...
+
+    @cached_property
+    def _eigenpairs(self) -> tuple[Array, Array]:
+        return self._decompose()
+
+    def directions(self, n_tasks: int) -> tuple[Array, Array]:
+        return self._eigenpairs
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        if len(self.matrix) != n_tasks:
+            raise ValueError(f"{self._name} has {len(self.matrix)} rows for {n_tasks} tasks.")
+
+    def _require_symmetric(self) -> None:
+        matrix = self.matrix
+        if matrix.shape != matrix.T.shape or not negligible(matrix - matrix.T, matrix):
+            raise ValueError(f"{self._name} must be square and symmetric.")
+
+    def _psd_eigenpairs(self, matrix: Array) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(matrix)
+        noise = 1e-14 * len(values) * np.abs(values).max()
+        if values[0] < -noise:
+            raise ValueError(f"{self._name} has the negative eigenvalue {values[0]:.3g}.")
+        return np.where(values > noise, values, 0.0), vectors
+
+
+class TaskGraph(_GivenMatrix):
+    """``strength / 2 * sum_{s < t} A_st ||w_s - w_t||^2`` for the edge weights A in ``matrix``."""
+
+    def _decompose(self) -> tuple[Array, Array]:
+        self._require_symmetric()
+        if (self.matrix < 0).any():
+            raise ValueError(f"{self._name} has a negative edge weight.")
+        values, vectors = self._psd_eigenpairs(np.diag(self.matrix.sum(axis=1)) - self.matrix)
+        return self.strength * values, vectors
+
+
+class TaskContrasts(_GivenMatrix):
+    """``strength / 2 * ||W R||_F^2``, where each column of R in ``matrix`` compares tasks."""
+
+    def _decompose(self) -> tuple[Array, Array]:
+        values, vectors = self._psd_eigenpairs(self.matrix @ self.matrix.T)
+        return self.strength * values, vectors
+
+
+class TaskKernel(_GivenMatrix):
+    """``strength / 2 * tr(W K^+ W')`` for the psd K in ``matrix``; W's rows lie in its range."""
+
+    def _decompose(self) -> tuple[Array, Array]:
+        require_positive(strength=self.strength)
+        self._require_symmetric()
+        values, vectors = self._psd_eigenpairs(self.matrix)
+        with np.errstate(divide="ignore"):
+            return self.strength / values, vectors

@@ -1,0 +1,185 @@
+"""Penalties on the singular values of W.
+
+Each is the least value of tr(W K^+ W') / 2 + price * tr(K) over the task kernels K whose
+eigenvalues lie in a `Spectrum`. The best K shares its eigenvectors with W'W, so only its
+eigenvalues are unknown, and one threshold finds them.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import svdvals
+
+from mtlcvx.arrays import Array, require_non_negative, require_positive
+from mtlcvx.penalties.base import Penalty, Witness
+from mtlcvx.penalties.norms import Norm
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Eigenvalues in [low, high] that add up to ``total``, or cost ``price`` a unit."""
+
+    low: float = 0.0
+    high: float = np.inf
+    total: float | None = None
+    price: float = 0.0
+
+    def best(self, s: Array, shift: float = 0.0) -> Array:
+        """The eigenvalues k that minimise ``sum(s^2 / (k + shift)) / 2 + price * sum(k)``.
+
+        They are ``clip(level * s - shift, low, high)``, at the level that meets the total.
+        """
+        if self.total is None:
+            return np.clip(s / np.sqrt(2 * self.price) - shift, self.low, self.high)
+        live = s > 1e-100 * s.max()
+        if not live.any():
+            return np.full(len(s), self.total / len(s))
+        room = min(self.high, self.total) - self.low
+        spare = self.total - self.low * len(s)
+        # The sum of the eigenvalues is piecewise linear in the level; these are its corners.
+        corners = np.outer([self.low + shift, self.low + shift + room], 1 / s[live]).ravel()
+        corners.sort()
+        raised = np.clip(np.outer(corners, s) - shift - self.low, 0.0, room)
+        sums = raised.sum(axis=1)
+        after = int(np.searchsorted(sums, spare))
+        if after == len(corners):  # What is left over goes where s is zero and it does nothing.
+            left_over = (spare - sums[-1]) / max(len(s) - live.sum(), 1)
+            return self.low + np.where(live, raised[-1], left_over)
+        if after == 0:
+            return self.low + raised[0]
+        share = (spare - sums[after - 1]) / (sums[after] - sums[after - 1])
+        return self.low + (1 - share) * raised[after - 1] + share * raised[after]
+
+
+class Spectral(Penalty, ABC):
+    """A penalty that its `spectrum` defines."""
+
+    @abstractmethod
+    def spectrum(self, size: int) -> Spectrum:
+        """The eigenvalues allowed to a kernel of this size, on either side of W."""
+
+    @property
+    def rotation_invariant(self) -> bool:
+        return True
+
+    def value(self, W: Array) -> float:
+        s = singular_values(W)
+        spectrum = self.spectrum(len(s))
+        k = spectrum.best(s)
+        return (s[k > 0] ** 2 / k[k > 0]).sum() / 2 + spectrum.price * k.sum()
+
+    def prox(self, V: Array, step: Any) -> Array:
+        if V.shape[0] < V.shape[1]:
+            return self.prox(V.T, step).T
+        s, right = right_singular_pairs(V)
+        k = self.spectrum(len(s)).best(s, shift=step)
+        return V @ ((right * (k / (k + step))) @ right.T)
+
+    def conjugate(self, U: Array) -> float:
+        # The largest eigenvalues go to the largest singular values, until the total is spent.
+        s = singular_values(U)
+        spectrum = self.spectrum(len(s))
+        assert spectrum.total is not None
+        room = min(spectrum.high, spectrum.total) - spectrum.low
+        spare = spectrum.total - spectrum.low * len(s)
+        k = spectrum.low + np.clip(spare - room * np.arange(len(s)), 0.0, room)
+        return k @ s**2 / 2
+
+    def dual_scale(self, U: Array) -> float:
+        return 1.0
+
+
+class TraceNorm(Norm, Spectral):
+    """Keep the tasks in a subspace of few dimensions: $\\alpha \\|W\\|_*$."""
+
+    def spectrum(self, size: int) -> Spectrum:
+        return Spectrum(price=self.alpha**2 / 2)
+
+    def norm(self, W: Array) -> float:
+        return singular_values(W).sum()
+
+    def dual_norm(self, U: Array) -> float:
+        return singular_values(U)[0]
+
+
+@dataclass(frozen=True)
+class TaskCovariance(Spectral):
+    """MTRL's term: the least ``strength / 2 * tr(W Omega^+ W')`` over psd Omega of trace T.
+
+    It equals ``strength / (2 T) * ||W||_*^2``.
+    """
+
+    strength: float
+    n_tasks: int
+
+    def __post_init__(self) -> None:
+        require_non_negative(strength=self.strength)
+
+    @property
+    def is_zero(self) -> bool:
+        return self.strength == 0
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        if n_tasks != self.n_tasks:
+            raise ValueError(f"n_tasks is {self.n_tasks}, but the data has {n_tasks} tasks.")
+
+    def spectrum(self, size: int) -> Spectrum:
+        return Spectrum(total=self.n_tasks / self.strength)
+
+    def value(self, W: Array) -> float:
+        return self.strength / (2 * self.n_tasks) * singular_values(W).sum() ** 2
+
+    def task_matrix(self, W: Array, witness: Witness) -> Array:
+        """Omega = T (W'W)^(1/2) / tr (W'W)^(1/2), or I where W is zero."""
+        if not W.any():
+            return np.eye(self.n_tasks)
+        s, right = right_singular_pairs(W)
+        used = W.any(axis=0)  # A task without weights gets exact zeros, not rounding noise.
+        return self.n_tasks * (right * (s / s.sum())) @ right.T * np.outer(used, used)
+
+
+@dataclass(frozen=True)
+class Clustered(Spectral):
+    """CMTL, or convex ASO: the least ``rho1 eta (1 + eta) tr(W (eta I + M)^-1 W')``.
+
+    Here eta = rho2 / rho1, and M has eigenvalues in [0, 1] that add up to ``n_clusters``.
+    """
+
+    rho1: float
+    rho2: float
+    n_clusters: float
+
+    def __post_init__(self) -> None:
+        require_positive(rho1=self.rho1, rho2=self.rho2, n_clusters=self.n_clusters)
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        if self.n_clusters > n_tasks:
+            raise ValueError(f"n_clusters is {self.n_clusters}, but there are {n_tasks} tasks.")
+
+    def spectrum(self, size: int) -> Spectrum:
+        eta = self.rho2 / self.rho1
+        unit = 1 / (2 * self.rho2 * (1 + eta))  # K = unit * (eta I + M)
+        total = eta * size + min(self.n_clusters, size)
+        return Spectrum(low=unit * eta, high=unit * (eta + 1), total=unit * total)
+
+    def task_matrix(self, W: Array, witness: Witness) -> Array:
+        """M. The trace that W has no use for is spread evenly outside its row space."""
+        s, right = right_singular_pairs(W)
+        spectrum = self.spectrum(len(s))
+        m = (spectrum.best(s) - spectrum.low) / (spectrum.high - spectrum.low)
+        rest = max(self.n_clusters - len(s), 0) / max(W.shape[1] - len(s), 1)
+        return (right * (m - rest)) @ right.T + rest * np.eye(W.shape[1])
+
+
+def singular_values(W: Array) -> Array:
+    return svdvals(W if W.shape[0] >= W.shape[1] else W.T, check_finite=False)
+
+
+def right_singular_pairs(W: Array) -> tuple[Array, Array]:
+    """The singular values of W and, as columns, its right singular vectors."""
+    if W.shape[0] > 2 * W.shape[1]:
+        W = np.linalg.qr(W, mode="r")
+    _, s, right = np.linalg.svd(W, full_matrices=False)
+    return s, right.T

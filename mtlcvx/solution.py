@@ -1,0 +1,107 @@
+"""The answer to a problem, with its proof."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.data import TaskData
+from mtlcvx.penalties import Decomposed, Penalty, Sum, Witness
+
+
+class Status(StrEnum):
+    CONVERGED = "converged"  # The gap is within the tolerance.
+    ITERATION_LIMIT = "iteration_limit"
+    TIME_LIMIT = "time_limit"
+    STALLED = "stalled"  # The method ended, or stopped closing the gap, above the tolerance.
+
+
+@dataclass(frozen=True)
+class History:
+    """The best bounds so far, at each iteration where they were computed."""
+
+    iteration: Array = field(default_factory=lambda: np.zeros(0, int))
+    seconds: Array = field(default_factory=lambda: np.zeros(0))
+    upper: Array = field(default_factory=lambda: np.zeros(0))
+    lower: Array = field(default_factory=lambda: np.zeros(0))
+    details: list[Any] = field(default_factory=list, repr=False)  # What the method chose to keep.
+
+    def __len__(self) -> int:
+        return len(self.iteration)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Solution:
+    """A point, its objective, and a lower bound on the optimum.
+
+    Attributes
+    ----------
+    W : D x T weights, with columns in the order of ``tasks``
+    intercept : one a task; zeros where none is fitted
+    objective : the objective at the returned point
+    lower_bound : no point has a smaller objective
+    scale : what the tolerance is relative to: the objective without the cost of a task kernel,
+        and at least 1e-9 of the loss at W = 0
+    theta : the dual point behind ``lower_bound``, one entry an observation in the order given
+    exact_bounds : False where the bounds rest on a conic solver's accuracy
+    """
+
+    W: Array
+    intercept: Array
+    objective: float
+    lower_bound: float
+    scale: float
+    status: Status
+    solver: str
+    tasks: Array
+    penalty: Penalty
+    witness: Witness = field(default_factory=Witness)  # For Sum(penalty).
+    theta: Array | None = None
+    n_iter: int = 0
+    seconds: float = 0.0
+    history: History = field(default_factory=History)
+    exact_bounds: bool = True
+    state: Any = None  # What the method needs to resume, when this is a warm start.
+
+    @property
+    def gap(self) -> float:
+        """The most by which the objective can exceed the optimum."""
+        return self.objective - self.lower_bound
+
+    @property
+    def relative_gap(self) -> float:
+        return self.gap / self.scale
+
+    @property
+    def converged(self) -> bool:
+        return self.status is Status.CONVERGED
+
+    @cached_property
+    def task_matrix(self) -> Array | None:
+        """Omega (MTRL), E (ASAP-MT), M (CMTL) or a learned kernel; otherwise None."""
+        return Sum(self.penalty).task_matrix(self.W, self.witness)
+
+    @cached_property
+    def parts(self) -> tuple[Array, Array] | None:
+        """P and Q, in a model with W = P + Q; otherwise None."""
+        for k, term in enumerate(Sum(self.penalty).terms):
+            if isinstance(term, Decomposed):
+                return term.parts(self.W, self.witness.term(k))
+        return None
+
+    def predict(self, data: TaskData) -> Array:
+        """``x . w_t + b_t`` for each observation of ``data``, whose tasks must all be known."""
+        return data.predict(self.W, self.intercept, self.tasks)
+
+    def __repr__(self) -> str:
+        caveat = "" if self.exact_bounds else ", bounds to a conic solver's accuracy"
+        return (
+            f"Solution({self.status}, objective={self.objective:.9g}, "
+            f"relative_gap={self.relative_gap:.1e}, solver={self.solver!r}, "
+            f"n_iter={self.n_iter}{caveat})"
+        )

@@ -1,0 +1,1 @@
+"""The fast methods, the choice among them, and the loop that runs any of them."""

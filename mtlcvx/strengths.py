@@ -1,0 +1,65 @@
+"""The strengths at which a penalty takes over completely: where parameter grids start."""
+
+from typing import Any
+
+import numpy as np
+
+from mtlcvx.arrays import Array, require_positive
+from mtlcvx.data import TaskData
+from mtlcvx.penalties import Norm, Ridge
+from mtlcvx.problem import Problem, require_task_data
+from mtlcvx.solving import solve
+from mtlcvx.weights import row_weights
+
+KAPPA_FRACTIONS = (-1, -0.1, 0, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
+
+
+def alpha_max(problem: Problem, norm: Norm | None = None) -> float:
+    """A strength of the problem's norm, or of ``norm``, at and above which W = 0 is optimal.
+
+    It is the least such strength when the norm is the only one and the loss is smooth.
+    """
+    if norm is None:
+        norms = [term for term in problem.summed_penalty.terms if isinstance(term, Norm)]
+        if not norms:
+            raise ValueError(f"{problem.penalty!r} is not a norm. Pass one of its norms too.")
+        norm = norms[-1]
+    if norm.free_directions(problem.data.n_tasks).size:
+        raise ValueError(f"No strength of {type(norm).__name__} makes W zero: it has free weights.")
+    rows = problem.observations
+    return float(norm.dual_norm(rows.design.correlate(rows.at_zero[1])))
+
+
+def kappa_max(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: Any) -> float:
+    """The kappa from which E = I is optimal in ASAP-MT. It may be negative.
+
+    It is the largest w_s . w_t / 2 between two independent models, and 0 for a single task.
+    The options are those of `formulations.asap`.
+    """
+    return _largest_off_diagonal(_independent_gram(data, C, loss, **options)) / 2
+
+
+def kappa_grid(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: Any) -> Array:
+    """Values of kappa from pooling to independence, in the units of the data."""
+    S = _independent_gram(data, C, loss, **options)
+    top = _largest_off_diagonal(S)
+    return (top if top > 0 else np.diag(S).max()) / 2 * np.array(KAPPA_FRACTIONS)
+
+
+def _independent_gram(
+    data: TaskData,
+    C: float,
+    loss: str,
+    fit_intercept: bool = False,
+    average: bool = False,
+    **weighting: Any,
+) -> Array:
+    require_task_data(data)
+    require_positive(C=C)
+    weights = C * row_weights(data, average=average, **weighting)
+    W = solve(Problem(data, loss, Ridge(1.0), weights, fit_intercept), tol=1e-9).W
+    return W.T @ W
+
+
+def _largest_off_diagonal(S: Array) -> float:
+    return float(S[np.triu_indices(len(S), 1)].max()) if len(S) > 1 else 0.0
