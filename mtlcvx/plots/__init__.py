@@ -1,0 +1,23 @@
+"""Pictures of task relations, solves, paths and predictions.
+
+Each function draws on ``ax``, or on a new figure of a suitable size, and returns the axes.
+"""
+
+from mtlcvx.plots.boundaries import decision_boundaries
+from mtlcvx.plots.convergence import bounds, gap
+from mtlcvx.plots.paths import score_path, weight_path
+from mtlcvx.plots.rankings import gains, top_features
+from mtlcvx.plots.relations import hinton, task_coordinates, task_matrix
+
+__all__ = [
+    "bounds",
+    "decision_boundaries",
+    "gains",
+    "gap",
+    "hinton",
+    "score_path",
+    "task_coordinates",
+    "task_matrix",
+    "top_features",
+    "weight_path",
+]

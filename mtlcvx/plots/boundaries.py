@@ -1,0 +1,79 @@
+"""Linear classifiers of two features, drawn over their data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from scipy import sparse
+
+from mtlcvx.arrays import as_floats, as_labels, encode, require_finite
+from mtlcvx.data import TaskData
+from mtlcvx.plots import style
+
+
+def decision_boundaries(
+    data: TaskData, W: Any, intercept: Any = None, *, clusters: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Each task's rows and its boundary, with an arrow towards the positive side.
+
+    The positive class has filled markers. A task whose weights are zero has no boundary.
+
+    Parameters
+    ----------
+    data : two features and two classes
+    W : of shape (2, n_tasks)
+    intercept : one number a task, if any
+    clusters : a label a task, by which to colour. By default a few tasks get a colour each.
+    """
+    if data.n_features != 2:
+        raise ValueError(f"data must have 2 features, got {data.n_features}.")
+    classes, target = encode(data.y)
+    if len(classes) != 2:
+        raise ValueError(f"data must have 2 classes, got {len(classes)}.")
+    T = data.n_tasks
+    W = as_floats(W, "W")
+    b = np.zeros(T) if intercept is None else as_floats(intercept, "intercept")
+    for name, array, shape in (("W", W, (2, T)), ("intercept", b, (T,))):
+        if array.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, got {array.shape}.")
+        require_finite(array, name)
+    if clusters is not None:
+        labels, group = encode(as_labels(style.as_names(clusters, T, "clusters"), "clusters"))
+        names = [f"cluster {label}" for label in labels]
+    elif len(style.PALETTE) >= T:
+        names, group = style.as_names(data.tasks, T), np.arange(T)
+    else:
+        names, group = [f"each of {T} tasks"], np.zeros(T, dtype=int)
+    colors = np.array([style.color(k) for k in group])
+
+    ax = style.axes(ax, 5.2 + style.room_for_names(names), 4.4)
+    X = (data.X.toarray() if sparse.issparse(data.X) else data.X)[data.row_index]
+    edges = colors[data.task_index]
+    dots: dict[str, Any] = {"s": np.clip(6000 / len(X), 6, 30), "linewidths": 0.7, "alpha": 0.7}
+    ax.scatter(*X.T, facecolors=np.where(target == 1, edges, "none"), edgecolors=edges, **dots)
+    ax.margins(0.08)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())  # Far-off boundaries must not widen the view.
+
+    # Work in units of the view, so that arrows are perpendicular whatever the features' scales.
+    ax.set_box_aspect(1)
+    span = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
+    for t in np.flatnonzero(W.any(axis=0)):
+        middle = X[data.task_index == t].mean(axis=0)
+        normal = W[:, t] * span
+        length = np.hypot(*normal)
+        normal /= length
+        foot = middle - (middle @ W[:, t] + b[t]) / length * normal * span
+        along = np.array([-normal[1], normal[0]]) * span
+        look: dict[str, Any] = {"color": colors[t], "alpha": min(1.0, 3 / np.sqrt(T))}
+        ax.axline(tuple(foot), tuple(foot + along), linewidth=1.2, **look)
+        ax.quiver(*foot, *normal, scale=14, width=0.005, zorder=3, **look)
+
+    for axis, name in zip((ax.xaxis, ax.yaxis), data.feature_names or ("x1", "x2"), strict=True):
+        axis.set_label_text(str(name), **style.AS_TYPED)
+    names = names if len(names) <= len(style.PALETTE) else []  # Beyond that, colours repeat.
+    key = [Line2D([], [], color=style.color(k)) for k in range(len(names))]
+    key += [Line2D([], [], c="0.3", ls="", marker="o", mfc=fill) for fill in ("0.3", "none")]
+    shown = [f"{c:g}" if isinstance(c, float) else c for c in classes.tolist()[::-1]]
+    style.legend(ax, key, names + [f"class {label}" for label in shown])
+    return ax
