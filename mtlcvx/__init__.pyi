@@ -1,6 +1,8 @@
 from . import datasets as datasets
 from . import formulations as formulations
+from . import kernels as kernels
 from . import losses as losses
+from . import papers as papers
 from . import penalties as penalties
 from . import plots as plots
 from .data import TaskData as TaskData

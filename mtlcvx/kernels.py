@@ -1,0 +1,207 @@
+"""Non-linear kernels, as a change of features.
+
+If the Gram matrix of the training rows is F F', then a linear model of the rows of F is a kernel
+model of the rows of X. That is exact for every penalty that depends on W only through W'W, so no
+solver has to know about kernels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from mtlcvx.arrays import Array, Matrix, as_matrix, require_non_negative, require_positive
+from mtlcvx.data import TaskData
+from mtlcvx.problem import require_task_data
+
+KERNELS = ("rbf", "polynomial", "precomputed")
+MAX_ROWS = 20_000  # Their Gram matrix takes 3.2 GB.
+
+
+class _Basis(NamedTuple):
+    """Training rows whose images span those of all the others."""
+
+    positions: Array
+    rows: Matrix  # They have no columns under a precomputed kernel.
+    factor: Array  # The lower Cholesky factor of their Gram matrix.
+    n_columns: int  # Of the matrices that the map accepts.
+
+
+@dataclass(eq=False)
+class KernelMap:
+    """Features whose inner products with those of the training rows equal a kernel.
+
+    Parameters
+    ----------
+    kernel : "rbf" for ``exp(-gamma ||x - z||^2)``, "polynomial" for
+        ``(gamma x . z + coef0)^degree``, or "precomputed", where X holds the kernel between its
+        own rows and the training rows
+    gamma : by default 1 / (the number of features)
+    degree, coef0 : for the polynomial kernel
+    """
+
+    kernel: str = "rbf"
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.kernel not in KERNELS:
+            names = ", ".join(map(repr, KERNELS))
+            raise ValueError(f"kernel must be one of {names}, got {self.kernel!r}.")
+        if self.gamma is not None:
+            require_positive(gamma=self.gamma)
+        if not (isinstance(self.degree, Integral) and self.degree >= 1):
+            raise ValueError(f"degree must be a whole number >= 1, got {self.degree!r}.")
+        require_non_negative(coef0=self.coef0)
+        self._basis: _Basis | None = None
+
+    def fit_transform(self, X: Any) -> Array:
+        """The features of the training rows: one column for each rank of their Gram matrix."""
+        if np.ndim(X) == 2 and not 0 < np.shape(X)[0] <= MAX_ROWS:
+            raise ValueError(f"X has {np.shape(X)[0]:,} rows; a kernel takes 1 to {MAX_ROWS:,}.")
+        X = as_matrix(X)
+        if self.kernel == "precomputed":
+            features, positions = _factor_given(_dense(X))
+            rows = np.zeros((len(positions), 0))
+        else:
+            features, positions = _factor(self._between(X, X), tolerance=1e-12)
+            rows = X[positions]
+        self._basis = _Basis(positions, rows, features[positions], X.shape[1])
+        return features
+
+    def transform(self, X: Any) -> Array:
+        """The features of new rows: the part of each that the training rows span."""
+        basis, X = self._fitted_basis(), as_matrix(X)
+        precomputed = self.kernel == "precomputed"
+        if X.shape[1] != basis.n_columns:
+            each = "training row" if precomputed else "training feature"
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but needs {basis.n_columns}: one a {each}."
+            )
+        gram = _dense(X[:, basis.positions]) if precomputed else self._between(X, basis.rows)
+        return solve_triangular(basis.factor, gram.T, lower=True, overwrite_b=True).T
+
+    def to_arrays(self) -> dict[str, Array]:
+        """The fitted map as plain arrays, which ``numpy.savez`` stores without pickling."""
+        basis = self._fitted_basis()
+        stored = {name: value for name, value in vars(self).items() if name != "_basis"}
+        stored |= basis._asdict()
+        if sparse.issparse(basis.rows):
+            rows = stored.pop("rows")
+            stored |= {"values": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+        return {name: np.asarray(value) for name, value in stored.items() if value is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> KernelMap:
+        """The map that `to_arrays` stored."""
+        names = ("kernel", "gamma", "degree", "coef0")
+        restored = cls(**{name: arrays[name].item() for name in names if name in arrays})
+        positions, n_columns = arrays["positions"], int(arrays["n_columns"])
+        if "rows" in arrays:
+            rows = arrays["rows"]
+        else:
+            parts = arrays["values"], arrays["indices"], arrays["indptr"]
+            rows = sparse.csr_array(parts, shape=(len(positions), n_columns))
+        restored._basis = _Basis(positions, rows, arrays["factor"], n_columns)
+        return restored
+
+    def _fitted_basis(self) -> _Basis:
+        if self._basis is None:
+            raise ValueError("The kernel map has no training rows yet: call fit_transform first.")
+        return self._basis
+
+    def _between(self, X: Matrix, Z: Matrix) -> Array:
+        """k(x, z) for each row x of X and z of Z, built in place."""
+        gamma = 1 / X.shape[1] if self.gamma is None else self.gamma
+        if self.kernel == "rbf" and not (sparse.issparse(X) or sparse.issparse(Z)):
+            centre = Z.mean(axis=0)  # Far from the origin, the expansion below would cancel.
+            X, Z = X - centre, Z - centre
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = _dense(X @ Z.T)
+            if self.kernel == "rbf":
+                gram -= (X * X).sum(axis=1)[:, None] / 2
+                gram -= (Z * Z).sum(axis=1) / 2
+                gram *= 2 * gamma
+                np.exp(np.minimum(gram, 0.0, out=gram), out=gram)
+            else:
+                gram *= gamma
+                gram += self.coef0
+                gram **= self.degree
+            if not np.isfinite(gram.sum()):
+                raise ValueError(f"The {self.kernel} kernel overflows on X. Scale the features.")
+        return gram
+
+
+def kernelize(
+    data: TaskData,
+    kernel: str | KernelMap = "rbf",
+    gamma: float | None = None,
+    degree: int = 3,
+    coef0: float = 1.0,
+) -> TaskData:
+    """The same observations with the features of a kernel, whose map is ``feature_map``.
+
+    For training data, give the parameters of `KernelMap`. For new rows, give the map of the
+    training data: ``kernelize(test, train.feature_map)``.
+    """
+    require_task_data(data)
+    if data.feature_map is not None:
+        raise ValueError("data has been passed through a kernel already.")
+    mapped = copy(data)
+    if isinstance(kernel, KernelMap):
+        mapped.X = kernel.transform(data.X)
+    else:
+        kernel = KernelMap(kernel, gamma, degree, coef0)
+        mapped.X = kernel.fit_transform(data.X)
+    mapped.X = np.ascontiguousarray(mapped.X)
+    mapped.feature_map, mapped.feature_names = kernel, None
+    return mapped
+
+
+def _factor(gram: Array, tolerance: float) -> tuple[Array, Array]:
+    """F with F F' = gram, which is overwritten, and the rows at which F is triangular.
+
+    This is Cholesky's method with pivoting. It stops once every row has less than ``tolerance``
+    of its squared length outside the span of the pivots.
+    """
+    if not (np.diag(gram) > 0).any():
+        raise ValueError("The kernel of X has no positive entry on its diagonal.")
+    lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1.0))
+    gram /= lengths
+    gram /= lengths[:, None]
+    lower, pivots, rank, _ = dpstrf(gram.T, tol=tolerance, lower=True, overwrite_a=True)
+    for column in range(1, rank):
+        lower[:column, column] = 0.0
+    features = np.empty((len(gram), rank))
+    features[pivots - 1] = lower[:, :rank]
+    features *= lengths[:, None]
+    return features, pivots[:rank] - 1
+
+
+def _factor_given(gram: Array) -> tuple[Array, Array]:
+    """`_factor` for a user's matrix, which may be no Gram matrix, or one in single precision."""
+    if gram.shape != gram.T.shape:
+        raise ValueError(f"A precomputed kernel must be square, but X has shape {gram.shape}.")
+    lengths = np.sqrt(np.abs(np.diag(gram)))
+    if (np.abs(gram - gram.T) > np.outer(1e-5 * lengths, lengths)).any():
+        raise ValueError("A precomputed kernel must be symmetric, but X is not.")
+    for tolerance in (1e-12, 1e-5):
+        features, positions = _factor(gram.copy(), tolerance)
+        rest = np.setdiff1d(np.arange(len(gram)), positions)  # Only these can be in error.
+        error = gram[np.ix_(rest, rest)] - features[rest] @ features[rest].T
+        if (np.abs(error) <= np.outer(100 * tolerance * lengths[rest], lengths[rest])).all():
+            return features, positions
+    raise ValueError("A precomputed kernel must be positive semidefinite, but X is not.")
+
+
+def _dense(X: Matrix) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
