@@ -15,7 +15,7 @@ def make_digit_tasks(
     n_train: int = 20,
     *,
     n_validation: int = 0,
-    pool: int = 2,
+    n_components: int | None = 16,
     seed: int | None = 0,
 ) -> Benchmark:
     """Tasks in three groups: is the digit even, is it large (5 to 9), is it round (0, 3, 6, 8, 9)?
@@ -27,14 +27,13 @@ def make_digit_tasks(
     Parameters
     ----------
     n_train, n_validation : rows a task
-    pool : average squares of this side: 1 keeps all 64 pixels, 2 leaves 16 features and 4 leaves 4
+    n_components : principal components of the training images to keep; None keeps the 64 pixels
     """
     from sklearn.datasets import load_digits
+    from sklearn.decomposition import PCA
 
-    require_counts(tasks_per_group=tasks_per_group, n_train=n_train, pool=pool)
+    require_counts(tasks_per_group=tasks_per_group, n_train=n_train)
     require_counts(0, n_validation=n_validation)
-    if pool not in (1, 2, 4):
-        raise ValueError(f"pool must be 1, 2 or 4, got {pool!r}.")
     images, digits = load_digits(return_X_y=True)
     clusters = np.arange(len(QUESTIONS)).repeat(tasks_per_group)
     size = len(digits) // len(clusters)
@@ -44,20 +43,27 @@ def make_digit_tasks(
             f"{n_train + n_validation} leaves none for testing."
         )
 
-    rng = np.random.default_rng(seed)
-    rows = rng.permutation(len(digits))[: size * len(clusters)]
-    side = 8 // pool
-    X = images[rows].reshape(-1, side, pool, side, pool).mean(axis=(2, 4)).reshape(len(rows), -1)
+    most = min(images.shape[1], n_train * len(clusters))
+    if n_components is not None and n_components not in range(1, most + 1):
+        raise ValueError(f"n_components must be None or from 1 to {most}, got {n_components!r}.")
+
+    rows = np.random.default_rng(seed).permutation(len(digits))[: size * len(clusters)]
     answers = np.array([np.isin(np.arange(10), yes) for yes in QUESTIONS.values()])
     y = np.where(answers[clusters.repeat(size), digits[rows]], 1.0, -1.0)
     width = len(str(tasks_per_group))
     names = [f"{name} {k + 1:0{width}}" for name in QUESTIONS for k in range(tasks_per_group)]
-    data = TaskData(X, y, np.repeat(names, size))
-    data.feature_names = [f"row {i + 1}, column {j + 1}" for i, j in np.ndindex(side, side)]
+    data = TaskData(images[rows], y, np.repeat(names, size))
 
     sizes = np.array([n_train, size - n_train - n_validation, n_validation])
     train, test, *validation = parts = split(data, sizes[sizes > 0] / size, seed)
-    mean, length = train.X.mean(axis=0), np.sqrt(train.X.var(axis=0).sum())
+    mean = train.X.mean(axis=0)
+    if n_components is None:
+        directions = np.eye(64)
+        features = [f"row {i + 1}, column {j + 1}" for i, j in np.ndindex(8, 8)]
+    else:
+        directions = PCA(n_components, svd_solver="full").fit(train.X).components_.T
+        features = [f"component {k + 1}" for k in range(n_components)]
+    length = np.sqrt((train.X @ directions).var(axis=0).sum())
     for part in parts:
-        part.X = (part.X - mean) / length
+        part.X, part.feature_names = (part.X - mean) @ directions / length, features
     return Benchmark(train, test, clusters, validation=validation[0] if validation else None)

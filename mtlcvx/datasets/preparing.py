@@ -59,7 +59,7 @@ def _dealing_order(shares: Array, n_rows: int) -> Array:
 
 
 def standardize(train: TaskData, *others: TaskData, constant: bool = False) -> tuple[TaskData, ...]:
-    """Give each feature mean 0 and variance 1 over ``train``, and change ``others`` in the same way.
+    """Give each feature mean 0 and variance 1 over ``train``, and treat ``others`` alike.
 
     Returns a tuple of copies, ``train`` first. Sparse features are scaled but not centred, so they
     stay sparse. A feature that is constant over ``train`` is left alone: it may be the intercept.

@@ -42,16 +42,16 @@ def decision_boundaries(
         labels, group = encode(as_labels(style.as_names(clusters, T, "clusters"), "clusters"))
         names = [f"cluster {label}" for label in labels]
     elif len(style.PALETTE) >= T:
-        names, group = style.as_names(data.tasks, T), np.arange(T)
+        names, group = [f"task {task}" for task in data.tasks], np.arange(T)
     else:
         names, group = [f"each of {T} tasks"], np.zeros(T, dtype=int)
     colors = np.array([style.color(k) for k in group])
 
     ax = style.axes(ax, 5.2 + style.room_for_names(names), 4.4)
     X = (data.X.toarray() if sparse.issparse(data.X) else data.X)[data.row_index]
-    edges = colors[data.task_index]
+    edges: Any = colors[data.task_index]
     dots: dict[str, Any] = {"s": np.clip(6000 / len(X), 6, 30), "linewidths": 0.7, "alpha": 0.7}
-    ax.scatter(*X.T, facecolors=np.where(target == 1, edges, "none"), edgecolors=edges, **dots)
+    ax.scatter(*X.T, facecolors=np.where(target == 1, edges, "white"), edgecolors=edges, **dots)
     ax.margins(0.08)
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())  # Far-off boundaries must not widen the view.
 
@@ -59,15 +59,18 @@ def decision_boundaries(
     ax.set_box_aspect(1)
     span = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
     for t in np.flatnonzero(W.any(axis=0)):
-        middle = X[data.task_index == t].mean(axis=0)
+        rows = X[data.task_index == t]
+        middle = rows.mean(axis=0)
         normal = W[:, t] * span
         length = np.hypot(*normal)
         normal /= length
         foot = middle - (middle @ W[:, t] + b[t]) / length * normal * span
-        along = np.array([-normal[1], normal[0]]) * span
+        along = np.array([-normal[1], normal[0]])
+        # Boundaries cross in the thick of the data, so the arrow stands to one side.
+        foot += min(2 * np.std(rows / span @ along), 0.35) * along * span
         look: dict[str, Any] = {"color": colors[t], "alpha": min(1.0, 3 / np.sqrt(T))}
-        ax.axline(tuple(foot), tuple(foot + along), linewidth=1.2, **look)
-        ax.quiver(*foot, *normal, scale=14, width=0.005, zorder=3, **look)
+        ax.axline(tuple(foot), tuple(foot + along * span), linewidth=1.2, **look)
+        ax.quiver(*foot, *normal, scale=16, width=0.005, headwidth=4.5, zorder=3, **look)
 
     for axis, name in zip((ax.xaxis, ax.yaxis), data.feature_names or ("x1", "x2"), strict=True):
         axis.set_label_text(str(name), **style.AS_TYPED)

@@ -40,8 +40,8 @@ def weight_path(
         if feature not in range(weights.shape[1]):
             raise ValueError(f"feature must be from 0 to {weights.shape[1] - 1}, got {feature!r}.")
         labels = style.as_names(names, weights.shape[2])
-        ax, values, lines = _start(ax, values, weights[:, feature], parameter, "weight")
-        _task_lines(ax, values, lines, labels, mean=False)
+        ax, values, by_task = _start(ax, values, weights[:, feature], parameter, "weight")
+        _task_lines(ax, values, by_task, labels, mean=False)
         return ax
 
     labels = style.as_names(names, weights.shape[1])

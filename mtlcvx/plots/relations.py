@@ -120,7 +120,7 @@ def task_coordinates(
     E, shown = G.T @ G, G[:n_vectors]
     order = cluster_order(E)
     labels = np.array(style.as_names(names, len(E)), dtype=object)[order].tolist()
-    height = 1.0 + 0.25 * len(shown) + style.room_for_names(labels) + TREE_HEIGHT * dendrogram
+    height = 0.6 + 0.25 * len(shown) + style.room_for_names(labels) + TREE_HEIGHT * dendrogram
     ax = style.axes(ax, style.room_for_rows(len(E)) + 1.6, height)
     _heat_map(ax, shown[:, order], limit=abs(shown).max() or 1.0, aspect="auto")
     style.name_ticks(ax.xaxis, labels)
@@ -137,8 +137,7 @@ def _heat_map(ax: Axes, values: Array, limit: float, aspect: Any) -> None:
     image = ax.imshow(
         values, cmap="RdBu", vmin=-limit, vmax=limit, aspect=aspect, interpolation="nearest"
     )
-    width = ax.bbox.width / ax.figure.dpi
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1 + 0.1 / width, 0, 0.14 / width, 1)))
+    bar = ax.figure.colorbar(image, cax=style.strip_beside(ax, "right", 0.14))
     if not (values < -1e-3 * limit).any():
         bar.ax.set_ylim(0, limit)
 
@@ -153,8 +152,7 @@ def _dendrogram(ax: Axes, tree: Array, order: Array) -> None:
         (x0, y0), (x1, y1) = nodes[int(left)], nodes[int(right)]
         brackets.append([(x0, y0), (x0, height), (x1, height), (x1, y1)])
         nodes.append(((x0 + x1) / 2, height))
-    inches = ax.bbox.height / ax.figure.dpi
-    above = ax.inset_axes((0, 1 + 0.04 / inches, 1, min(0.9 * TREE_HEIGHT / inches, 0.4)))
+    above = style.strip_beside(ax, "top", TREE_HEIGHT - 0.1)
     above.add_collection(LineCollection(brackets, colors="0.25", linewidths=0.8, clip_on=False))
     above.set(xlim=ax.get_xlim(), ylim=(0, max(1.0, tree[-1, 2])))
     above.set_axis_off()

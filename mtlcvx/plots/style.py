@@ -1,6 +1,7 @@
 """Colours, figure sizes and the writing of names, shared by all the pictures."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -8,6 +9,7 @@ import matplotlib.pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.transforms import Bbox
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#999999"
 # Okabe and Ito's colours, which stay distinct under colour blindness.
@@ -51,9 +53,11 @@ def name_ticks(axis: Axis, names: Sequence[str]) -> None:
     size = min(max(0.8 * points_each, SMALLEST_FONT), LARGEST_FONT)
     step = ceil(1.15 * size / points_each)
     too_wide = horizontal and 0.7 * size * max(map(len, names)) > step * points_each
+    named = list(range(0, len(names), step))
+    named[-1] = len(names) - 1  # Both ends of a ranking matter.
     axis.set_ticks(
-        range(0, len(names), step),
-        names[::step],
+        named,
+        [names[k] for k in named],
         fontsize=size,
         rotation=90 if too_wide else 0,
         **AS_TYPED,
@@ -67,6 +71,22 @@ def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:
     )
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=name, fontsize="small", **AS_TYPED)
+
+
+def strip_beside(ax: Axes, side: str, inches: float) -> Axes:
+    """Axes along the "top" or "right" of ``ax``, which keep their thickness when it is resized."""
+    strip = ax.inset_axes((0, 0, 1, 1))
+    strip.set_axes_locator(partial(_strip_position, ax, side, inches))
+    return strip
+
+
+def _strip_position(ax: Axes, side: str, inches: float, *_: Any) -> Bbox:
+    box, pad, thickness = ax.bbox, 0.08 * ax.figure.dpi, inches * ax.figure.dpi
+    if side == "top":
+        pixels = Bbox.from_bounds(box.x0, box.y1 + pad, box.width, thickness)
+    else:
+        pixels = Bbox.from_bounds(box.x1 + pad, box.y0, thickness, box.height)
+    return pixels.transformed(ax.figure.transSubfigure.inverted())
 
 
 def open_frame(ax: Axes) -> None:
