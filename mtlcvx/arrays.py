@@ -27,6 +27,8 @@ def as_floats(values: Any, name: str) -> Array:
 
 def as_matrix(X: Any, name: str = "X") -> Matrix:
     """Copy ``X`` into a finite float64 matrix, which is CSR if ``X`` is sparse."""
+    if isinstance(X, list | tuple):
+        X = as_floats(X, name)  # Rows of unequal length have no shape to ask for.
     if np.ndim(X) != 2:
         raise ValueError(f"{name} must have shape (rows, features), got shape {np.shape(X)}.")
     if not sparse.issparse(X):
@@ -67,7 +69,8 @@ def require_positive(**parameters: float) -> None:
 
 def as_labels(values: Any, name: str) -> Array:
     """Copy one label a row, of any type, into a vector. None may be missing."""
-    if isinstance(values, list | tuple) and len(set(map(type, values)) - {int, float}) > 1:
+    kinds = set(map(type, values)) if isinstance(values, list | tuple) else set()
+    if len(kinds) > 1 and not all(issubclass(kind, Real) for kind in kinds):
         labels = np.fromiter(values, dtype=object)  # NumPy would turn 1 beside "1" into text.
     elif isinstance(values, list | tuple) and values and isinstance(values[0], tuple):
         labels = np.fromiter(values, dtype=object)

@@ -40,12 +40,10 @@ class TaskData:
 
     def __init__(self, X: Any, y: Any, tasks: Any) -> None:
         self._set_features(X)
-        y, tasks = as_labels(y, "y"), as_labels(tasks, "tasks")
+        y, tasks = _targets(y, "y"), as_labels(tasks, "tasks")
         for name, values in (("y", y), ("tasks", tasks)):
             if len(values) != self.X.shape[0]:
                 raise ValueError(f"X has {self.X.shape[0]} rows but {name} has {len(values)}.")
-        if y.dtype.kind in "fc":
-            require_finite(as_floats(y, "y"), "y")
         self._set_observations(y, *encode(tasks), np.arange(len(y)))
 
     @classmethod
@@ -62,7 +60,7 @@ class TaskData:
         labels = _task_labels(tasks, len(Xs))
         names = [f"task {label!r}" for label in labels.tolist()]
         blocks = [as_matrix(X, f"X of {name}") for X, name in zip(Xs, names, strict=True)]
-        targets = [as_labels(y, f"y of {name}") for y, name in zip(ys, names, strict=True)]
+        targets = [_targets(y, f"y of {name}") for y, name in zip(ys, names, strict=True)]
         for given, X, y, name in zip(Xs, blocks, targets, names, strict=True):
             if X.shape[0] != len(y):
                 raise ValueError(f"X of {name} has {X.shape[0]} rows but its y has {len(y)}.")
@@ -181,6 +179,15 @@ class TaskData:
             f"TaskData({self.n_rows:,} rows, {self.n_features:,} {storage} features, "
             f"{self.n_tasks:,} tasks)"
         )
+
+
+def _targets(values: Any, name: str) -> Array:
+    y = as_labels(values, name)
+    if y.dtype.kind in "fc":
+        require_finite(as_floats(y, name), name)
+    elif y.dtype == object:
+        require_finite(np.array([x if isinstance(x, float) else 0.0 for x in y]), name)
+    return y
 
 
 def _columns(table: Any) -> list[Any] | None:

@@ -65,6 +65,8 @@ def row_weights(
         weights = checked_weights(data, weights, "sample_weight")
     if class_weight is not None:
         weights = weights * _class_factors(data, weights, class_weight)
+        if not weights.any():
+            raise ValueError("class_weight leaves no row with a positive weight.")
     if average:
         totals = np.bincount(data.task_index, weights)
         weights = weights / np.where(totals > 0, totals, 1.0)[data.task_index]
@@ -80,7 +82,7 @@ def _class_factors(data: TaskData, weights: Array, class_weight: ClassWeight) ->
                 raise ValueError(f"class_weight names {label!r}; y has {classes.tolist()}.")
         factors = [class_weight.get(label, 1.0) for label in classes.tolist()]
         return np.where(signs > 0, factors[-1], factors[0])
-    if class_weight not in ("balanced", "balanced_per_task"):
+    if not (isinstance(class_weight, str) and class_weight in ("balanced", "balanced_per_task")):
         raise ValueError(
             "class_weight must be 'balanced', 'balanced_per_task', a dictionary or None, "
             f"got {class_weight!r}."
