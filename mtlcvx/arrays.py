@@ -1,6 +1,6 @@
 """Array types, and the checks that turn a user's input into them."""
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,9 +13,9 @@ Matrix: TypeAlias = Any  # A float64 array or a scipy.sparse.csr_array.
 
 def as_floats(values: Any, name: str) -> Array:
     """Copy ``values`` into a float64 array. Missing values become NaN."""
-    if np.iscomplexobj(values):
-        raise ValueError(f"{name} holds complex numbers.")
     try:
+        if np.iscomplexobj(values):
+            raise TypeError("complex ones are not supported.")
         if hasattr(values, "to_numpy") and np.asarray(values).dtype == object:
             values = values.astype(object).where(values.notna(), np.nan)
         if np.ma.isMaskedArray(values):
@@ -65,6 +65,12 @@ def require_positive(**parameters: float) -> None:
     for name, value in parameters.items():
         if not (isinstance(value, Real) and 0 < float(value) < np.inf):
             raise ValueError(f"{name} must be a finite number > 0, got {value!r}.")
+
+
+def require_counts(least: int = 1, **counts: object) -> None:
+    for name, count in counts.items():
+        if not (isinstance(count, Integral) and int(count) >= least):
+            raise ValueError(f"{name} must be a whole number >= {least}, got {count!r}.")
 
 
 def as_labels(values: Any, name: str) -> Array:

@@ -151,9 +151,13 @@ class TaskData:
 
     def pooled(self) -> TaskData:
         """The same observations as a single task."""
-        one = copy(self)
-        one._set_observations(self.y, np.zeros(1, int), np.zeros(self.n_rows, int), self.row_index)
-        return one
+        return self.merged(np.zeros(self.n_tasks, int))
+
+    def merged(self, groups: Array) -> TaskData:
+        """The same observations, with ``groups[t]`` as the label of task t."""
+        merged, (labels, position) = copy(self), encode(groups)
+        merged._set_observations(self.y, labels, position[self.task_index], self.row_index)
+        return merged
 
     def predict(self, W: Array, intercept: Array | None = None, tasks: Any = None) -> Array:
         """``x . w_t + b_t`` for each observation. ``tasks`` labels the columns of W."""

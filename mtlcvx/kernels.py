@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,14 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from mtlcvx.arrays import Array, Matrix, as_matrix, require_non_negative, require_positive
+from mtlcvx.arrays import (
+    Array,
+    Matrix,
+    as_matrix,
+    require_counts,
+    require_non_negative,
+    require_positive,
+)
 from mtlcvx.data import TaskData
 from mtlcvx.problem import require_task_data
 
@@ -59,8 +65,7 @@ class KernelMap:
             raise ValueError(f"kernel must be one of {names}, got {self.kernel!r}.")
         if self.gamma is not None:
             require_positive(gamma=self.gamma)
-        if not (isinstance(self.degree, Integral) and self.degree >= 1):
-            raise ValueError(f"degree must be a whole number >= 1, got {self.degree!r}.")
+        require_counts(degree=self.degree)
         require_non_negative(coef0=self.coef0)
         self._basis: _Basis | None = None
 

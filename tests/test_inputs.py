@@ -177,7 +177,7 @@ BAD_INPUTS = [
     ("X holds NaN in row 4, column 2", lambda: stacked(pd.DataFrame(HOLED).astype("Int64"))),
     ("X holds NaN in row 4, column 2", lambda: stacked(np.ma.masked_invalid(HOLED))),
     ("X holds infinity in row 0, column 1", lambda: stacked(changed(X, (0, 1), -np.inf))),
-    ("X holds complex", lambda: stacked(1j * X)),
+    ("X must hold numbers.*complex", lambda: stacked(1j * X)),
     ("X must hold numbers.*'tall'", lambda: stacked(changed(X, (1, 1), "tall", object))),
     ("X must have shape", lambda: stacked(X[:, 0])),
     ("X must hold numbers.*inhomogeneous", lambda: stacked([[1, 2], [3]], [0, 1], [0, 0])),
