@@ -1,0 +1,86 @@
+"""The conic solvers, always named and always at stated tolerances."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from mtlcvx.arrays import Array
+
+BACKENDS = ("MOSEK", "CLARABEL", "SCS")
+
+
+class Outcome(NamedTuple):
+    """CVXPY's status, and the solver's lower bound on the minimum, less its own error."""
+
+    status: str
+    bound: float = -np.inf
+    n_iter: int = 0
+
+
+def available_backends() -> tuple[str, ...]:
+    """The back ends that can run here. MOSEK counts only with a licence."""
+    return BACKENDS if _mosek_is_licensed() else BACKENDS[1:]
+
+
+@cache
+def _mosek_is_licensed() -> bool:
+    if cp.MOSEK not in cp.installed_solvers():
+        return False
+    import mosek
+
+    try:
+        with mosek.Env() as environment:
+            environment.checkoutlicense(mosek.feature.pts)
+    except mosek.Error:
+        return False
+    return True
+
+
+def run(program: cp.Problem, backend: str, accuracy: float, seconds: float) -> Outcome:
+    """Solve a primal (minimising) or dual (maximising) program, and set its variables."""
+    options = _options(backend, accuracy, min(seconds, 1e9))
+    data, chain, inverse = program.get_problem_data(backend, solver_opts=options)
+    try:
+        raw = chain.solve_via_data(program, data, warm_start=False, solver_opts=options)
+    except cp.SolverError:
+        return Outcome(cp.SOLVER_ERROR)
+    gap, primal_error, dual_error = _errors(backend, data, raw)
+    solution = chain.invert(raw, inverse)
+    if solution.status not in cp.settings.SOLUTION_PRESENT:
+        return Outcome(solution.status)
+    with np.errstate(all="ignore"):
+        program.unpack(solution)
+    maximises = isinstance(program.objective, cp.Maximize)
+    bound = solution.opt_val - (primal_error if maximises else gap + dual_error)
+    return Outcome(solution.status, bound, solution.attr.get(cp.settings.NUM_ITERS, 0))
+
+
+def _options(backend: str, accuracy: float, seconds: float) -> dict[str, Any]:
+    if backend == "SCS":
+        limits = {"max_iters": 20_000, "time_limit_secs": seconds}
+        return {"eps_abs": accuracy, "eps_rel": accuracy, "eps_infeas": 1e-12, **limits}
+    if backend == "CLARABEL":
+        tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy / 10)
+        return {**tolerances, "time_limit": seconds, "accept_unknown": True}
+    names = (f"MSK_DPAR_INTPNT_CO_TOL_{name}" for name in ("PFEAS", "DFEAS", "REL_GAP"))
+    parameters = {**dict.fromkeys(names, accuracy), "MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}
+    return {"mosek_params": parameters, "accept_unknown": True}
+
+
+def _errors(backend: str, data: dict[str, Any], raw: Any) -> tuple[float, float, float]:
+    """The solver's own gap, and how far its primal and dual residuals can move an objective."""
+    if backend == "MOSEK":
+        import mosek
+
+        task, point = raw["task"], mosek.soltype.itr
+        return abs(task.getprimalobj(point) - task.getdualobj(point)), 0.0, 0.0
+    parts = (raw["x"], raw["y"], raw["s"]) if backend == "SCS" else (raw.x, raw.z, raw.s)
+    x, z, slack = (np.asarray(part, dtype=float) for part in parts)
+    A, b, c = data["A"], data["b"], data["c"]
+    with np.errstate(all="ignore"):
+        Px: Array = data["P"] @ x if data.get("P") is not None else 0 * x
+        primal_residual, dual_residual = A @ x + slack - b, Px + A.T @ z + c
+        gap = x @ Px + c @ x + b @ z
+        return gap, np.abs(z) @ np.abs(primal_residual), np.abs(x) @ np.abs(dual_residual)

@@ -1,0 +1,119 @@
+"""Which forms and back ends to try, judged from sizes alone before anything is built."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mtlcvx import Problem
+from mtlcvx.penalties import Penalty
+from mtlcvx_reference import traits
+from mtlcvx_reference.backends import BACKENDS, available_backends
+from mtlcvx_reference.conjugates import has_conjugate
+from mtlcvx_reference.rows import Rows
+from mtlcvx_reference.scaled import block_rows
+
+# Beyond this many operations in each step of an interior-point method, SCS is the quicker.
+INTERIOR_POINT_WORK = 2e10
+
+
+class TooLargeError(ValueError):
+    """The conic program would not fit in the memory allowed."""
+
+
+class Route(NamedTuple):
+    form: str
+    backend: str
+
+
+def available_forms(problem: Problem) -> tuple[str, ...]:
+    """The values of ``form`` that `solve` accepts for this problem."""
+    penalty = problem.penalty
+    blocks = ("blocks",) if _kernel_terms(penalty) else ()
+    return ("primal", *blocks, *(("dual",) if has_conjugate(penalty) else ()))
+
+
+def plan(
+    problem: Problem, rows: Rows, form: str | None, backend: str | None, max_memory: float
+) -> tuple[list[Route], bool]:
+    """The routes that fit, quickest first, and whether to reduce the rows to their span."""
+    penalty, forms = problem.penalty, available_forms(problem)
+    if form is not None and form not in forms:
+        raise ValueError(f"form must be one of {forms} for {penalty!r}, got {form!r}.")
+    backends = available_backends() if backend is None else (_checked(backend),)
+    D, T = rows.shape
+    n_distinct, n_entries = len(np.unique(rows.row)), _entries(rows)
+    # Reducing makes sparse rows dense, which is worth it only if the program shrinks.
+    reduce = (
+        traits.rotation_invariant(penalty)
+        and 0 < n_distinct < D
+        and (bool(_kernel_terms(penalty)) or len(rows.y) * n_distinct < n_entries + 10 * D * T)
+    )
+    preparing = 0.0
+    if reduce:
+        n_used = len(rows.used_features())
+        D, preparing = min(n_distinct, n_used), 32.0 * n_distinct * n_used
+        n_entries = len(rows.y) * D
+    # Each task's rows, or its weights, fill a dense block of the factor.
+    fill = np.sum(np.minimum(np.bincount(rows.task), D) ** 2.0)
+    n_terms = max(len(traits.leaves(penalty)), 1)
+    linear = 250.0 * n_entries + 1500.0 * (len(rows.y) + n_terms * D * T) + 40 * fill
+
+    routes = [Route(f, b) for f in ((form,) if form else forms) for b in backends]
+    costs = {route: _cone_costs(penalty, D, T, route) for route in routes}
+    memory = {route: max(preparing, linear + costs[route][0]) for route in routes}
+    if min(memory.values()) > max_memory:
+        cone = f", with a psd cone of side {D + T:,}," if _kernel_terms(penalty) else ""
+        raise TooLargeError(
+            f"The conic program for {len(rows.y):,} rows, {rows.shape[0]:,} features and {T:,} "
+            f"tasks{cone} needs about {min(memory.values()) / 1e9:,.1f} GB, above max_memory "
+            f"({max_memory / 1e9:g} GB). Use mtlcvx.solve, or the reference on a subset."
+        )
+
+    def slowness(route: Route) -> tuple[int, float]:
+        work = costs[route][1]
+        if route.backend == "SCS":
+            return 2, work
+        return (3 if work > INTERIOR_POINT_WORK else BACKENDS.index(route.backend)), work
+
+    return sorted((route for route in routes if memory[route] <= max_memory), key=slowness), reduce
+
+
+def _checked(backend: str) -> str:
+    name = str(backend).upper()
+    if name not in BACKENDS:
+        raise ValueError(f"backend must be one of {BACKENDS}, got {backend!r}.")
+    if name not in available_backends():
+        raise ValueError("MOSEK needs the extra mtlcvx[mosek] and a licence; one is missing.")
+    return name
+
+
+def _kernel_terms(penalty: Penalty) -> list[Penalty]:
+    return [leaf for leaf in traits.leaves(penalty) if isinstance(leaf, traits.KERNEL)]
+
+
+def _entries(rows: Rows) -> int:
+    if sparse.issparse(rows.X):
+        return int(np.diff(sparse.csr_array(rows.X).indptr)[rows.row].sum())
+    return len(rows.row) * rows.X.shape[1]
+
+
+def _cone_costs(penalty: Penalty, D: int, T: int, route: Route) -> tuple[float, float]:
+    """The bytes that the psd cones need, and the operations that they add to each step."""
+    memory = work = 0.0
+    for term in _kernel_terms(penalty):
+        side, length = sorted((T, D)) if isinstance(term, traits.SPECTRAL) else (T, D)
+        splits = route.form == "blocks" or route == ("dual", "CLARABEL")
+        block = min(block_rows(side), length) if splits else length
+        count, cone = -(-length // block), float(side + block)
+        memory += 600 * (count * cone**2 if route.form == "blocks" else (side + length) ** 2)
+        if route.backend == "SCS":
+            # Many small cones are cheap to project on, but take many more steps.
+            work += count**3 * cone**3 if route.form == "blocks" else cone**3
+            continue
+        unknowns = cone * (cone + 1) / 2  # Each cone is a dense block of this side in the factor.
+        memory += 100 * count * unknowns**2
+        work += (
+            count * (unknowns**3 + 1e6 * (route.form == "blocks")) * (1 + (route.form == "dual"))
+        )
+    return memory, work
