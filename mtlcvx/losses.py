@@ -198,7 +198,7 @@ def coordinate_step(code: int, y: float, pull: float, f: float, stiffness: float
 def dual_slope(code: int, y: float, pull: float) -> float:
     """psi'(pull), inside the box."""
     if code == LOGISTIC:
-        return y * math.log(y * pull / (1.0 - y * pull))
+        return y * math.log(y * pull / max(1.0 - y * pull, 1e-16))
     return dual_curvature(code, y, pull) * pull - y
 
 
@@ -206,7 +206,7 @@ def dual_slope(code: int, y: float, pull: float) -> float:
 def dual_curvature(code: int, y: float, pull: float) -> float:
     """psi''(pull), inside the box."""
     if code == LOGISTIC:
-        return 1.0 / (y * pull * (1.0 - y * pull))
+        return 1.0 / (y * pull * max(1.0 - y * pull, 1e-16))
     return 0.0 if code == HINGE else 0.5 if code == SQUARED_HINGE else 1.0
 
 

@@ -97,6 +97,10 @@ class Penalty:
         """Orthonormal columns N such that R(W + A N') = R(W) for every A."""
         return np.zeros((n_tasks, 0))
 
+    def confines(self, n_tasks: int) -> bool:
+        """Whether R is infinite for some W."""
+        return False
+
     def check(self, n_features: int, n_tasks: int) -> None:
         """Raise ValueError if the penalty does not suit a W of this shape."""
         for term in self.terms:

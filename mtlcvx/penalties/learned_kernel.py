@@ -150,11 +150,14 @@ class TaskClustering(LearnedKernel):
         M = self.kappa - S / 2
         Y = M if multipliers is None else self.kappa - (multipliers + multipliers.T) / 2
         fixed = self.apart(len(S)) | np.eye(len(S), dtype=bool)
-        Y = np.where(fixed, Y, np.maximum(Y, 0.0))
         basis = self.tied_basis(len(S))
+        if basis is not None:  # Within a group E is 1, so those entries count like the diagonal.
+            fixed |= basis @ basis.T > 0
+        Y = np.where(fixed, Y, np.maximum(Y, 0.0))
         slack = M - Y if basis is None else basis.T @ (M - Y) @ basis
         smallest = eigh(slack, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
-        return -(np.trace(Y) + len(S) * smallest)
+        held = np.trace(Y) if basis is None else Y[basis @ basis.T > 0].sum()
+        return -(held + len(S) * smallest)
 
 
 def _pair_mask(pairs: tuple[tuple[int, int], ...], size: int) -> Array:

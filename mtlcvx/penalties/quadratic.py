@@ -79,6 +79,9 @@ class FixedKernel(Penalty, ABC):
         precision, Q = self.directions(n_tasks)
         return Q[:, precision == 0]
 
+    def confines(self, n_tasks: int) -> bool:
+        return bool(np.isinf(self.directions(n_tasks)[0]).any())
+
     def value(self, W: Array) -> float:
         precision, Q = self.directions(W.shape[1])
         allowed = np.isfinite(precision)

@@ -1,8 +1,8 @@
 """Stopping, the best point, history, limits and progress: once, for every method.
 
 A method is a function of the problem and a starting `Iterate` (or None) that yields once an
-iteration. It yields an `Iterate`, or a `Deferred` one when it expects the gap to be too large
-for certifying to be worth the time. It knows nothing of stopping.
+iteration. It yields an `Iterate`, or a `Deferred` one if its iterations are so cheap that
+certifying each would be a waste. It knows nothing of stopping.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,10 +20,14 @@ from mtlcvx.solution import History, Solution, Status
 
 
 class Deferred(NamedTuple):
-    """An iterate that is built only if needed, and a guess of its relative gap."""
+    """An iterate that is built only if needed, and then before the method goes on.
+
+    ``residual`` is anything that falls with the gap. Without one, the iterate is needed only
+    when a limit is reached.
+    """
 
     build: Callable[[], Iterate]
-    expected_gap: float = np.inf
+    residual: float | None = None
 
 
 Method: TypeAlias = Callable[[Problem, Iterate | None], Iterator[Iterate | Deferred]]
@@ -44,6 +47,27 @@ class Limits:
     tol: float
     max_iter: int
     time_limit: float
+
+
+class Schedule:
+    """When to certify: now and then, and whenever the residual suggests that the goal is met."""
+
+    def __init__(self) -> None:
+        self.count, self.next_count, self.last_count = 0, 3, 0
+        self.gap_per_residual = np.inf
+
+    def due(self, residual: float | None, goal: float) -> bool:
+        if residual is None:
+            return False
+        self.count += 1
+        hopeful = residual == 0 or residual * self.gap_per_residual <= 1.5 * goal
+        rested = self.count > self.last_count + self.count // 30
+        return self.count >= self.next_count or (hopeful and rested)
+
+    def record(self, residual: float | None, gap: float) -> None:
+        self.last_count = self.count
+        self.next_count = self.count + min(max(self.count // 4, 4), 30)
+        self.gap_per_residual = gap / residual if residual else np.inf
 
 
 class Best:
@@ -70,6 +94,10 @@ class Best:
     @property
     def gap(self) -> float:
         return self.upper.objective - self.lower.bound
+
+    @property
+    def relative_gap(self) -> float:
+        return self.gap / self.upper.scale if np.isfinite(self.gap) else np.inf
 
     def within(self, tol: float) -> bool:
         return bool(np.isfinite(self.gap) and abs(self.gap) <= tol * self.upper.scale)
@@ -100,7 +128,7 @@ def run(
         if iterate.detail is not None:
             details.append(iterate.detail)
         if progress:
-            progress(n_iter, best.gap / best.upper.scale if np.isfinite(best.gap) else np.inf)
+            progress(n_iter, best.relative_gap)
 
     def exhausted() -> Status | None:
         if n_iter >= limits.max_iter:
@@ -113,25 +141,24 @@ def run(
     for stage in stages:
         if best.within(limits.tol) or limit:
             break
-        name, skipped = stage.name, None
+        name, schedule = stage.name, Schedule()
         milestone, milestone_at = np.inf, n_iter
-        for step in islice(stage.method(problem, best.start()), stage.budget):
+        last = np.inf if stage.budget is None else n_iter + stage.budget
+        for step in stage.method(problem, best.start()):
             n_iter += 1
             limit = exhausted()
-            if isinstance(step, Deferred):
-                if not limit and step.expected_gap > limits.tol:
-                    skipped = step
-                    continue
-                step = step.build()
-            certify(step)
-            skipped = None
+            if not isinstance(step, Deferred):
+                certify(step)
+            elif schedule.due(step.residual, limits.tol) or limit or n_iter >= last:
+                certify(step.build())
+                schedule.record(step.residual, best.relative_gap)
+            else:
+                continue
             if best.gap < 0.9 * milestone:
                 milestone, milestone_at = best.gap, n_iter
             impatient = stage.patience is not None and n_iter - milestone_at > stage.patience
-            if best.within(limits.tol) or limit or impatient:
+            if best.within(limits.tol) or limit or impatient or n_iter >= last:
                 break
-        if skipped is not None:
-            certify(skipped.build())
     if not np.isfinite(best.gap):
         certify(origin(problem))
 

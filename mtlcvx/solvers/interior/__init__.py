@@ -1,0 +1,1 @@
+"""A primal-dual interior-point method, for problems whose Newton system has a small side."""

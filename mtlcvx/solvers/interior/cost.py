@@ -1,0 +1,43 @@
+"""Which form of the Newton equations is cheapest, and what a step then costs."""
+
+import numpy as np
+
+from mtlcvx.penalties import FixedKernel, LearnedKernel, Spectral, TaskClustering
+from mtlcvx.problem import Problem
+from mtlcvx.solvers.interior.systems import AllRows, AllWeights, System, TaskBlocks
+from mtlcvx.solvers.structure import kernel_penalty
+
+LARGEST_MATRIX = 6_000  # The side of any dense matrix: 290 MB.
+
+
+def cheapest_system(problem: Problem) -> tuple[float, type[System]]:
+    """The floating-point operations of one step (infinite if out of reach), and the system."""
+    penalty, design = kernel_penalty(problem), problem.observations.design
+    if penalty is None:
+        return np.inf, TaskBlocks
+    term = penalty.term
+    if isinstance(term, LearnedKernel) and not isinstance(term, TaskClustering):
+        return np.inf, TaskBlocks
+    N, T = float(design.n_rows), design.n_tasks
+    D = float(max(min(design.n_features, N, design.X.shape[0]), 1))
+    if design.is_sparse and max(D, 1) * N > 2 * LARGEST_MATRIX**2:
+        return np.inf, TaskBlocks
+    rank, learned = T, isinstance(term, Spectral | TaskClustering)
+    if isinstance(term, FixedKernel):
+        rank = np.isfinite(term.directions(T)[0]).sum()
+    elif isinstance(term, TaskClustering):
+        rank = term.groups(T).max() + 1
+
+    def dense(side: float, pairs: float) -> float:
+        if max(side, pairs) > LARGEST_MATRIX:
+            return np.inf
+        return (side + pairs) ** 3 / 3 + 200 * (side + pairs) ** 2
+
+    pairs, grams = learned * rank * (rank + 1) / 2, 4 * N * D**2
+    costs: list[tuple[float, type[System]]] = [(grams + dense(D * rank, pairs), AllWeights)]
+    if N and not problem.summed_penalty.free_directions(T).size:
+        costs.append((dense(N, pairs), AllRows))
+    if isinstance(term, Spectral | None) and T * D**2 < LARGEST_MATRIX**2:
+        pairs = learned * D * (D + 1) / 2
+        costs.append((grams + 20 * T * D**3 + 2 * T * pairs**2 + dense(0, pairs), TaskBlocks))
+    return min(costs, key=lambda pair: pair[0])

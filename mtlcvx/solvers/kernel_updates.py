@@ -1,0 +1,168 @@
+"""How `dual_descent` moves the task kernel between sweeps, given S = U'U.
+
+Each rule has a ``state`` matrix, which is extrapolated together with theta.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.feature_table import gram_root
+from mtlcvx.penalties import FixedKernel, LearnedKernel, Spectral, Witness
+from mtlcvx.solvers.structure import KernelPenalty, psd_part
+
+# S after a sweep from the current theta under the given kernel.
+Probe = Callable[[Array], Array]
+
+
+class KernelRule:
+    """A kernel that does not move. Subclasses learn it."""
+
+    def __init__(self, K: Array, ridge: float = 0.0) -> None:
+        self.K, self.ridge = K, ridge
+        self.state = np.zeros((0, 0))
+        self.step = 1.0  # In units of K for a unit of S.
+        self.caution = 1.0
+
+    def kernel(self) -> tuple[Array, Array]:
+        """The kernel to sweep under, the ridge included, and the gains of the tasks."""
+        K = self.with_ridge(self.K)
+        return K, np.maximum(np.diag(K), 1e-6 * np.diag(K).max())
+
+    def update(self, S: Array) -> None:
+        """Move the state."""
+
+    def tune(self, S: Array, probe: Probe) -> bool:
+        """Choose the step again, and say whether it changed."""
+        return False
+
+    def answer(self) -> Callable[[], tuple[Array, Witness]]:
+        """A function giving the current K of W = U K, and its witness."""
+        K = self.K
+        return lambda: (self.with_ridge(K), Witness())
+
+    def with_ridge(self, K: Array) -> Array:
+        """(ridge I + K^-1)^-1, for a K that may be singular."""
+        return np.linalg.solve(np.eye(len(K)) + self.ridge * K, K) if self.ridge else K
+
+    def own_share(self, root: Array) -> Array:
+        """The part of U, or of any root of S, that the ridge leaves to the kernel's term."""
+        if not self.ridge:
+            return root
+        return np.linalg.solve(np.eye(len(self.K)) + self.ridge * self.K, root.T).T
+
+
+class SpectralRule(KernelRule):
+    """Takes the kernel of the prox at W + shift U.
+
+    With no shift this is the alternation between W and Omega, in which a lost direction never
+    returns. The shift lets U bring it back.
+    """
+
+    def __init__(self, term: Spectral, ridge: float, guess: Array, least_shift: float) -> None:
+        self.spectrum, self.least_shift = term.spectrum(len(guess)), least_shift
+        s, right = np.linalg.svd(guess)[1:]
+        super().__init__((right.T * self.spectrum.best(s)) @ right, ridge)
+        self.state, self.shift = self.K, 0.0
+
+    def kernel(self) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(self.state)
+        self.K = (vectors * np.clip(values, self.spectrum.low, self.spectrum.high)) @ vectors.T
+        gains = np.diag(self.with_ridge(self.K + 0.3 * self.shift * np.eye(len(values))))
+        return self.with_ridge(self.K), np.maximum(gains, 1e-6 * gains.max())
+
+    def update(self, S: Array) -> None:
+        U = self.own_share(gram_root(S))
+        s, right = np.linalg.svd(U @ self.K + self.shift * U)[1:]
+        self.state = (right.T * self.spectrum.best(s, self.shift)) @ right
+
+    def tune(self, S: Array, probe: Probe) -> bool:
+        size = np.trace(self.K) / len(S)
+        shift = (0.2 * size + self.least_shift) / self.caution
+        if 0.5 * self.shift < shift < 2 * self.shift:
+            return False
+        self.shift = shift
+        self.step = (size + shift) / max(np.trace(S) / len(S), 1e-300)
+        return True
+
+
+class DavisYinRule(KernelRule):
+    """Three-operator splitting: the psd cone, the other constraints, and the gradient -S/2.
+
+    Each step costs one eigendecomposition, with no inner loop to project.
+    """
+
+    def __init__(self, term: LearnedKernel, ridge: float, start: Witness, n_tasks: int) -> None:
+        K = term.feasible_kernel(np.eye(n_tasks)) if start.kernel is None else start.kernel
+        super().__init__(K, ridge)
+        self.term, self.basis = term, term.tied_basis(n_tasks)
+        self.state, self.boxed, self.multipliers = K, K, start.multipliers
+        self.tuned = False
+        noise = np.random.default_rng(0).standard_normal(K.shape)
+        self.stiffest = 1 + noise + noise.T
+
+    def kernel(self) -> tuple[Array, Array]:
+        self.K = psd_part(self.state, self.basis)
+        raised = self.K + np.diag(np.maximum(np.diag(self.boxed) - np.diag(self.K), 0.0))
+        K = self.with_ridge(raised)
+        return K, np.maximum(np.diag(K), 1e-6 * np.diag(K).max())
+
+    def update(self, S: Array) -> None:
+        reflected = 2 * self.K - self.state + self.step * self._own(S) / 2
+        self.boxed = self.term.kernel_prox(reflected, self.step)
+        self.multipliers = (reflected - self.boxed) / self.step
+        self.state = self.state + self.boxed - self.K
+
+    def tune(self, S: Array, probe: Probe) -> bool:
+        size = np.trace(self.boxed) / len(S)
+        typical = max(np.trace(self._own(S)) / len(S), 1e-300) / size
+        step = 3 / self.caution / max(self._curvature(S, probe, size), 0.05 * typical)
+        if self.tuned and self.step / 1.4 < step < 1.4 * self.step:
+            return False
+        if self.tuned:
+            self.state = self.K + (self.state - self.K) * (step / self.step)
+        elif self.multipliers is not None:
+            self.state = self.K + step * (self._own(S) / 2 - self.multipliers)
+        self.step, self.tuned = step, True
+        return True
+
+    def _curvature(self, S: Array, probe: Probe, size: float) -> float:
+        """How fast the gradient turns along the entries that are free to move: a power method."""
+        movable = ((self.boxed != 0) | (not self.tuned)) & ~np.eye(len(S), dtype=bool)
+        base, curvature = self.kernel()[0], 0.0
+        for _ in range(2):
+            direction = self.stiffest * movable
+            if not direction.any():
+                break
+            direction /= np.linalg.norm(direction)
+            nudge = self.with_ridge(self.K + 1e-4 * size * direction) - self.with_ridge(self.K)
+            response = self._own(S - probe(base + nudge)) / (2e-4 * size)
+            curvature = float(np.linalg.norm(response * movable))
+            self.stiffest = response / curvature if curvature > 0 else self.stiffest
+        return curvature
+
+    def _own(self, S: Array) -> Array:
+        return self.own_share(self.own_share(S).T)
+
+    def answer(self) -> Callable[[], tuple[Array, Witness]]:
+        K, multipliers = self.K, self.multipliers
+
+        def build() -> tuple[Array, Witness]:
+            kernel = self.term.feasible_kernel(K)
+            return self.with_ridge(kernel), Witness(kernel=kernel, multipliers=multipliers)
+
+        return build
+
+
+def kernel_rule(penalty: KernelPenalty, guess: Array, start: Witness, shift: float) -> KernelRule:
+    """``guess`` is a T x T matrix with about the Gram matrix of the optimal W."""
+    term, ridge, n_tasks = penalty.term, penalty.ridge, len(guess)
+    if isinstance(term, Spectral):
+        return SpectralRule(term, ridge, guess, shift)
+    if isinstance(term, LearnedKernel):
+        return DavisYinRule(term, ridge, start, n_tasks)
+    if isinstance(term, FixedKernel):
+        precision, Q = term.directions(n_tasks)
+        return KernelRule((Q / (precision + ridge)) @ Q.T)
+    return KernelRule(np.eye(n_tasks) / ridge)

@@ -1,0 +1,248 @@
+"""The loss's half of a step: minimise loss(W, b) + stiffness/2 ||W - centre||^2.
+
+The tasks are independent here. ``stiffness`` has one entry a feature.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.compiled import compiled
+from mtlcvx.feature_table import Layout, row_add
+from mtlcvx.losses import SQUARED
+from mtlcvx.observations import Observations
+from mtlcvx.solvers import cholesky
+from mtlcvx.solvers.splitting.task_newton import newton_tasks
+from mtlcvx.solvers.sweeps import descend_task, intercept_gains, shuffled_orders
+
+LARGEST_BLOCKS = 30_000_000  # Entries of one D x D matrix a task.
+import os
+SM = float(os.environ.get("SM", 0.05))
+PS = int(os.environ.get("PS", 4))
+
+Duals = Callable[[], tuple[Array, Array]]
+
+
+class LossProx(ABC):
+    """A prox that is not exact keeps a ``state``, which is extrapolated with the penalty's."""
+
+    def __init__(self, rows: Observations, W: Array, intercept: Array, theta: Array) -> None:
+        self.rows, self.intercept, self.theta = rows, intercept.copy(), theta.copy()
+        self.W = W
+
+    @abstractmethod
+    def prepare(self, stiffness: Array) -> None: ...
+
+    @abstractmethod
+    def __call__(self, centre: Array) -> Array: ...
+
+    def duals(self) -> Duals:
+        """A function that gives the intercepts and theta of the last call."""
+        intercept, theta = self.intercept, self.theta
+        return lambda: (intercept, theta)
+
+    @property
+    def state(self) -> Array:
+        return np.zeros(0)
+
+    def resume(self, state: Array) -> None:  # noqa: B027  An exact prox has no state.
+        """Continue from an extrapolated ``state``."""
+
+
+class LeastSquares(LossProx):
+    """The squared loss: one linear solve a task, which never touches the rows."""
+
+    def __init__(self, rows: Observations, W: Array, intercept: Array, theta: Array) -> None:
+        super().__init__(rows, W, intercept, theta)
+        design = self.design = rows.design.dense()
+        totals = np.maximum(design.task_sums(rows.c), 1e-300)
+        self.means = design.correlate(rows.c) / totals * rows.fit_intercept
+        self.mean_y = rows.at_zero[0]
+        self.correlations = design.correlate(rows.at_zero[1])
+        self._decompose(totals)
+
+    def _decompose(self, totals: Array) -> None:
+        self.grams = self.design.grams(self.rows.c)
+        if self.rows.fit_intercept:
+            self.grams -= (self.means * totals).T[:, :, None] * self.means.T[:, None, :]
+
+    def prepare(self, stiffness: Array) -> None:
+        roots = cholesky.inverse_roots(self.grams + np.diag(stiffness))
+        self.stiffness, self.inverses = stiffness[:, None], roots.mT @ roots
+
+    def __call__(self, centre: Array) -> Array:
+        right = np.ascontiguousarray((self.correlations + self.stiffness * centre).T)
+        self.W = _multiply_each(self.inverses, right).T
+        return self.W
+
+    def duals(self) -> Duals:
+        rows, W = self.rows, self.W
+
+        def build() -> tuple[Array, Array]:
+            intercept = self.mean_y - np.einsum("jt,jt->t", self.means, W)
+            f = self.design.predict(W) + intercept[self.design.task]
+            return intercept, rows.c * (rows.y - f)
+
+        return build
+
+
+class SharedLeastSquares(LeastSquares):
+    """The squared loss where all tasks have the same rows and weights: one solve for them all."""
+
+    def _decompose(self, totals: Array) -> None:
+        first = slice(self.design.start[1])
+        X = self.design.X[self.design.row[first]] - self.means[:, 0]
+        self.X = X * np.sqrt(self.rows.c[first, None])
+        self.gram = self.X.T @ self.X if X.shape[0] >= X.shape[1] else None
+
+    def prepare(self, stiffness: Array) -> None:
+        self.stiffness = stiffness[:, None]
+        if self.gram is not None:
+            self.half = cholesky.invert(cholesky.factor(self.gram + np.diag(stiffness)))
+        else:  # Woodbury's identity.
+            scaled = self.X / stiffness
+            root = cholesky.factor(np.eye(len(scaled)) + scaled @ self.X.T)
+            self.half = cholesky.invert(root) @ scaled
+
+    def __call__(self, centre: Array) -> Array:
+        right = self.correlations + self.stiffness * centre
+        product = self.half.T @ (self.half @ right)
+        self.W = product if self.gram is not None else right / self.stiffness - product
+        return self.W
+
+
+class Newton(LossProx):
+    """Tall data: Newton's method on each task.
+
+    The hinge is smoothed around the last theta, which moves no optimum, so theta is its state.
+    """
+
+    def __init__(self, rows: Observations, W: Array, intercept: Array, theta: Array) -> None:
+        super().__init__(rows, W, intercept, theta)
+        design = rows.design
+        self.X = design.dense().X
+        if rows.fit_intercept:
+            self.X, W = np.column_stack([self.X, np.ones(len(self.X))]), np.vstack([W, intercept])
+        self.weights = np.array(W.T, order="C")
+        self.smoothing = 0.0 if rows.loss.smooth else SM
+        self.unit = np.sqrt(self.smoothing / rows.c)
+        self.roots = np.zeros((design.n_tasks, len(W), len(W)))
+
+    def prepare(self, stiffness: Array) -> None:
+        # Where no row has curvature, the intercept needs a little to take a finite step.
+        self.stiffness = stiffness
+        self.stale = np.ones(len(self.roots), dtype=bool)
+
+    def __call__(self, centre: Array) -> Array:
+        rows, n = self.rows, len(centre)
+        self.theta = self.theta.copy()
+        newton_tasks(
+            (self.X, rows.design.row, rows.design.start),
+            (rows.loss.code, rows.y, rows.c, self.smoothing),
+            (self.stiffness, np.ascontiguousarray(centre.T)),
+            (self.weights, self.theta, self.roots, self.stale),
+        )
+        if rows.fit_intercept:
+            self.intercept = self.weights[:, n].copy()
+        return self.weights[:, :n].T.copy()
+
+    @property
+    def state(self) -> Array:
+        return self.theta * self.unit if self.smoothing else np.zeros(0)
+
+    def resume(self, state: Array) -> None:
+        if self.smoothing:
+            self.theta = state / self.unit
+
+
+class CoordinateDescent(LossProx):
+    """Wide or sparse data: a few passes of dual coordinate descent from the last theta."""
+
+    def __init__(self, rows: Observations, W: Array, intercept: Array, theta: Array) -> None:
+        super().__init__(rows, W, intercept, theta)
+        self.orders, layout = shuffled_orders(rows), rows.design.by_feature.layout
+        self.entry_row = np.repeat(np.arange(len(theta)), np.diff(layout.entry_start))
+        first_pair = layout.pair_start[rows.design.task[self.entry_row]]
+        self.entry_feature = layout.pair_feature[first_pair + layout.entry_column]
+
+    def prepare(self, stiffness: Array) -> None:
+        # In the units that make every stiffness 1, this is a ridge problem around the centre.
+        rows, layout = self.rows, self.rows.design.by_feature.layout
+        self.scale = np.sqrt(stiffness)[:, None]
+        values = layout.entry_value / self.scale[self.entry_feature, 0]
+        self.layout = layout._replace(entry_value=values)
+        self.row_squares = np.bincount(self.entry_row, values**2, len(rows.y))
+        self.gains = intercept_gains(rows, self.row_squares)
+        own = self.row_squares + self.gains[rows.design.task] + rows.loss.smooth / rows.c
+        theta_unit = np.sqrt(np.where(own > 0, own, 1 / rows.c))
+        self.unit = np.r_[theta_unit, np.where(self.gains > 0, self.gains, 1.0) ** -0.5]
+
+    def __call__(self, centre: Array) -> Array:
+        rows, W = self.rows, np.ascontiguousarray(centre * self.scale)
+        self.theta, self.intercept = np.clip(self.theta, *rows.box), self.intercept.copy()
+        constants = (rows.loss.code, rows.y, rows.c, self.row_squares, self.orders)
+        _descend_tasks(self.layout, constants, self.theta, W, self.intercept, self.gains, PS)
+        return W / self.scale
+
+    @property
+    def state(self) -> Array:
+        return np.concatenate([self.theta, self.intercept]) * self.unit
+
+    def resume(self, state: Array) -> None:
+        self.theta, self.intercept = np.split(state / self.unit, [len(self.theta)])
+
+
+def loss_prox(rows: Observations) -> type[LossProx]:
+    design = rows.design
+    n_features, rows_a_task = design.n_features, design.n_rows / design.n_tasks
+    if rows.loss.code == SQUARED and not design.is_sparse and _same_for_all_tasks(rows):
+        return SharedLeastSquares
+    filled = design.X.nnz / design.X.shape[0] if design.is_sparse else n_features
+    few = n_features <= 64 or (n_features <= min(2 * rows_a_task, 5 * filled))
+    if few and design.n_tasks * n_features**2 <= LARGEST_BLOCKS:
+        return LeastSquares if rows.loss.code == SQUARED else Newton
+    return CoordinateDescent
+
+
+def _same_for_all_tasks(rows: Observations) -> bool:
+    design = rows.design
+    if not design.n_rows or np.ptp(np.diff(design.start)):
+        return False
+    by_task = (values.reshape(design.n_tasks, -1) for values in (design.row, rows.c))
+    return all((values == values[0]).all() for values in by_task)
+
+
+@compiled
+def _multiply_each(matrices: Array, vectors: Array) -> Array:
+    products = np.empty_like(vectors)
+    for t in range(len(vectors)):
+        for j in range(vectors.shape[1]):
+            total = 0.0
+            for k in range(vectors.shape[1]):
+                total += matrices[t, j, k] * vectors[t, k]
+            products[t, j] = total
+    return products
+
+
+@compiled
+def _descend_tasks(
+    layout: Layout,
+    rows: tuple[int, Array, Array, Array, Array],
+    theta: Array,
+    W: Array,
+    intercept: Array,
+    gains: Array,
+    passes: int,
+) -> None:
+    for t in range(W.shape[1]):
+        features = layout.pair_feature[layout.pair_start[t] : layout.pair_start[t + 1]]
+        w = np.empty(len(features))
+        for k in range(len(w)):
+            w[k] = W[features[k], t]
+        for i in range(layout.row_start[t], layout.row_start[t + 1]):
+            row_add(layout, i, theta[i], w)
+        intercept[t] = descend_task(layout, rows, t, theta, w, intercept[t], 1.0, gains[t], passes)
+        for k in range(len(w)):
+            W[features[k], t] = w[k]

@@ -1,0 +1,130 @@
+"""Dual coordinate descent on sparse rows."""
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.compiled import compiled
+from mtlcvx.feature_table import Layout, gram_row, publish, row_add, row_dot, task_weights
+from mtlcvx.losses import coordinate_step
+from mtlcvx.observations import Observations
+
+N_ORDERS = 4
+
+
+class KernelSweeps:
+    """Improves theta, and the intercepts, for the model W = U K.
+
+    Coordinate steps cannot keep a task's theta summing to zero, so that constraint is held by
+    an augmented Lagrangian whose multiplier is the intercept.
+    """
+
+    def __init__(
+        self, rows: Observations, theta: Array | None = None, intercept: Array | None = None
+    ) -> None:
+        design = rows.design
+        self.rows, self.table = rows, design.by_feature
+        self.orders = shuffled_orders(rows)
+        self.intercept_gain = intercept_gains(rows, design.row_squares)
+        self.S = np.zeros((design.n_tasks, design.n_tasks))
+        self.restart(
+            np.zeros(design.n_rows) if theta is None else theta,
+            np.zeros(design.n_tasks) if intercept is None or not rows.fit_intercept else intercept,
+        )
+
+    def restart(self, theta: Array, intercept: Array) -> None:
+        self.theta, self.intercept = np.clip(theta, *self.rows.box), intercept.copy()
+        self.by_task, self.by_feature = self.table.spread(self.theta)
+
+    def sweep(self, K: Array, passes: int = 3, gains: Array | None = None) -> None:
+        """Visit each task once, making ``passes`` over its rows, and update S = U'U.
+
+        ``gains`` above the diagonal of K shorten the steps without moving the optimum.
+        """
+        rows = self.rows
+        gains = np.diag(K).copy() if gains is None else gains
+        self.theta, self.intercept = self.theta.copy(), self.intercept.copy()
+        self.S = np.empty_like(self.S)
+        _sweep_tasks(
+            self.table.layout,
+            (rows.loss.code, rows.y, rows.c, rows.design.row_squares, self.orders),
+            (self.theta, self.intercept, self.by_task, self.by_feature, self.S),
+            np.ascontiguousarray(K),
+            gains,
+            gains * self.intercept_gain,
+            passes,
+        )
+
+
+def shuffled_orders(rows: Observations) -> Array:
+    """A few fixed orders of each task's rows. Fixed, so that a sweep is a function of theta."""
+    keys = np.random.default_rng(0).random((N_ORDERS, rows.design.n_rows))
+    return np.argsort(rows.design.task + keys, axis=1)
+
+
+def intercept_gains(rows: Observations, row_squares: Array) -> Array:
+    """The square of the constant feature that the augmented Lagrangian amounts to."""
+    design = rows.design
+    mean = design.task_sums(row_squares) / np.maximum(np.diff(design.start), 1)
+    return 0.1 * rows.fit_intercept * np.where(mean > 0, mean, mean.max() or 1.0)
+
+
+@compiled
+def descend_task(
+    layout: Layout,
+    rows: tuple[int, Array, Array, Array, Array],
+    t: int,
+    theta: Array,
+    w: Array,
+    intercept: float,
+    gain: float,
+    intercept_gain: float,
+    passes: int,
+) -> float:
+    """Update task t's theta, and ``w`` by ``gain`` times the change in u. Return the intercept."""
+    code, y, c, row_squares, orders = rows
+    first, end = layout.row_start[t], layout.row_start[t + 1]
+    resting = np.zeros(end - first, np.bool_)
+    total = 0.0
+    for i in range(first, end):
+        total += theta[i]
+    for k in range(passes):
+        for i in orders[k % len(orders), first:end]:
+            if resting[i - first] and k % 8 > 0:
+                continue
+            f = row_dot(layout, i, w) + intercept + intercept_gain * total
+            stiffness = c[i] * (gain * row_squares[i] + intercept_gain)
+            moved = c[i] * coordinate_step(code, y[i], theta[i] / c[i], f, stiffness)
+            change = moved - theta[i]
+            resting[i - first] = change == 0.0
+            if change != 0.0:
+                row_add(layout, i, gain * change, w)
+                theta[i] = moved
+                total += change
+        intercept += intercept_gain * total
+    return intercept
+
+
+@compiled
+def _sweep_tasks(
+    layout: Layout,
+    rows: tuple[int, Array, Array, Array, Array],
+    state: tuple[Array, Array, Array, Array, Array],
+    K: Array,
+    gains: Array,
+    intercept_gains: Array,
+    passes: int,
+) -> None:
+    theta, intercept, by_task, by_feature, S = state
+    for t in range(len(K)):
+        w = task_weights(layout, t, by_task, by_feature, K[t])
+        before = theta[layout.row_start[t] : layout.row_start[t + 1]].copy()
+        intercept[t] = descend_task(
+            layout, rows, t, theta, w, intercept[t], gains[t], intercept_gains[t], passes
+        )
+        u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
+        for k in range(len(before)):
+            i = layout.row_start[t] + k
+            if theta[i] != before[k]:
+                row_add(layout, i, theta[i] - before[k], u)
+        publish(layout, t, by_task, by_feature)
+        gram_row(layout, t, by_task, by_feature, S)
