@@ -60,7 +60,7 @@ class System(ABC):
 class _ByWeights(System):
     """Eliminates theta and the intercepts, which leaves one D x D matrix a task."""
 
-    _h = np.zeros(0)
+    _h = np.array(np.nan)
 
     def _weigh(self, h: Array) -> None:
         if np.array_equal(h, self._h):  # As it always is with the squared loss.
