@@ -5,6 +5,7 @@ from . import losses as losses
 from . import papers as papers
 from . import penalties as penalties
 from . import plots as plots
+from . import task_matrices as task_matrices
 from .data import TaskData as TaskData
 from .penalties import Penalty as Penalty
 from .problem import Problem as Problem
