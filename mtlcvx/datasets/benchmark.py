@@ -1,7 +1,6 @@
-"""What the generators return, and the check of the counts that they take."""
+"""What the generators return."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 from mtlcvx.arrays import Array
 from mtlcvx.data import TaskData
@@ -24,9 +23,3 @@ class Benchmark:
     clusters: Array
     W: Array | None = None
     validation: TaskData | None = None
-
-
-def require_counts(least: int = 1, **counts: object) -> None:
-    for name, count in counts.items():
-        if not (isinstance(count, Integral) and int(count) >= least):
-            raise ValueError(f"{name} must be a whole number >= {least}, got {count!r}.")

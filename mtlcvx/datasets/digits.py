@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mtlcvx.arrays import require_counts
 from mtlcvx.data import TaskData
-from mtlcvx.datasets.benchmark import Benchmark, require_counts
+from mtlcvx.datasets.benchmark import Benchmark
 from mtlcvx.datasets.preparing import split
 
 # The digits that answer each question with yes.

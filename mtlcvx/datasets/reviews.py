@@ -6,9 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mtlcvx.arrays import Array, Matrix, as_floats, as_labels, encode, require_finite
+from mtlcvx.arrays import (
+    Array,
+    Matrix,
+    as_floats,
+    as_labels,
+    encode,
+    require_counts,
+    require_finite,
+)
 from mtlcvx.data import TaskData
-from mtlcvx.datasets.benchmark import Benchmark, require_counts
+from mtlcvx.datasets.benchmark import Benchmark
 from mtlcvx.datasets.text import TextFeatures, tokens
 
 

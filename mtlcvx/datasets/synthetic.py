@@ -6,9 +6,9 @@ import numpy as np
 from numpy.linalg import norm
 from scipy import sparse
 
-from mtlcvx.arrays import Array, Matrix, require_non_negative
+from mtlcvx.arrays import Array, Matrix, require_counts, require_non_negative
 from mtlcvx.data import TaskData
-from mtlcvx.datasets.benchmark import Benchmark, require_counts
+from mtlcvx.datasets.benchmark import Benchmark
 
 
 def make_two_groups(

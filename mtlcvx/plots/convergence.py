@@ -35,7 +35,7 @@ def bounds(solutions: Any, *, x: str = "iteration", ax: Axes | None = None) -> A
     last = [lower[-1] for _, _, lower in curves.values() if np.isfinite(lower[-1])]
     if len(uppers) and last and (span := uppers.max() - min(last)) > 0:
         floor = min(last) - 1.5 * span
-        if ax.get_ylim()[0] < floor:
+        if ax.get_ylim()[0] < floor - 4 * span:
             ax.set_ylim(floor, uppers.max() + 0.1 * span)
 
     named = isinstance(solutions, Mapping)

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from mtlcvx.arrays import Array, as_floats, as_matrix, require_positive
+from mtlcvx.arrays import Array, as_floats, as_matrix, require_counts
 from mtlcvx.plots import style
 
 
@@ -33,7 +33,7 @@ def top_features(
     An array of the axes drawn on.
     """
     F = as_matrix(as_floats(F, "F"), "F")
-    require_positive(n_top=n_top, n_vectors=n_vectors)
+    require_counts(n_top=n_top, n_vectors=n_vectors)
     if F.size == 0:
         raise ValueError(f"F is empty: it has shape {F.shape}.")
     names = style.as_names(feature_names, len(F), "feature_names")

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Rectangle
 
-from mtlcvx.arrays import Array, as_floats, as_matrix, require_positive
+from mtlcvx.arrays import Array, as_floats, as_matrix, require_counts
 from mtlcvx.plots import style
 from mtlcvx.task_matrices import cluster_order, cluster_tasks, cluster_tree, correlations
 
@@ -114,7 +114,7 @@ def task_coordinates(
     n_vectors : the most rows of G to show
     """
     G = as_matrix(as_floats(G, "G"), "G")
-    require_positive(n_vectors=n_vectors)
+    require_counts(n_vectors=n_vectors)
     if G.size == 0:
         raise ValueError(f"G is empty: it has shape {G.shape}.")
     E, shown = G.T @ G, G[:n_vectors]
