@@ -1,0 +1,104 @@
+"""GO-MTL (Kumar and Daume, 2012): each task is a sparse mixture of a few latent tasks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Unpack
+
+import numpy as np
+from scipy import sparse
+
+from mtlcvx import formulations
+from mtlcvx.arrays import Array, Matrix, require_counts, require_positive
+from mtlcvx.data import TaskData
+from mtlcvx.papers.alternation import LocalFit, best_of
+from mtlcvx.penalties import L1, Penalty, Pooled
+from mtlcvx.problem import Problem
+from mtlcvx.solving import solve
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GoMtlFit(LocalFit):
+    """A `LocalFit` with W = L S, for the D x K latent tasks ``L`` and the K x T mixtures ``S``."""
+
+    L: Array
+    S: Array
+
+    @cached_property
+    def W(self) -> Array:
+        return self.L @ self.S
+
+
+def go_mtl(
+    data: TaskData,
+    n_latent: int,
+    mu: float,
+    lam: float,
+    loss: str = "logistic",
+    *,
+    seed: int | None = 0,
+    restarts: int = 1,
+    max_iter: int = 100,
+    tol: float = 1e-4,
+    **options: Unpack[formulations.Options],
+) -> GoMtlFit:
+    """Lower the sum of the tasks' mean losses at W = L S, ``+ mu ||S||_1 + lam ||L||_F^2``.
+
+    It minimises over S and over L in turn, until a round gains less than the fraction ``tol``. The
+    first start takes L from the leading singular vectors of independent fits; further restarts
+    rotate it at random. The options are those of `formulations.independent`.
+    """
+    require_positive(mu=mu, lam=lam)
+    require_counts(n_latent=n_latent)
+    problem = formulations.independent(data, 2 * lam, loss, **options)
+    if n_latent > data.n_tasks:
+        raise ValueError(f"n_latent is {n_latent}, but there are {data.n_tasks} tasks.")
+    alone = solve(problem).W
+    # Scaled by the singular values, since only S and L together have a size.
+    leading = alone @ np.linalg.eigh(alone.T @ alone)[1][:, : -n_latent - 1 : -1]
+
+    def rounds(restart: int, rng: np.random.Generator) -> Iterator[GoMtlFit]:
+        rotation = np.linalg.qr(rng.standard_normal((n_latent, n_latent)))[0]
+        L = leading @ rotation if restart else leading
+        while True:
+            S = best_mixtures(problem, L, mu)
+            L, intercept, objective = best_latent_tasks(problem, S, lam)
+            objective += mu * np.abs(S).sum()
+            yield GoMtlFit(L=L, S=S, intercept=intercept, tasks=data.tasks, objective=objective)
+            L = L * _balance(L, S, mu, lam)
+
+    return best_of(rounds, restarts, seed, max_iter, tol)
+
+
+def best_mixtures(problem: Problem, L: Array, mu: float) -> Array:
+    """S for a fixed L: a lasso for each task, on the predictions of the latent tasks."""
+    features = (problem.data.X @ L)[problem.data.row_index]
+    return solve(_on_features(problem, features, L1(mu))).W
+
+
+def best_latent_tasks(problem: Problem, S: Array, lam: float) -> tuple[Array, Array, float]:
+    """L and the intercepts for a fixed S, with their objective less S's penalty.
+
+    This is one ridge model of all rows, because x . L s is the product of L with x s'.
+    """
+    data = problem.data
+    X, mixtures = data.X[data.row_index], S.T[data.task_index]
+    stack = sparse.hstack if sparse.issparse(X) else np.hstack
+    pooled = _on_features(problem, stack([X * s[:, None] for s in mixtures.T]), Pooled(2 * lam))
+    fit = solve(pooled if problem.fit_intercept else pooled.as_one_task())
+    intercept = np.broadcast_to(fit.intercept, data.n_tasks).copy()
+    return fit.W[:, 0].reshape(len(S), -1).T, intercept, fit.objective
+
+
+def _balance(L: Array, S: Array, mu: float, lam: float) -> Array:
+    """The best factor to move from each row of S to its column of L, which leaves W as it is.
+
+    The two steps alone take many rounds to move it.
+    """
+    cost_of_S, cost_of_L = mu * np.abs(S).sum(axis=1), lam * (L**2).sum(axis=0)
+    return np.cbrt(cost_of_S / np.where(cost_of_L > 0, 2 * cost_of_L, 1.0))
+
+
+def _on_features(problem: Problem, features: Matrix, penalty: Penalty) -> Problem:
+    data = TaskData(features, problem.targets, problem.data.task_index)
+    return Problem(data, problem.loss, penalty, problem.weights, problem.fit_intercept)

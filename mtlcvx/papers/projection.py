@@ -1,0 +1,56 @@
+"""The projection onto ASAP-MT's set: psd matrices with entries in [0, 1] and a unit diagonal."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mtlcvx.arrays import Array, as_matrix, require_positive
+from mtlcvx.penalties import TaskClustering
+
+
+class Projection(NamedTuple):
+    E: Array  # Feasible, however early the loop ended.
+    correction: Array  # P - Z: the multipliers of the constraints on the entries.
+    error: float  # ||Q - R||, which is zero at the projection.
+
+
+def project(Z: Any, tol: float = 1e-9) -> Array:
+    """The nearest matrix to Z that is psd, with entries in [0, 1] and a unit diagonal.
+
+    The result is feasible to rounding. ``tol`` bounds the distance between the psd iterate and the
+    one in the box, relative to the largest entry of Z where that exceeds 1.
+    """
+    Z = as_matrix(Z, "Z")
+    Z = Z.toarray() if sparse.issparse(Z) else Z
+    require_positive(tol=tol)
+    if Z.shape != Z.T.shape or not Z.size:
+        raise ValueError(f"Z must be a square matrix, got shape {Z.shape}.")
+    tolerance = tol * np.abs(Z).max(initial=1.0)
+    found = dykstra((Z + Z.T) / 2, TaskClustering(0.0), np.zeros_like(Z), tolerance, 100_000)
+    if found.error > tolerance:
+        raise RuntimeError(f"The projection stopped at an error of {found.error:.1e}. Raise tol.")
+    return found.E
+
+
+def dykstra(
+    Z: Array, constraints: TaskClustering, correction: Array, tol: float, max_iter: int
+) -> Projection:
+    """Lines 10-19 of Algorithm 1, repaired, from P = Z + ``correction``.
+
+    Each pass is a gradient step on the dual of the projection, so it takes Nesterov's momentum.
+    """
+    P = ahead = Z + correction
+    run = 0  # Passes since the momentum last pointed uphill.
+    for _ in range(max_iter):
+        values, U = np.linalg.eigh(ahead)
+        root = U[:, values > 0] * np.sqrt(values[values > 0])
+        R = root @ root.T  # Project on the psd cone,
+        Q = constraints.kernel_prox(R + Z - ahead, 0.0)  # then on the entries' constraints.
+        previous, P = P, ahead + Q - R
+        error = float(np.linalg.norm(Q - R))
+        if error <= tol:
+            break
+        run = run + 1 if np.vdot(Q - R, P - previous) > 0 else 0
+        ahead = P + run / (run + 3) * (P - previous)
+    return Projection(constraints.feasible_kernel(R), P - Z, error)
