@@ -1,0 +1,6 @@
+"""Check anybody's answer to a problem: `certify`, and what it returns."""
+
+from mtlcvx.checking.certifying import certify
+from mtlcvx.checking.report import Report, Slip, Verdict
+
+__all__ = ["Report", "Slip", "Verdict", "certify"]

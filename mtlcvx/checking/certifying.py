@@ -1,0 +1,107 @@
+"""`certify`: from anybody's weights to a verdict."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from mtlcvx.arrays import require_non_negative, require_positive
+from mtlcvx.checking.answer import Answer, read_answer
+from mtlcvx.checking.feasibility import Infeasible
+from mtlcvx.checking.intercepts import best_intercepts
+from mtlcvx.checking.report import Report, Slip, Verdict
+from mtlcvx.checking.slips import find_slip
+from mtlcvx.checking.trial import Judge, Trial
+from mtlcvx.problem import Problem
+
+PRECISION = 0.02  # Of a bracket on R(W), relative to the excess of a suboptimal answer.
+
+
+def certify(
+    problem: Problem,
+    W: Any,
+    intercept: Any = None,
+    *,
+    task_matrix: Any = None,
+    parts: Any = None,
+    tol: float = 1e-6,
+    diagnose: bool = True,
+    time_limit: float | None = None,
+) -> Report:
+    """Prove how far above the problem's optimum an answer lies, and say what went wrong.
+
+    Parameters
+    ----------
+    problem : Problem
+    W : D x T array, sparse matrix or data frame, or a `Solution`. A frame's labels are matched
+        to the tasks and features; otherwise the columns follow ``problem.data.tasks``
+    intercept : one a task, or one number if it is shared. By default, the best ones for W
+    task_matrix : the answer's Omega, E, M or learned kernel. By default, the best one for W
+    parts : (P, Q), in a model with W = P + Q. By default, the best ones for W
+    tol : the largest excess that counts as optimal, relative to the optimum's ``Solution.scale``
+    diagnose : whether to look for a mistake that explains an answer that is not optimal
+    time_limit : seconds, after which the report gives the bounds proved so far
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem, got {type(problem).__name__}.")
+    seconds = np.inf if time_limit is None else time_limit
+    require_positive(tol=tol)
+    require_non_negative(time_limit=0 if seconds == np.inf else seconds)
+    answer = read_answer(problem, W, intercept, task_matrix, parts)
+    judge = Judge.of(problem, tol / 4, time.perf_counter() + seconds)
+
+    trial, violation = _admitted(judge, answer)
+    if trial is None:
+        verdict, objective, excess = Verdict.INFEASIBLE, np.inf, (np.inf, np.inf)
+        b = answer.intercept
+        b = best_intercepts(problem, problem.predictions(answer.W)) if b is None else b
+    else:
+        verdict = _decide(trial, tol)
+        judge, objective, excess, b = trial.judge, trial.objective, trial.excess, trial.intercept
+
+    slips = []
+    if answer.transposed:
+        message = "W is transposed: it has a row for each task. Its transpose was checked."
+        slips.append(Slip("transposed", message))
+    if diagnose and verdict in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE):
+        slips += find_slip(judge, answer.weights_alone() if violation else answer, trial, tol)
+    optimum = judge.optimum
+    return Report(
+        verdict=Verdict.INFEASIBLE if violation else verdict,
+        objective=objective,
+        lower_bound=min(optimum.lower_bound, objective),  # They may cross by rounding.
+        excess=excess,
+        tol=tol,
+        slips=tuple(slips),
+        violation=violation,
+        task_losses=problem.task_losses(answer.W, b),
+        optimal_task_losses=problem.task_losses(optimum.W, optimum.intercept),
+        intercept=b,
+        optimum=optimum,
+    )
+
+
+def _admitted(judge: Judge, answer: Answer) -> tuple[Trial | None, str | None]:
+    """The trial of as much of the answer as is feasible, and what is wrong with the rest."""
+    violation = None
+    for attempt in (answer, answer.weights_alone()):
+        try:
+            return Trial(judge, attempt), violation
+        except Infeasible as error:
+            violation = str(error)
+    return None, violation
+
+
+def _decide(trial: Trial, tol: float) -> Verdict:
+    for finer in (tol / 40, tol / 1000, None):
+        optimum = trial.judge.optimum
+        allowed = tol * optimum.scale
+        if trial.settle(allowed, PRECISION):
+            return Verdict.OPTIMAL
+        if trial.excess[0] > allowed:
+            return Verdict.SUBOPTIMAL
+        # A better optimum cannot help where the doubt is in the answer's own objective.
+        if finer is None or not optimum.converged or trial.width > optimum.gap:
+            break
+        trial.appeal(finer)
+    return Verdict.UNDECIDED

@@ -1,0 +1,125 @@
+"""How far above the optimum an answer lies: an interval, narrowed until it settles the question."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.certificate import Iterate, upper_bound
+from mtlcvx.checking.answer import Answer
+from mtlcvx.checking.brackets import Bracket, needs_bracket
+from mtlcvx.checking.feasibility import allowed_weights, pinned_terms
+from mtlcvx.checking.intercepts import best_intercepts
+from mtlcvx.penalties import Witness
+from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution
+from mtlcvx.solving import solve
+
+MAX_TIGHTENINGS = 500
+FINEST = 1e-11  # The solvers cannot be asked for a smaller relative gap.
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A problem, the best solution found for it, and when to give up."""
+
+    problem: Problem
+    optimum: Solution
+    deadline: float
+
+    @classmethod
+    def of(
+        cls, problem: Problem, tol: float, deadline: float, start: Solution | None = None
+    ) -> Judge:
+        seconds = max(deadline - time.perf_counter(), 0.0)
+        with warnings.catch_warnings():  # A solve that stops early only widens the interval.
+            warnings.filterwarnings("ignore", ".* stopped at a relative gap")
+            optimum = solve(problem, tol=max(tol, FINEST), time_limit=seconds, warm_start=start)
+        return cls(problem, optimum, deadline)
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.perf_counter() >= self.deadline
+
+
+class Trial:
+    """An answer before a judge. Raises `Infeasible` if it breaks a constraint."""
+
+    def __init__(self, judge: Judge, answer: Answer) -> None:
+        problem = judge.problem
+        penalty = problem.summed_penalty
+        self.judge, self.W = judge, allowed_weights(penalty, answer.W)
+        pinned = pinned_terms(penalty, self.W, answer)
+        self.f = problem.predictions(self.W)
+        given = answer.intercept
+        self.intercept = best_intercepts(problem, self.f) if given is None else given
+        self.brackets = {
+            k: Bracket(term, self.W, judge.optimum.witness.term(k), answer.hint.term(k))
+            for k, term in penalty.others.items()
+            if needs_bracket(term) and k not in pinned
+        }
+        self._pinned = {k: pin.witness for k, pin in pinned.items()}
+
+        f = self.f + self.intercept[problem.data.task_index]
+        losses = problem.weights * problem.loss.value(problem.targets, f)
+        self.task_losses: Array = np.bincount(problem.data.task_index, losses)
+        # The certificate leaves out one-class tasks, trusting their intercepts to remove the loss.
+        left_out = np.delete(losses, problem.observations.position).sum()
+        self._extra = float(left_out + sum(pin.surcharge for pin in pinned.values()))
+        self._evaluate()
+
+    @property
+    def witness(self) -> Witness:
+        known = self._pinned | {k: bracket.witness for k, bracket in self.brackets.items()}
+        n_terms = len(self.judge.problem.summed_penalty.terms)
+        return Witness(terms=tuple(known.get(k, Witness()) for k in range(n_terms)))
+
+    @property
+    def objective(self) -> float:
+        """An upper bound on the answer's objective, above it by at most `width`."""
+        return self._settled + sum(bracket.upper for bracket in self.brackets.values())
+
+    @property
+    def width(self) -> float:
+        return sum(bracket.width for bracket in self.brackets.values())
+
+    @property
+    def excess(self) -> tuple[float, float]:
+        """Bounds on the answer's objective minus the optimum."""
+        optimum = self.judge.optimum
+        most = max(self.objective - optimum.lower_bound, 0.0)
+        return min(max(self.objective - self.width - optimum.objective, 0.0), most), most
+
+    def settle(self, allowed: float, precision: float = np.inf) -> bool:
+        """Narrow the brackets until the excess is known to be within ``allowed`` or beyond it.
+
+        In the second case, go on until their width is at most ``precision`` times the excess.
+        Return whether the excess is within ``allowed``.
+        """
+        tightenings = 0
+        while self.brackets and tightenings < MAX_TIGHTENINGS and not self.judge.out_of_time:
+            least, most = self.excess
+            beyond = least > allowed and self.width <= precision * least
+            if most <= allowed or beyond or self.width <= self.judge.optimum.gap / 4:
+                break
+            max(self.brackets.values(), key=lambda bracket: bracket.width).tighten()
+            tightenings += 1
+        if tightenings:
+            self._evaluate()
+        return self.excess[1] <= allowed
+
+    def appeal(self, tol: float) -> None:
+        """Solve the problem more exactly."""
+        old = self.judge
+        new = Judge.of(old.problem, tol, old.deadline, old.optimum).optimum
+        bound = max(new.lower_bound, old.optimum.lower_bound)
+        self.judge = replace(old, optimum=replace(new, lower_bound=bound))
+
+    def _evaluate(self) -> None:
+        point = Iterate(self.W, self.intercept, witness=self.witness)
+        total = upper_bound(self.judge.problem, point).objective + self._extra
+        self._settled = total - sum(bracket.upper for bracket in self.brackets.values())
