@@ -1,6 +1,7 @@
 """Small seeded problems that the tests share."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 from mtlcvx import Problem, TaskData, formulations, penalties
@@ -86,3 +87,37 @@ MODELS = {
     "sparse_low_rank": _model(formulations.sparse_low_rank, 0.15, 0.08, ridge=0.01),
     "mtrl_plus_l21": _penalised(penalties.TaskCovariance(0.1, 4) + penalties.L21(0.05)),
 }
+
+
+def reference_objective(problem, solution):
+    """A solution's point, with its own E or parts, in the reference's arithmetic."""
+    from mtlcvx_reference.loss_forms import loss_values
+    from mtlcvx_reference.values import evaluate
+
+    def value(penalty, W):
+        if isinstance(penalty, penalties.Sum):
+            return sum(value(term, W) for term in penalty.terms)
+        if isinstance(penalty, penalties.Decomposed):
+            np.testing.assert_allclose(sum(solution.parts), W, atol=1e-12 * np.abs(W).max())
+            return sum(map(value, penalty.terms, solution.parts))
+        if isinstance(penalty, penalties.TaskClustering):
+            return _clustering_value(penalty, W, solution.task_matrix)
+        valued = evaluate(penalty, W)
+        np.testing.assert_allclose(valued.W, W, atol=1e-10 * np.abs(W).max())  # W is allowed.
+        return valued.value
+
+    data = problem.data
+    X = sparse.csr_array(data.X).toarray()[data.row_index]
+    f = np.sum(X * solution.W.T[data.task_index], axis=1) + solution.intercept[data.task_index]
+    loss = problem.weights @ loss_values(problem.loss.name, problem.targets, f)
+    return loss + value(problem.penalty, solution.W)
+
+
+def _clustering_value(penalty, W, E):
+    values, vectors = np.linalg.eigh(E)
+    assert values[0] >= -1e-12 and E.min() >= 0 and E.max() <= 1 + 1e-12
+    np.testing.assert_allclose(np.diag(E), 1.0, atol=1e-12)
+    assert all(E[pair] == pytest.approx(1, abs=1e-12) for pair in penalty.must_link)
+    assert all(E[pair] == 0 for pair in penalty.cannot_link)
+    # Raising the eigenvalues to rounding level charges for any part of W outside E's range.
+    return np.sum((W @ vectors) ** 2 / np.maximum(values, 1e-15)) / 2 + penalty.kappa * E.sum()

@@ -54,6 +54,9 @@ def run(program: cp.Problem, backend: str, accuracy: float, seconds: float) -> O
         program.unpack(solution)
     maximises = isinstance(program.objective, cp.Maximize)
     bound = solution.opt_val - (primal_error if maximises else gap + dual_error)
+    # The residuals' effect is estimated at the solver's own point, which must be near the optimum.
+    if not abs(gap) + primal_error + dual_error <= 1e-3 * max(abs(solution.opt_val), 1.0):
+        bound = -np.inf
     return Outcome(solution.status, bound, solution.attr.get(cp.settings.NUM_ITERS, 0))
 
 

@@ -53,11 +53,12 @@ def _task_covariance(penalty: penalties.TaskCovariance, size: int) -> KernelSet:
 @kernel_set.register
 def _clustered(penalty: penalties.Clustered, size: int) -> KernelSet:
     eta, identity = penalty.rho2 / penalty.rho1, np.eye(size)
-    M, constraints = identity, []
+    M: cp.Expression = cp.Constant(identity)
+    constraints = []
     if penalty.n_clusters < size:  # Otherwise the set is the single point I, and has no interior.
         M = cp.Variable((size, size), symmetric=True, name="M")
         constraints = [M >> 0, identity - M >> 0, cp.trace(M) == penalty.n_clusters]
-    K = (cp.Constant(eta * identity) + M) / (1 + eta)
+    K = (M + eta * identity) / (1 + eta)
     return KernelSet(K, constraints, weight=2 * penalty.rho1 * eta)
 
 

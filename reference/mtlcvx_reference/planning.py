@@ -14,7 +14,9 @@ from mtlcvx_reference.rows import Rows
 from mtlcvx_reference.scaled import block_rows
 
 # Beyond this many operations in each step of an interior-point method, SCS is the quicker.
-INTERIOR_POINT_WORK = 2e10
+INTERIOR_POINT_WORK = 2e9
+# SCS needs hundreds of steps, not thousands, for a spectral penalty on wide data.
+EASY_FOR_SCS_WORK = 1e8
 
 
 class TooLargeError(ValueError):
@@ -57,7 +59,7 @@ def plan(
     # Each task's rows, or its weights, fill a dense block of the factor.
     fill = np.sum(np.minimum(np.bincount(rows.task), D) ** 2.0)
     n_terms = max(len(traits.leaves(penalty)), 1)
-    linear = 250.0 * n_entries + 1500.0 * (len(rows.y) + n_terms * D * T) + 40 * fill
+    linear = 250.0 * n_entries + 3000.0 * (len(rows.y) + n_terms * D * T) + 40 * fill
 
     routes = [Route(f, b) for f in ((form,) if form else forms) for b in backends]
     costs = {route: _cone_costs(penalty, D, T, route) for route in routes}
@@ -70,11 +72,16 @@ def plan(
             f"({max_memory / 1e9:g} GB). Use mtlcvx.solve, or the reference on a subset."
         )
 
-    def slowness(route: Route) -> tuple[int, float]:
+    wide = len(rows.y) <= D * T
+    spectral = all(isinstance(term, traits.SPECTRAL) for term in _kernel_terms(penalty))
+    most_work = EASY_FOR_SCS_WORK if wide and spectral else INTERIOR_POINT_WORK
+
+    def slowness(route: Route) -> tuple[int, bool, float]:
         work = costs[route][1]
         if route.backend == "SCS":
-            return 2, work
-        return (3 if work > INTERIOR_POINT_WORK else BACKENDS.index(route.backend)), work
+            return 2, route.form != "dual", route.form == "blocks"
+        rank = 3 if work > most_work else BACKENDS.index(route.backend)
+        return rank, (route.form == "dual") != (wide or spectral), work
 
     return sorted((route for route in routes if memory[route] <= max_memory), key=slowness), reduce
 
@@ -99,7 +106,7 @@ def _entries(rows: Rows) -> int:
 
 
 def _cone_costs(penalty: Penalty, D: int, T: int, route: Route) -> tuple[float, float]:
-    """The bytes that the psd cones need, and the operations that they add to each step."""
+    """The bytes that the psd cones need, and the operations they add to an interior-point step."""
     memory = work = 0.0
     for term in _kernel_terms(penalty):
         side, length = sorted((T, D)) if isinstance(term, traits.SPECTRAL) else (T, D)
@@ -108,12 +115,8 @@ def _cone_costs(penalty: Penalty, D: int, T: int, route: Route) -> tuple[float, 
         count, cone = -(-length // block), float(side + block)
         memory += 600 * (count * cone**2 if route.form == "blocks" else (side + length) ** 2)
         if route.backend == "SCS":
-            # Many small cones are cheap to project on, but take many more steps.
-            work += count**3 * cone**3 if route.form == "blocks" else cone**3
             continue
         unknowns = cone * (cone + 1) / 2  # Each cone is a dense block of this side in the factor.
         memory += 100 * count * unknowns**2
-        work += (
-            count * (unknowns**3 + 1e6 * (route.form == "blocks")) * (1 + (route.form == "dual"))
-        )
+        work += count * (unknowns**3 + 1e6)  # A cone also costs CVXPY time to set up.
     return memory, work

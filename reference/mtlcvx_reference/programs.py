@@ -12,7 +12,7 @@ from mtlcvx.arrays import Array
 from mtlcvx_reference.conjugates import scaled_conjugate
 from mtlcvx_reference.loss_forms import dual_loss_form, loss_form
 from mtlcvx_reference.rows import Rows
-from mtlcvx_reference.scaled import Units, scaled_penalty
+from mtlcvx_reference.scaled import Units, scaled_penalty, solved
 from mtlcvx_reference.values import Valued
 
 # The hinge's dual variables add up to at most twice the objective, so a weight far above the
@@ -47,8 +47,8 @@ def build(rows: Rows, penalty: penalties.Sum, form: str, units: Units) -> Progra
         conic = cp.Problem(cp.Maximize(gain - conjugate), constraints + box + balances)
 
         def multipliers() -> tuple[Array, Array]:
-            V = np.reshape(constraints[0].dual_value, rows.shape)
-            return units.weights * V, y_unit * _or_zeros(balance.dual_value, size)
+            V, b = constraints[0].dual_variables[0], balance.dual_variables[0]
+            return units.weights * solved(V), y_unit * solved(b)
 
         return Program(conic, multipliers, settle)
 
@@ -59,7 +59,7 @@ def build(rows: Rows, penalty: penalties.Sum, form: str, units: Units) -> Progra
         expression += loss_form(rows.loss, y, f + B @ b if rows.n_intercepts else f, weights)
 
     def variables() -> tuple[Array, Array]:
-        return units.weights * _or_zeros(V.value, rows.shape), y_unit * _or_zeros(b.value, size)
+        return units.weights * solved(V), y_unit * solved(b)
 
     return Program(cp.Problem(cp.Minimize(expression), constraints), variables, settle)
 
@@ -67,8 +67,3 @@ def build(rows: Rows, penalty: penalties.Sum, form: str, units: Units) -> Progra
 def target_unit(rows: Rows) -> float:
     """The size of a typical target: 1 for classes."""
     return (rows.loss == "squared" and float(np.sqrt(np.mean(rows.y**2)))) or 1.0
-
-
-def _or_zeros(value: Array | None, shape: int | tuple[int, int]) -> Array:
-    """A variable that the program never mentions has no value."""
-    return np.zeros(shape) if value is None else np.reshape(value, shape)

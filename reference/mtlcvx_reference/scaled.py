@@ -51,7 +51,7 @@ def scaled_penalty(penalty: Penalty, V: cp.Expression, units: Units, blocks: boo
 
     def settle(W: Array) -> Valued:
         # With no closed form, the only W whose penalty is known is the solver's own.
-        return evaluate(penalty, W) or Valued(units.weights * V.value, float(expression.value))
+        return evaluate(penalty, W) or Valued(units.weights * solved(V), float(solved(expression)))
 
     return Scaled(Form(expression / units.objective, list(constraints)), settle)
 
@@ -74,6 +74,12 @@ def scaled_sum(terms: list[Scaled]) -> Scaled:
     return Scaled(added([term.form for term in terms]), settle)
 
 
+def solved(expression: cp.Expression) -> Array:
+    """The value after a solve; zero for a variable that the program never mentions."""
+    value = 0.0 if expression.value is None else expression.value
+    return np.full(expression.shape, value, dtype=float)
+
+
 def block_rows(side: int) -> int:
     """The rows of W in each matrix inequality. Clarabel's work, (side + k)^6 / k, is near least."""
     return max(2, side // 3)
@@ -90,10 +96,10 @@ def _kernel(penalty: Penalty, V: cp.Expression, units: Units, blocks: bool) -> S
         return closed(penalty, Form(factor * (term + kernels.cost), constraints))
 
     def settle(W: Array) -> Valued:
-        K = np.atleast_2d(kernels.K.value)
+        K = solved(kernels.K)
         if isinstance(penalty, penalties.TaskClustering):
             return evaluate_clustering(penalty, W, K)
-        return evaluate_kernel(W, K, float((cp.Constant(0) + kernels.cost).value), kernels.weight)
+        return evaluate_kernel(W, K, float(solved(cp.sum(kernels.cost))), kernels.weight)
 
     return Scaled(Form(factor * term + kernels.cost / units.objective, constraints), settle)
 
@@ -106,8 +112,7 @@ def _decomposed(
     second = scaled_penalty(penalty.second, V - P, units, blocks)
 
     def settle(W: Array) -> Valued:
-        solved = W.any() and P.value is not None
-        p = first.settle(units.weights * P.value if solved else 0 * W)
+        p = first.settle(units.weights * solved(P) if W.any() else W)
         q = second.settle(W - p.W)
         parts = [
             part._replace(witness=replace(part.witness, W=part.W), task_matrix=None)

@@ -2,23 +2,21 @@
 
 import time
 import warnings
-from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
 
 from mtlcvx import Problem, Solution, Status, penalties
-from mtlcvx.arrays import Array, require_positive
-from mtlcvx_reference import backends, programs, traits
+from mtlcvx.arrays import require_positive
 from mtlcvx_reference.coordinates import Coordinates
-from mtlcvx_reference.planning import Route, plan
+from mtlcvx_reference.planning import plan
 from mtlcvx_reference.rows import Rows
-from mtlcvx_reference.scaled import Units
-from mtlcvx_reference.values import Valued
+from mtlcvx_reference.search import Search
 
-# A solver leaves margins a hair short, and zero weights a hair long. These multiples mend both.
-STRETCHES = (1.0, *(1 + np.logspace(-13, -7, 7)), 0.0)
-PASSES = 3  # Solves of one route, each in the units of the answer before.
+IMPOSSIBLE = {
+    cp.INFEASIBLE: "has constraints that no point satisfies",
+    cp.UNBOUNDED: "can fall without limit, so the problem has no minimum",
+}
 
 
 def solve(
@@ -56,12 +54,15 @@ def solve(
     routes, reduce = plan(problem, given, form, backend, max_memory)
     coordinates = Coordinates(given, reduce)
     deadline = start + (time_limit or np.inf)
-    search = Search(coordinates.rows, penalties.Sum(problem.penalty), tol, deadline)
-    search.floor = 1e-9 * (given.total_loss(np.zeros(len(given.y))) or 1.0)
+    floor = 1e-9 * (given.total_loss(np.zeros(len(given.y))) or 1.0)
+    search = Search(coordinates.rows, penalties.Sum(problem.penalty), tol, floor, deadline)
     for route in routes:
         search.follow(route)
     if search.best is None:
-        raise cp.SolverError(f"No conic solver returned a point: {', '.join(search.failures)}.")
+        for status, meaning in IMPOSSIBLE.items():
+            if status in search.failures.values():
+                raise ValueError(f"{problem.penalty!r} {meaning}.")
+        raise cp.SolverError(f"No conic solver returned a point: {search.failures}.")
 
     point = search.best
     W = coordinates.weights(point.valued.W)
@@ -93,88 +94,3 @@ def solve(
             stacklevel=2,
         )
     return solution
-
-
-@dataclass(frozen=True)
-class Point:
-    valued: Valued
-    intercept: Array
-    loss: float
-    route: Route
-
-    @property
-    def objective(self) -> float:
-        return float(self.loss + self.valued.value + self.valued.cost)
-
-
-class Search:
-    """The best point and the bounds from all the programs solved so far."""
-
-    def __init__(self, rows: Rows, penalty: penalties.Sum, tol: float, deadline: float) -> None:
-        self.rows, self.penalty, self.tol, self.deadline = rows, penalty, tol, deadline
-        self.operator = rows.operator()
-        self.floor = 0.0
-        self.best: Point | None = None
-        self.bounds = [0.0 if traits.never_negative(penalty) else -np.inf]
-        self.failures: list[str] = []
-        self.n_iter = 0
-
-    @property
-    def scale(self) -> float:
-        if self.best is None:
-            return max(self.rows.total_loss(np.zeros(len(self.rows.y))), self.floor)
-        return max(abs(self.best.loss + self.best.valued.value), self.floor)
-
-    @property
-    def lower_bound(self) -> float:
-        """The best bound that the best point does not refute."""
-        objective = np.inf if self.best is None else self.best.objective
-        ceiling = objective + self.tol * self.scale / 10
-        return min(max(bound for bound in self.bounds if bound <= ceiling), objective)
-
-    @property
-    def converged(self) -> bool:
-        gap = np.inf if self.best is None else self.best.objective - self.lower_bound
-        return gap <= self.tol * self.scale
-
-    @property
-    def finished(self) -> bool:
-        return self.converged or (self.best is not None and time.perf_counter() > self.deadline)
-
-    def units(self) -> Units:
-        """Units in which the objective, and the length of a task's weights, are about 1."""
-        if self.best is not None and self.best.valued.value > 1e-6 * self.scale:
-            length = np.linalg.norm(self.best.valued.W) / np.sqrt(self.rows.n_tasks)
-            if length > 0:
-                return Units(float(length), self.scale)
-        n_entries = max(len(self.rows.y) * self.rows.shape[0], 1)
-        typical = float(np.linalg.norm(self.operator.data)) / np.sqrt(n_entries) or 1.0
-        return Units(programs.target_unit(self.rows) / typical, self.scale)
-
-    def follow(self, route: Route) -> None:
-        for _ in range(PASSES):
-            if self.finished:
-                return
-            units = self.units()
-            self.attempt(self.rows, route, units)
-            if np.abs(np.log(np.divide(self.units(), units))).max() < np.log(2):
-                return
-
-    def attempt(self, rows: Rows, route: Route, units: Units) -> None:
-        program = programs.build(rows, self.penalty, route.form, units)
-        seconds = max(self.deadline - time.perf_counter(), 1e-3)
-        outcome = backends.run(program.conic, route.backend, self.tol / 100, seconds)
-        self.n_iter += outcome.n_iter
-        if outcome.status not in cp.settings.SOLUTION_PRESENT:
-            self.failures.append(f"{route.backend} ({route.form}) says {outcome.status}")
-            return
-        self.bounds.append(outcome.bound * units.objective)
-        W, b = program.read()
-        if not (np.isfinite(W).all() and np.isfinite(b).all()):
-            return
-        for stretch in STRETCHES:
-            valued, intercept = program.settle(stretch * W), (stretch or 1.0) * b
-            f = self.operator @ valued.W.ravel("F") + intercept[self.rows.intercept_index]
-            point = Point(valued, intercept, self.rows.total_loss(f), route)
-            if self.best is None or point.objective < self.best.objective:
-                self.best = point

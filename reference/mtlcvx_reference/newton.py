@@ -1,0 +1,33 @@
+"""The logistic loss as a weighted squared loss, for where exponential cones lose their digits.
+
+They do so on separable data with little regularisation, where each loss is 1e-7 or less.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import entr, expit
+
+from mtlcvx.arrays import Array
+from mtlcvx_reference.rows import Rows
+
+
+def quadratic_model(rows: Rows, f: Array) -> Rows:
+    """Least squares with the slope and curvature that the logistic loss has at f."""
+    pull = np.maximum(expit(-rows.y * f), 1e-100)
+    damping = np.maximum(1 - pull, 1e-3)  # Keeps the targets of badly misclassified rows near.
+    weights = rows.weights * pull * damping
+    return replace(rows, loss="squared", y=f + rows.y / damping, weights=weights)
+
+
+def bound_shift(rows: Rows, model: Rows, f: Array) -> float:
+    """What turns the model's dual objective into the logistic one, at the model's solution f.
+
+    The two share the dual point and the penalty's conjugate, and differ in the loss's.
+    """
+    theta = model.weights * (model.y - f)
+    pull = rows.y * theta / rows.weights
+    inside = np.clip(pull, 0.0, 1.0)
+    entropy = entr(inside) - (1 - inside) * np.log1p(-np.minimum(inside, 1 - 1e-16))
+    outside = np.abs((pull - inside) * f)  # What moving theta into its box can cost.
+    return float(rows.weights @ (entropy - outside) - theta @ (model.y + f) / 2)
