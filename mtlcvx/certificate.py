@@ -120,7 +120,7 @@ def _without_free_directions(rows: Observations, theta: Array, free: Array) -> A
     if design.n_features * free.shape[1] > LARGEST_PROJECTION:
         return np.zeros_like(theta)
     X = design.dense().X[design.row]
-    A = (X[:, :, None] * free[design.task][:, None, :]).reshape(len(X), -1)
+    A = (X[:, :, None] * free[design.task][:, None, :]).reshape(len(X), X.shape[1] * free.shape[1])
     magnitude = np.abs(A)
     for _ in range(8):
         theta = feasible_theta(rows, theta, free[:, :0])

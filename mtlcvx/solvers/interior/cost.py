@@ -2,12 +2,48 @@
 
 import numpy as np
 
-from mtlcvx.penalties import FixedKernel, LearnedKernel, Spectral, TaskClustering
+from mtlcvx.penalties import L1, FixedKernel, LearnedKernel, Penalty, Ridge, Spectral, TaskClustering, TaskL21
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.interior.systems import AllRows, AllWeights, System, TaskBlocks
+from mtlcvx.solvers.interior.term_barriers import KNOWN
 from mtlcvx.solvers.structure import kernel_penalty
 
 LARGEST_MATRIX = 6_000  # The side of any dense matrix: 290 MB.
+
+
+def sparse_cost(problem: Problem) -> float:
+    """The floating-point operations of one step of `SparseNewton`, or infinity."""
+    design, penalty = problem.observations.design, problem.summed_penalty
+    N, D, T = design.n_rows, float(design.n_features), design.n_tasks
+    entries = N * (design.X.nnz / design.X.shape[0] if design.is_sparse else D)
+    terms = _simple_terms(penalty)
+    if not all(map(_has_barrier, terms)) or max(entries, 5 * D * T) > 5e6:
+        return np.inf
+    # Each task's block is eliminated towards the unknowns that join the tasks.
+    block, joining = min(D, N / T), 0.0
+    for term in terms:
+        if isinstance(term, Spectral | TaskClustering):
+            side = min(D, T) if isinstance(term, Spectral) else T
+            joining += side**2 / 2 + (side == T) * min(D * T, N)
+        elif isinstance(term, FixedKernel):
+            joining += min(D * T, N) + T
+        elif not isinstance(term, Ridge | L1 | TaskL21):
+            joining += D
+    if joining > LARGEST_MATRIX:
+        return np.inf
+    return 2 * entries * block + T * D * (block + joining) ** 2 / (1 + joining / D / 4) + joining**3
+
+
+def _simple_terms(penalty: Penalty) -> list[Penalty]:
+    if penalty.terms:
+        return [simple for term in penalty.terms for simple in _simple_terms(term)]
+    return [] if penalty.is_zero else [penalty]
+
+
+def _has_barrier(term: Penalty) -> bool:
+    if isinstance(term, TaskClustering):
+        return not (term.must_link or term.cannot_link)
+    return isinstance(term, KNOWN)
 
 
 def cheapest_system(problem: Problem) -> tuple[float, type[System]]:

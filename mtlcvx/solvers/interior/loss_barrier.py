@@ -33,16 +33,17 @@ class LossBarrier:
         return self.rows.c * self.point[PULL]
 
     def linearise(self, f: Array) -> Array:
-        """Return h. Until `follow` is called, there is no second-order correction."""
+        """Return h."""
         rows = self.rows
         self.h, self.residual = _linearise(rows.loss.code, rows.y, rows.c, self.point, f)
         return self.h
 
     def target(self, mu: float, corrected: bool) -> Array:
-        if not (corrected and self.sides):
+        if not (self.sides and (mu or corrected)):
             self.goals = np.zeros((2, len(self.h)))
             return self.residual
-        self.goals, target = _correct(self.sides, self.rows.y, self.point, self.change, mu)
+        predicted = self.change if corrected else np.zeros_like(self.change)
+        self.goals, target = _correct(self.sides, self.rows.y, self.point, predicted, mu)
         return self.residual + target
 
     def follow(self, theta_change: Array) -> float:

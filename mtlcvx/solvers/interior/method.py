@@ -1,20 +1,18 @@
 """Mehrotra's predictor-corrector method."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.driver import Deferred
-from mtlcvx.solvers.interior.cost import cheapest_system
-from mtlcvx.solvers.interior.kernel_barrier import kernel_barrier
+from mtlcvx.solvers.interior.kernel_newton import KernelNewton
 from mtlcvx.solvers.interior.loss_barrier import LossBarrier
-from mtlcvx.solvers.interior.row_span import in_row_span
-from mtlcvx.solvers.structure import kernel_penalty, weight_scale
+from mtlcvx.solvers.interior.sparse_newton import SparseNewton, with_exact_zeros
 
 MAX_STEPS = 200
 import os
@@ -23,53 +21,72 @@ FRACTION = float(os.environ.get("FRACTION", 0.98))
 
 
 def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
-    rows, penalty = problem.observations, kernel_penalty(problem)
-    assert penalty is not None
-    design, restore = in_row_span(rows.design)
-    system = cheapest_system(problem)[1](design, rows.fit_intercept, penalty.ridge)
-    losses = LossBarrier(rows)
-    size = WEIGHT * (rows.loss_at_zero or 1.0)
-    kernel = kernel_barrier(system, penalty.term, size, weight_scale(problem))
-    cones = (losses, *kernel.cones)
+    """For a ridge plus one kernel term. It starts from the centre, whatever ``start`` is."""
+    steps: list[Deferred] = []
+    for step in _central_path(problem, KernelNewton):
+        steps = [*steps[-3:], step]
+        yield step
+    yield from (step.build() for step in reversed(steps))
+
+
+def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
+    """For any combination of the built-in penalties."""
+
+    def cleaned(build: Callable[[], Iterate]) -> Iterate:
+        iterate = build()
+        witness = with_exact_zeros(problem.summed_penalty, iterate.witness)
+        return replace(iterate, W=witness.W, witness=witness)
+
+    steps = []
+    for step in _central_path(problem, SparseNewton):
+        steps.append(step)
+        yield cleaned(step.build)
+        if len(steps) > 3:  # The zeros may cost more than the last few steps have gained.
+            yield steps.pop(0).build()
+    yield from (step.build() for step in steps)
+
+
+def _central_path(
+    problem: Problem, equations: type[KernelNewton | SparseNewton]
+) -> Iterator[Deferred]:
+    rows = problem.observations
+    losses, newton = LossBarrier(rows), equations(problem, WEIGHT * (rows.loss_at_zero or 1.0))
+    cones = (losses, *newton.cones)
     degree = sum(cone.degree for cone in cones)
-    W, b = np.zeros((design.n_features, design.n_tasks)), np.zeros(design.n_tasks)
-    f = np.zeros(design.n_rows)
-    total = sum(cone.complementarity() for cone in cones)
+    f = np.zeros(rows.design.n_rows)
 
-    def direction(mu: float, corrected: bool) -> tuple[Array, Array, Array, float]:
-        system.load(losses.theta, W, losses.target(mu, corrected))
-        W_change, length = kernel.direction(mu, corrected)
-        theta_change, b_change, f_change = system.rows_change(W_change)
-        return W_change, b_change, f_change, min(length, losses.follow(theta_change))
+    def complementarity(length: float = 0.0) -> float:
+        return sum(cone.complementarity(length) for cone in cones)
 
-    step = None
+    def direction(mu: float, corrected: bool) -> tuple[Array, float]:
+        target = losses.target(mu, corrected)
+        theta_change, f_change, length = newton.direction(losses.theta, target, mu, corrected)
+        return f_change, min(1.0, FRACTION * min(length, losses.follow(theta_change)))
+
+    def next_step(total: float) -> tuple[Array, float]:
+        newton.linearise(losses.linearise(f))
+        f_change, reach = direction(0.0, corrected=False)
+        if not degree:
+            return f_change, reach
+        centring = min(complementarity(min(reach / FRACTION, 1.0)) / total, 1.0) ** 3
+        f_change, length = direction(centring * total / degree, corrected=True)
+        if length < min(0.1, 2 * reach) or length < 0.3 * reach:
+            # The predictor went so far outside that its correction misleads. Head for the centre.
+            return direction(max(centring, 0.5) * total / degree, corrected=False)
+        return f_change, length
+
+    total = complementarity()
     for _ in range(MAX_STEPS):
         try:
             with np.errstate(all="raise", under="ignore"):
-                kernel.linearise(losses.linearise(f), W)
-                W_change, b_change, f_change, length = direction(0.0, corrected=False)
-                if degree:
-                    reachable = sum(cone.complementarity(min(length, 1.0)) for cone in cones)
-                    mu = (reachable / total) ** 3 * total / degree
-                    W_change, b_change, f_change, length = direction(mu, corrected=True)
+                f_change, length = next_step(total)
         except (np.linalg.LinAlgError, FloatingPointError, ZeroDivisionError):
-            break  # Rounding has taken over.
-        length = min(1.0, FRACTION * length)
-        if not (np.isfinite(W_change).all() and length > 1e-10):
-            break
-        for part in (kernel, *cones):
+            if os.environ.get("TRACE"): import traceback; traceback.print_exc()
+            return  # Rounding has taken over.
+        if not (np.isfinite(f_change).all() and length > 1e-10):
+            return
+        for part in (newton, *cones):
             part.move(length)
-        W, b, f = W + length * W_change, b + length * b_change, f + length * f_change
-        total = sum(cone.complementarity() for cone in cones)
+        f, total = f + length * f_change, complementarity()
         if os.environ.get("TRACE"): print(f"{_} total {total:.2e} len {length:.3f}")
-        witness = penalty.witness(kernel.witness())
-        step = Deferred(partial(_iterate, restore, W, b, losses.theta, witness), total)
-        yield step
-    if step is not None:
-        yield step.build()
-
-
-def _iterate(
-    restore: Callable[[Array], Array], W: Array, b: Array, theta: Array, witness: Witness
-) -> Iterate:
-    return Iterate(restore(W), b, theta, witness)
+        yield Deferred(newton.iterate(losses.theta), total)

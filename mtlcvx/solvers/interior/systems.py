@@ -124,7 +124,9 @@ class AllWeights(_ByWeights):
         products = (L[:, :, None] * L[:, None, :]).reshape(len(L), -1)
         M = (products.T @ self.A.reshape(len(L), -1)).reshape(rank, rank, n, n)
         M = M.transpose(0, 2, 1, 3).reshape(rank * n, -1)
-        np.einsum("jj->j", M)[:] += prior.repeat(n)
+        # A free direction that no row holds either would drift far on rounding errors.
+        diagonal, prior = np.einsum("jj->j", M), prior.repeat(n)
+        diagonal += np.where(prior > 0, prior, 1e-13 * diagonal)
         self.root = cholesky.factor(M)
 
     def solve(self, offset: Array, force: Array) -> Array:

@@ -1,0 +1,124 @@
+"""Seeded problems from every corner that a grid search or an untidy table can reach."""
+
+import numpy as np
+from scipy import sparse
+
+from mtlcvx import TaskData, formulations
+from mtlcvx.losses import LOSSES
+from mtlcvx.penalties import L1, L21, L1Inf, TaskL21, TraceNorm
+
+MODELS = (
+    *("mtrl", "asap") * 3,
+    *("independent", "pooled", "trace_norm", "l21", "l1", "mean_regularized", "task_graph"),
+    *("task_kernel", "temporal", "fused", "clustered", "zhang_yeung"),
+    *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
+)
+FLAWS = ("duplicates", "collinear", "constant", "scales", "one_class", "one_row")
+PARTS = {
+    "dirty": (L1Inf, L1),
+    "robust_features": (L21, TaskL21),
+    "robust_low_rank": (TraceNorm, TaskL21),
+    "sparse_low_rank": (TraceNorm, L1),
+}
+
+
+def draw(seed):
+    """Return a problem and a description of how it was made."""
+    rng = np.random.default_rng(seed)
+    model = MODELS[seed % len(MODELS)]
+    loss = "squared" if model == "zhang_yeung" else str(rng.choice(list(LOSSES)))
+    n_tasks = int(rng.choice([1, 2, 3, 5, 10, 25, 60, 200], p=np.array([2, 2, 4, 5, 5, 3, 0.6, 0.4]) / 22))
+    shape = str(rng.choice(["tall", "square", "wide"]))
+    base = int(rng.integers(2, 13 if n_tasks <= 25 else 6))
+    n_rows, n_features = {"tall": (6, 1), "square": (1, 1), "wide": (1, 5)}[shape] * np.array(base)
+    flaws = [flaw for flaw in FLAWS if rng.random() < 0.2]
+    separable, is_sparse = rng.random() < 0.5, rng.random() < 0.25
+    data = _data(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws)
+    options = {"fit_intercept": bool(rng.random() < 0.5)}
+    if rng.random() < 0.3:
+        options["sample_weight"] = rng.exponential(size=data.n_rows) * (rng.random(data.n_rows) > 0.1)
+        options["sample_weight"][0] = 1.0
+    if loss != "squared" and rng.random() < 0.2:
+        options["class_weight"] = "balanced_per_task"
+    strength = 10 ** rng.uniform(-8, 1)
+    problem = _model(rng, model, data, loss, strength, options)
+    description = (
+        f"{model} {loss} T={n_tasks} n={n_rows} D={n_features} strength={strength:.0e} "
+        + " ".join([*flaws, *["separable"] * separable, *["sparse"] * is_sparse])
+        + "".join(f" {name}" for name, value in options.items() if value is not False)
+    )
+    return problem, description
+
+
+def _data(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws):
+    sizes = rng.integers(max(n_rows // 2, 2), n_rows + n_rows // 2 + 1, size=n_tasks)
+    if "one_row" in flaws:
+        sizes[-1] = 1
+    task = np.repeat(np.arange(n_tasks), sizes)
+    X = rng.standard_normal((len(task), n_features))
+    if is_sparse:
+        X *= rng.random(X.shape) < 0.3
+    if "collinear" in flaws:
+        X[:, 1] = -2 * X[:, 0]
+    if "constant" in flaws:
+        X[:, -1] = rng.choice([0.0, 1.0, 5.0])
+    if "duplicates" in flaws:
+        copies = np.flatnonzero(task[1:] == task[:-1])[::3]
+        X[copies + 1] = X[copies]
+    centres = rng.standard_normal((n_features, 2))
+    W = centres[:, rng.integers(2, size=n_tasks)] + 0.3 * rng.standard_normal((n_features, n_tasks))
+    f = np.einsum("ij,ji->i", X, W[:, task]) / np.sqrt(n_features)
+    y = f if separable else f + rng.standard_normal(len(f))
+    if loss != "squared":
+        y = np.where(y > 0, 1, -1)
+    if "one_class" in flaws:
+        y[task == 0] = 1
+    if "scales" in flaws:
+        X *= 10 ** rng.permutation(np.linspace(-3, 3, n_features))
+    return TaskData(sparse.csr_array(X) if is_sparse else X, y, task)
+
+
+def _model(rng, model, data, loss, strength, options):
+    def near():
+        return strength * 10 ** rng.uniform(-2, 1)
+
+    def sometimes():
+        return near() if rng.random() < 0.35 else 0.0
+
+    def norm(kind, fraction):
+        """A fraction of the strength at which W is zero."""
+        top = formulations.alpha_max(unpenalised, kind(1))
+        return fraction * (top if top > 1e-10 else 1.0)
+
+    unpenalised = formulations.independent(data, 1.0, loss, **options)
+    build, n_tasks = getattr(formulations, model), data.n_tasks
+    if model == "mtrl":
+        lambdas = [(strength, near()), (0.0, strength), (strength, 0.0)][rng.choice(3, p=[0.7, 0.2, 0.1])]
+        return build(data, *lambdas, loss, **options)
+    if model == "zhang_yeung":
+        return build(data, strength, near(), **options)
+    if model == "asap":
+        C = 1 / (strength * data.n_rows / n_tasks)
+        kappa = rng.choice(formulations.kappa_grid(data, C, loss, **options))
+        return build(data, C, kappa, loss, **options)
+    if model in ("independent", "pooled"):
+        return build(data, strength, loss, **options)
+    options = {**options, "ridge": sometimes()}
+    if model in PARTS:
+        first, second = PARTS[model]
+        return build(data, norm(first, strength), norm(second, near()), loss, **options)
+    if model in ("trace_norm", "l21", "l1"):
+        kind = {"trace_norm": TraceNorm, "l21": L21, "l1": L1}[model]
+        return build(data, norm(kind, strength), loss, **options)
+    if model == "clustered":
+        return build(data, strength, near(), int(rng.integers(1, n_tasks + 1)), loss, **options)
+    if model == "temporal":
+        return build(data, strength, loss, l21=sometimes(), **options)
+    options["l1"] = sometimes()
+    if model == "task_graph":
+        edges = np.triu(rng.random((n_tasks, n_tasks)) < 3 / n_tasks, 1)
+        return build(data, edges + edges.T, strength, loss, **options)
+    if model == "task_kernel":
+        root = rng.standard_normal((n_tasks, int(rng.integers(1, 2 * n_tasks + 1))))
+        return build(data, root @ root.T / root.shape[1], strength, loss, **options)
+    return build(data, strength, loss, **options)
