@@ -150,6 +150,7 @@ def _factor(matrix: Matrix) -> Callable[[Array], Array]:
         largest = np.maximum.reduceat(np.abs(scaled.data), matrix.indptr[:-1])
         scale /= np.sqrt(np.where(largest > 0, largest, 1.0))
         scaled.data = matrix.data * scale[matrix.indices] * scale[columns]
+    scaled.setdiag(scaled.diagonal() + np.where(scaled.diagonal() < 0, -1e-14, 1e-14))
     try:
         options = {"SymmetricMode": True}
         factors = splu(scaled, "MMD_AT_PLUS_A", diag_pivot_thresh=1e-4, options=options)

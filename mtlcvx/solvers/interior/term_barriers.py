@@ -19,6 +19,7 @@ from mtlcvx.penalties import (
     FixedKernel,
     Fused,
     L1Inf,
+    Norm,
     Penalty,
     Ridge,
     Spectral,
@@ -173,6 +174,8 @@ class Kernel(TermBarrier):
 def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:
     """The starting point, for weights of about ``sizes`` and an objective of about ``size``."""
     n_features, n_tasks = sizes.shape
+    if isinstance(term, Norm):  # Larger weights would cost more than the whole objective.
+        sizes = np.minimum(sizes, size / (term.alpha * np.sqrt(sizes.size)))
     entry = np.arange(sizes.size)
     identity, flat = _identity(sizes.size), sizes.ravel()
     if isinstance(term, Ridge):
