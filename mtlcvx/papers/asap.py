@@ -58,7 +58,7 @@ class GradientProjection:
                 saddle.ascend(damping)
             last_gradient, gradient = gradient, saddle.gradient
             if self.step is None:
-                delta = _next_step(delta, moved, float(np.linalg.norm(gradient - last_gradient)))
+                delta = _next_step(delta, moved, float(np.linalg.norm(gradient - last_gradient)), k)
 
             if k % CERTIFY_EVERY:
                 yield saddle.deferred()
@@ -160,11 +160,14 @@ class Saddle:
         return Deferred(lambda: Iterate(sdca.table.combine(theta, E), intercept, theta, witness))
 
 
-def _next_step(delta: float, moved: float, turned: float) -> float:
-    """Half the inverse of the curvature ``turned / moved``, approached gradually."""
+def _next_step(delta: float, moved: float, turned: float, k: int) -> float:
+    """A move towards half the inverse of the curvature ``turned / moved``.
+
+    The moves shrink as k grows, because a step that keeps changing keeps E from settling.
+    """
     if not (moved and turned):
         return delta
-    return float(np.clip(0.5 * moved / turned, 0.5 * delta, 1.3 * delta))
+    return delta * float(np.clip(0.5 * moved / turned / delta, 0.5, 2.0)) ** min(1.0, 10 / (k + 1))
 
 
 def _clustering(problem: Problem) -> TaskClustering:
