@@ -1,5 +1,6 @@
 """Exact CVXPY formulations of every convex model, sharing no arithmetic with the fast solvers."""
 
+from mtlcvx_reference import user_penalties  # noqa: F401  Registers their forms.
 from mtlcvx_reference.backends import available_backends
 from mtlcvx_reference.formulation import formulate
 from mtlcvx_reference.kernels import KernelSet, kernel_set, matrix_fraction

@@ -1,0 +1,114 @@
+"""A conic program as plain matrices, and the two solvers that take them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import clarabel
+import numpy as np
+import scs
+from scipy import sparse
+
+from mtlcvx.arrays import Array
+
+ACCURACY = 1e-10  # What the solvers are asked for, on data of unit size.
+TRUSTED = 1e-8  # An answer with a larger relative residual proves nothing.
+INTERIOR_POINT_WORK = 3e6  # The cube of a psd cone's entries, past which SCS goes first.
+
+
+class Answer(NamedTuple):
+    """Variables, multipliers and slacks. With a verdict, they only prove that verdict."""
+
+    z: Array
+    y: Array
+    s: Array
+    verdict: str | None = None  # "infeasible" or "unbounded"
+
+
+@dataclass(frozen=True)
+class Program:
+    """Minimise ``z'Pz/2 + c'z`` with ``b - Az`` in a cone, described as SCS describes it."""
+
+    P: sparse.csc_array
+    c: Array
+    A: sparse.csc_array
+    b: Array
+    cone: dict[str, Any]
+
+    def with_rows(self, A: Any, b: Array, equal: bool) -> Program:
+        """Also require ``A z == b``, or else ``A z <= b``."""
+        at, kind = self.cone["z"], "z" if equal else "l"
+        rows = sparse.vstack([self.A[:at], sparse.csc_array(A), self.A[at:]], format="csc")
+        cone = {**self.cone, kind: self.cone[kind] + len(b)}
+        return replace(self, A=rows, b=np.r_[self.b[:at], b, self.b[at:]], cone=cone)
+
+    def error(self, answer: Answer) -> float:
+        """The largest of the two residuals and the gap, each relative to its terms or to 1."""
+        z, y, s, _ = answer
+        Pz, Az = self.P @ z, self.A @ z
+        equations = (Az, s, -self.b), (Pz, self.A.T @ y, self.c), (z @ Pz, self.c @ z, self.b @ y)
+        errors = [largest(sum(terms)) / max(1.0, *map(largest, terms)) for terms in equations]
+        return float(np.nan_to_num(np.max(errors), nan=np.inf))
+
+    def solve(self, start: Answer | None = None) -> Answer:
+        """The first trustworthy answer of the two solvers, or else the better one."""
+        work = sum((side * (side + 1) / 2) ** 3 for side in self.cone["s"])
+        attempts = [self.interior_point, lambda: Workspace(self).solve(self.c, self.b, start)]
+        if work > INTERIOR_POINT_WORK:
+            attempts = attempts[::-1] if work < 1e4 * INTERIOR_POINT_WORK else attempts[1:]
+        answers = []
+        for attempt in attempts:
+            answers.append(answer := attempt())
+            if answer.verdict or self.error(answer) <= TRUSTED:
+                return answer
+        return min(answers, key=self.error)
+
+    def interior_point(self) -> Answer:
+        cone, settings = self.cone, clarabel.DefaultSettings()
+        settings.verbose, settings.max_threads = False, 1
+        settings.chordal_decomposition_enable = False  # It returns inaccurate multipliers.
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
+        cones = [
+            clarabel.ZeroConeT(cone["z"]),
+            clarabel.NonnegativeConeT(cone["l"]),
+            *map(clarabel.SecondOrderConeT, cone["q"]),
+            *map(clarabel.PSDTriangleConeT, cone["s"]),
+            *(clarabel.ExponentialConeT() for _ in range(cone["ep"])),
+            *map(clarabel.PowerConeT, cone["p"]),
+        ]
+        # SCS lists a lower triangle by columns, and Clarabel by rows.
+        order, first = np.arange(len(self.b)), cone["z"] + cone["l"] + sum(cone["q"])
+        for side in cone["s"]:
+            by_rows = np.lexsort(np.triu_indices(side))
+            order[first : first + len(by_rows)] = first + by_rows
+            first += len(by_rows)
+        P, A = sparse.triu(self.P, format="csc"), self.A[order].sorted_indices()
+        found = clarabel.DefaultSolver(P, self.c, A, self.b[order], cones, settings).solve()
+        verdict = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}
+        back = np.argsort(order)
+        y, s = np.array(found.z)[back], np.array(found.s)[back]
+        return Answer(np.array(found.x), y, s, verdict.get(str(found.status)))
+
+
+class Workspace:
+    """SCS with the matrices of a program factored once, for many values of c and b."""
+
+    def __init__(self, program: Program) -> None:
+        data = {"P": program.P, "A": program.A, "b": program.b, "c": program.c}
+        self.scs = scs.SCS(data, program.cone, verbose=False, eps_infeas=1e-10, max_iters=5_000)
+
+    def solve(self, c: Array, b: Array, start: Answer | None, accuracy: float = ACCURACY) -> Answer:
+        self.scs.update(b=b, c=c, eps_abs=accuracy, eps_rel=accuracy)
+        warm = start is not None and not start.verdict and np.isfinite(start.z).all()
+        found = self.scs.solve(True, *start[:3]) if start and warm else self.scs.solve(False)
+        status = found["info"]["status_val"]
+        self.solved = status == scs.SOLVED
+        if status == scs.SIGINT:
+            raise KeyboardInterrupt
+        verdict = {scs.INFEASIBLE: "infeasible", scs.UNBOUNDED: "unbounded"}.get(status)
+        return Answer(found["x"], found["y"], found["s"], verdict)
+
+
+def largest(values: Any) -> float:
+    return float(np.abs(values).max(initial=0.0))

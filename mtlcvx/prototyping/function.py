@@ -1,0 +1,118 @@
+"""A convex function, canonicalised by CVXPY once and from then on handled as matrices.
+
+With z = (x, auxiliary variables), f(x) is the least ``z'Pz/2 + c'z + constant`` in the cone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solvers.conic_solvers.scs_conif import dims_to_solver_dict
+from scipy import sparse
+
+from mtlcvx.arrays import Array
+from mtlcvx.prototyping.conic import TRUSTED, Answer, Program, largest
+
+
+class Cut(NamedTuple):
+    """f(x) >= <slope, x> - offset for every x. That is, f*(slope) <= offset."""
+
+    slope: Array
+    offset: float
+
+
+class ConicFunction:
+    """The least ``expression`` under ``constraints``, as a function of the entries of x."""
+
+    def __init__(
+        self, x: cp.Variable, expression: cp.Expression, constraints: Sequence[cp.Constraint]
+    ) -> None:
+        # The zero term keeps x in the program, and the last constraint keeps the cone non-empty.
+        objective = cp.Minimize(expression + 0 * cp.sum(x))
+        problem = cp.Problem(objective, [*constraints, 0 * cp.sum(x) <= 0])
+        data, _, inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
+        n, first = len(data["c"]), data[cp.settings.PARAM_PROB].var_id_to_col[x.id]
+        order = np.roll(np.arange(n), -first)  # x comes first.
+        P = sparse.csc_array(data.get("P", (n, n)))[order][:, order]
+        A = sparse.csc_array(data["A"])[:, order]
+        A.eliminate_zeros()
+        dims = dims_to_solver_dict(data["dims"])
+        cone = {kind: dims[kind] for kind in ("z", "l", "q", "s", "ep", "p")}
+        self.program = Program(P, data["c"][order], A, data["b"], cone)
+        self.constant = float(inverse[-1][cp.settings.OFFSET])
+        self.size, self.n_auxiliary = x.size, n - x.size
+        self.force = max(largest(data["c"]), largest(P.data)) or 1.0  # A typical slope.
+        self._starts: dict[str, Answer] = {}
+
+    def padded(self, x: Array) -> Array:
+        return np.concatenate([x, np.zeros(self.n_auxiliary)])
+
+    def cut(self, answer: Answer) -> Cut:
+        """The affine minorant that the multipliers prove, however far they are from optimal.
+
+        It is the Lagrangian, linearised at z. Only its slope in the auxiliary variables, which
+        should be zero, rests on the solver's accuracy: that is charged for, or refused.
+        """
+        program, n, (z, y, _, verdict) = self.program, self.size, answer
+        terms = program.P @ z, program.c, program.A.T @ y
+        slope = terms[0] + terms[1] + terms[2]
+        if verdict or not largest(slope[n:]) <= TRUSTED * max(map(largest, terms)):
+            return Cut(np.zeros(n), np.inf)
+        doubt = np.abs(slope[n:]) @ np.abs(z[n:])
+        return Cut(slope[:n], z @ terms[0] / 2 + program.b @ y - self.constant + doubt)
+
+    def height(self, answer: Answer) -> float:
+        """f at the answer's x, plus what its residuals may have saved; infinite if infeasible."""
+        program, (z, y, s, verdict) = self.program, answer
+        residual = program.A @ z + s - program.b
+        size = max(largest(s), largest(program.b), largest(z))
+        if verdict or not largest(residual) <= TRUSTED * size:
+            return np.inf
+        doubt = np.abs(y) @ np.abs(residual)
+        return z @ (program.P @ z) / 2 + program.c @ z + self.constant + doubt
+
+    def value(self, x: Array) -> float:
+        """f(x), by a solve for the auxiliary variables."""
+        program, n = self.program, self.size
+        fixed = program.with_rows(sparse.eye_array(n, len(program.c)), x, equal=True)
+        z, y, s, verdict = self._solve("value", fixed, largest(x))
+        if not largest(z[:n] - x) <= TRUSTED * max(largest(z), largest(program.b), not x.any()):
+            return np.inf
+        added = program.cone["z"] + np.arange(n)
+        if not x.any() and not program.b.any():
+            return self.constant  # Every cone holds zero, and a residual has nothing to compare to.
+        return self.height(Answer(z, np.delete(y, added), np.delete(s, added), verdict))
+
+    def tilted(self, slope: Array, length: float = 1.0) -> Answer:
+        """Minimise ``f(x) - <slope, x>``, where x is expected to have entries near ``length``."""
+        program = replace(self.program, c=self.program.c - self.padded(slope))
+        return self._solve("tilted", program, length)
+
+    def reach(self, slope: Array) -> float:
+        """The largest s <= 1 at which f*(s * slope) is finite, if that is positive.
+
+        It is the least rate at which f grows along a ray, for a unit of ``<slope, x>``.
+        """
+        program, unit = self.program, largest(slope)
+        if not unit:
+            return 1.0
+        row = self.padded(slope / unit)
+        rays = replace(program, P=0 * program.P, c=program.c / unit - row, b=0 * program.b)
+        curved = program.P[np.flatnonzero(program.P.diagonal())]
+        if curved.shape[0]:
+            rays = rays.with_rows(curved / largest(curved.data), np.zeros(curved.shape[0]), True)
+        rays = rays.with_rows(row[None], np.ones(1), equal=False)
+        answer = self._starts["reach"] = rays.solve(self._starts.get("reach"))
+        return -np.inf if answer.verdict else min(1 + rays.c @ answer.z, 1.0)
+
+    def _solve(self, name: str, program: Program, length: float) -> Answer:
+        """Solve in units that make the tolerances relative, from the last answer of this name."""
+        length = length or 1.0
+        force = max(largest(program.c), length * largest(program.P.data)) or 1.0
+        scaled = replace(
+            program, P=program.P * (length / force), c=program.c / force, b=program.b / length
+        )
+        z, y, s, verdict = self._starts[name] = scaled.solve(self._starts.get(name))
+        return Answer(length * z, force * y, length * s, verdict)

@@ -1,0 +1,179 @@
+"""A user's set of kernels, and bounds over it that need no semidefinite program each time.
+
+Write f for the cost plus the constraints other than psd. Its prox is cheap, and gives a kernel and
+a cut that are right but for a few slightly negative eigenvalues. Each is mended by mixing in a
+little of a positive definite one, which is found once.
+"""
+
+from collections.abc import Callable
+from threading import Lock
+
+import cvxpy as cp
+import numpy as np
+from scipy.linalg import eigh
+
+from mtlcvx.arrays import Array
+from mtlcvx.prototyping.conic import TRUSTED, largest
+from mtlcvx.prototyping.entries import Entries
+from mtlcvx.prototyping.function import ConicFunction, Cut
+from mtlcvx.prototyping.prox import prox_of
+
+Form = tuple[cp.Expression, list[cp.Constraint]]
+SINGULAR = 1e-7  # An eigenvalue this small beside the largest counts as zero.
+
+
+def compile_kernels(form: Callable[[cp.Expression], Form], n_tasks: int) -> "KernelSet":
+    """The set, in a subspace where it holds a positive definite kernel. Raises if it is no use."""
+    form(cp.Variable((n_tasks, n_tasks), symmetric=True, name="K"))  # Its messages then say "K".
+    kernels = KernelSet(form, Entries(n_tasks))
+    while (directions := kernels.find_centre()) is not None:
+        kernels = KernelSet(form, kernels.entries.within(directions))
+    growth = kernels.whole.reach(kernels.whole.force * kernels.entries.vector(kernels.identity))
+    if growth < -SINGULAR:
+        raise ValueError(
+            "The cost is unbounded: it falls without limit as K grows. Bound K, for example by "
+            "cp.trace(K) <= 1 or cp.diag(K) == 1."
+        )
+    if growth < SINGULAR:
+        raise ValueError(
+            "K is unbounded: it can grow without limit and the cost does not rise, so there is no "
+            "best K. Bound it, for example by cp.trace(K) <= 1, or add cp.trace(K) to the cost."
+        )
+    return kernels
+
+
+class KernelSet:
+    def __init__(self, form: Callable[[cp.Expression], Form], entries: Entries) -> None:
+        self.entries, self.identity, self.lock = entries, np.eye(entries.side), Lock()
+        self.x, self.k, K = entries.variables()
+        self.expression, self.constraints = form(K)
+        self.f = ConicFunction(self.x, self.expression, self.constraints)
+        self.whole = ConicFunction(self.x, self.expression, [*self.constraints, self.k >> 0])
+        # Each use keeps its own factors and its own last answer.
+        self._prox, self._project, self._touch = (prox_of(self.f) for _ in range(3))
+        self._anchors: dict[float, Array | None] = {}
+        self._roofs: dict[float, Cut] = {}
+
+    def cost(self, K: Array) -> float:
+        x = self.entries.vector(self.entries.reduce(K))
+        if any(variable is not self.x for variable in self.expression.variables()):
+            return self.f.value(x)
+        with self.lock, np.errstate(all="ignore"):
+            self.x.value = x
+            return float(np.nan_to_num(self.expression.value, nan=np.inf, posinf=np.inf))
+
+    def prox(self, R: Array, step: float) -> Array:
+        entries = self.entries
+        return entries.expand(entries.matrix(self._prox(entries.vector(entries.reduce(R)), step).z))
+
+    def feasible(self, K: Array) -> Array:
+        """A feasible kernel that is at least (1 - t) K, for a t as small as K's violations."""
+        k = self.entries.reduce(K + K.T) / 2
+        anchor = self._anchor(np.trace(k) / len(k))
+        anchor = self.centre if anchor is None else anchor
+        projected = self._projected(k)
+        if projected is None:
+            return self.entries.expand(anchor)
+        odds = max(_odds(k - projected, anchor), _odds(-projected, anchor))
+        return self.entries.expand((projected + odds * anchor) / (1 + odds))
+
+    def support(self, G: Array) -> float:
+        """The largest ``<G, K> - cost(K)``, from the dual objective of the semidefinite program."""
+        slope = self.entries.vector(self.entries.reduce(G))
+        answer = self.whole.tilted(slope, largest(self.centre))
+        cut = self.whole.cut(answer)
+        missed = np.abs(cut.slope - slope)
+        if not largest(missed) <= TRUSTED * max(largest(slope), self.whole.force):
+            return np.inf
+        return cut.offset + missed @ np.abs(answer.z[: len(slope)])
+
+    def partial_support(
+        self, G: Array, K: Array | None, multipliers: Array | None
+    ) -> tuple[float, float]:
+        """A number p near 1, and an upper bound on the largest ``<p G, K> - cost(K)``.
+
+        Any cut whose slope is above p G in the psd order gives one, since K is psd.
+        """
+        entries = self.entries
+        g = entries.reduce(G)
+        if K is None or multipliers is None:
+            slope = entries.vector(g)
+            reach = max(self.whole.reach(slope) * (1 - 1e-7), 0.0)
+            cut = self.whole.cut(self.whole.tilted(reach * slope, largest(self.centre)))
+        else:
+            x, slope = (entries.vector(entries.reduce(matrix)) for matrix in (K, multipliers))
+            step = _power_of_ten((largest(x) or 1.0) / (max(largest(slope), largest(g)) or 1.0))
+            cut = self.f.cut(self._touch(x + step * slope, step))
+        roof = self._roof(float(np.linalg.norm(g)) or self.whole.force)
+        if not np.isfinite(cut.offset + roof.offset):
+            return 0.0, roof.offset
+        odds = _odds(g - entries.matrix(cut.slope), entries.matrix(roof.slope))
+        return 1 / (1 + odds), (cut.offset + odds * roof.offset) / (1 + odds)
+
+    def find_centre(self) -> Array | None:
+        """Find a positive definite kernel, or return directions that span every feasible one."""
+        anchor = self._anchor(1.0)
+        if anchor is not None:
+            self.centre = anchor
+            return None
+        margin = cp.Variable()
+        cone = self.k - margin * self.identity >> 0
+        constraints = [*self.constraints, *self.expression.domain, cone, margin <= 1]
+        program = cp.Problem(cp.Maximize(margin), constraints)
+        if len(self.identity) <= 40:
+            program.solve(cp.CLARABEL, tol_feas=1e-10, tol_gap_abs=1e-10, tol_gap_rel=1e-10)
+        else:
+            program.solve(cp.SCS, eps_abs=1e-10, eps_rel=1e-10, max_iters=10_000)
+        if program.status not in cp.settings.SOLUTION_PRESENT:
+            raise ValueError("The constraints contradict each other: no K satisfies them all.")
+        found = self._projected(self.k.value)
+        self.centre = self.k.value if found is None else found
+        values = np.linalg.eigvalsh(self.centre)
+        zero = max(SINGULAR * largest(values), 1e-10)
+        if margin.value < -zero:
+            raise ValueError(
+                "No positive semidefinite K satisfies the constraints: every K that does has an "
+                f"eigenvalue of {margin.value:.3g} or less."
+            )
+        if values[0] > zero:
+            return None
+        # The multiplier of the cone is orthogonal to every feasible kernel.
+        weights, vectors = np.linalg.eigh(cone.dual_value)
+        if values[-1] <= zero or weights[0] > 1e-3 * weights[-1]:
+            raise ValueError("Only K = 0 satisfies the constraints, which forces W = 0.")
+        return vectors[:, weights <= 1e-3 * weights[-1]]
+
+    def _projected(self, k: Array) -> Array | None:
+        """The nearest matrix that meets every constraint but psd, unless the solver failed."""
+        answer = self._project(self.entries.vector(k), 0.0)
+        return self.entries.matrix(answer.z) if np.isfinite(self.f.height(answer)) else None
+
+    def _anchor(self, size: float) -> Array | None:
+        """A well-conditioned feasible kernel near ``size * I``, if a projection finds one."""
+        size = _power_of_ten(size) if size > 0 else 1.0
+        if size not in self._anchors:
+            k = self._projected(size * self.identity)
+            values = np.zeros(1) if k is None else np.linalg.eigvalsh(k)
+            self._anchors[size] = k if values[0] > max(1e-2 * values[-1], 1e-7 * size) else None
+        return self._anchors[size]
+
+    def _roof(self, size: float) -> Cut:
+        """A cut whose slope is positive definite, and near ``size * I`` if the cost allows."""
+        size = _power_of_ten(size)
+        if size not in self._roofs:
+            slope = size * self.entries.vector(self.identity)
+            slope *= self.whole.reach(2 * slope)
+            cut = self.whole.cut(self.whole.tilted(slope, largest(self.centre)))
+            definite = np.linalg.eigvalsh(self.entries.matrix(cut.slope))[0] > 0
+            self._roofs[size] = cut if definite else Cut(slope, np.inf)
+        return self._roofs[size]
+
+
+def _odds(deficit: Array, definite: Array) -> float:
+    """The least r >= 0 for which ``r * definite - deficit`` is psd."""
+    last = len(deficit) - 1
+    return max(eigh(deficit, definite, eigvals_only=True, subset_by_index=(last, last))[0], 0.0)
+
+
+def _power_of_ten(size: float) -> float:
+    return float(10.0 ** np.round(np.log10(size)))

@@ -1,0 +1,93 @@
+"""Constraints and a cost on the task kernel, written in CVXPY."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.penalties import LearnedKernel, Penalty, Witness
+from mtlcvx.penalties.base import Term
+from mtlcvx.prototyping.kernel_set import Form, KernelSet, compile_kernels
+from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
+
+
+class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
+    """The least ``tr(W K^+ W') / 2 + cost(K)`` over the psd T x T matrices K that are allowed.
+
+    CVXPY sees only K, however many rows and features there are. The best K is returned as
+    ``Solution.task_matrix``.
+
+    Parameters
+    ----------
+    constraints : takes K as a symmetric CVXPY expression, and returns a list of constraints
+    cost : takes K, and returns a convex scalar expression
+
+    Examples
+    --------
+    >>> LearnedTaskKernel(lambda K: [K >= 0, cp.diag(K) == 1], lambda K: 0.1 * cp.sum(K))
+    LearnedTaskKernel(constraints=<lambda>, cost=<lambda>)
+    """
+
+    def __init__(
+        self,
+        constraints: Callable[[cp.Expression], Any] | None = None,
+        cost: Callable[[cp.Expression], Any] | None = None,
+    ) -> None:
+        super().__init__(constraints=constraints, cost=cost)
+
+    def form(self, K: cp.Expression) -> Form:
+        """The cost and the constraints at K, checked to be convex."""
+        constraints, cost = self._functions["constraints"], self._functions["cost"]
+        return (
+            convex_scalar(cost(K) if cost else 0.0, "The cost"),
+            convex_constraints(constraints(K) if constraints else [], "The constraints"),
+        )
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        self._compiled[n_tasks] = compile_kernels(self.form, n_tasks)
+
+    def tied_basis(self, n_tasks: int) -> Array | None:
+        return self._at(n_tasks).entries.basis
+
+    def kernel_cost(self, K: Array) -> float:
+        return self._at(len(K)).cost(K)
+
+    def kernel_prox(self, R: Array, step: float) -> Array:
+        return self._at(len(R)).prox(R, step)
+
+    def feasible_kernel(self, K: Array) -> Array:
+        return self._at(len(K)).feasible(K)
+
+    def support(self, S: Array, multipliers: Array | None) -> float:
+        return self._at(len(S)).support(S / 2)
+
+    def dual_scale(self, U: Array) -> float:
+        return self.dual_terms(U, Witness())[0].penalty.dual_scale(U)
+
+    def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
+        S = U.T @ U
+        part, bound = self._at(len(S)).partial_support(S / 2, witness.kernel, witness.multipliers)
+        return [Term(Ceiling(part * np.trace(S), bound), U, witness)]
+
+    def _at(self, n_tasks: int) -> KernelSet:
+        if n_tasks not in self._compiled:
+            self.check(0, n_tasks)
+        return self._compiled[n_tasks]
+
+
+@dataclass(frozen=True)
+class Ceiling(Penalty):
+    """A bound on R* along the ray s * U, up to a squared length. R* never falls along it."""
+
+    squared_length: float
+    bound: float
+
+    def dual_scale(self, U: Array) -> float:
+        squared = np.sum(U**2)
+        return 1.0 if squared <= self.squared_length else np.sqrt(self.squared_length / squared)
+
+    def conjugate(self, U: Array) -> float:
+        return self.bound if np.sum(U**2) <= self.squared_length * (1 + 1e-12) else np.inf

@@ -1,0 +1,221 @@
+"""A penalty on W, written in CVXPY."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from mtlcvx.arrays import Array
+from mtlcvx.penalties import Penalty, Witness
+from mtlcvx.penalties.base import Term
+from mtlcvx.prototyping.conic import TRUSTED, Answer, largest
+from mtlcvx.prototyping.function import ConicFunction, Cut
+from mtlcvx.prototyping.prox import prox_of
+from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
+
+MOST_WEIGHTS = 500_000
+Form = tuple[cp.Expression, list[cp.Constraint]]
+
+
+class CvxpyPenalty(WrittenPenalty):
+    """Any convex penalty on the D x T matrix W. Its prox and conjugate come from a conic solver.
+
+    Parameters
+    ----------
+    function : takes W as a CVXPY expression, and returns a scalar expression or a pair
+        ``(expression, constraints)``. The penalty is minimised over any variables that it creates.
+
+    Examples
+    --------
+    >>> CvxpyPenalty(lambda W: (0.1 * cp.sum(cp.norm(W, 2, axis=1)), [W >= 0]))
+    CvxpyPenalty(function=<lambda>)
+    """
+
+    def __init__(self, function: Callable[[cp.Expression], Any]) -> None:
+        if function is None:
+            raise TypeError("function must be a function of W, got None.")
+        super().__init__(function=function)
+        self._n_features: dict[int, int] = {}  # By number of tasks, from the latest problem.
+
+    def form(self, W: cp.Expression) -> Form:
+        """The expression and the constraints at W, checked to be convex."""
+        given = self._functions["function"](W)  # type: ignore[misc]
+        expression, constraints = given if _is_pair(given) else (given, [])
+        return (
+            convex_scalar(expression, "The penalty"),
+            convex_constraints(constraints, "The penalty's constraints"),
+        )
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        self._compiled.pop((n_features, n_tasks), None)
+        verdict = self._at((n_features, n_tasks)).lowest.verdict
+        if verdict == "infeasible":
+            raise ValueError("No W satisfies all the constraints of the penalty.")
+        if verdict == "unbounded":
+            raise ValueError(
+                "The penalty is unbounded: it can fall without limit. Put the terms or "
+                "constraints that bound it inside the same function."
+            )
+        self._n_features[n_tasks] = n_features
+
+    def value(self, W: Array) -> float:
+        return self._at(W.shape).value(W.ravel("F"))
+
+    def prox(self, V: Array, step: Any) -> Array:
+        compiled = self._at(V.shape)
+        answer = compiled.latest = compiled.prox(V.ravel("F"), float(step))
+        return answer.z[: V.size].reshape(V.shape, order="F").copy()
+
+    def conjugate(self, U: Array) -> float:
+        return self._at(U.shape).conjugate(U.ravel("F"), np.zeros(U.size))
+
+    def dual_scale(self, U: Array) -> float:
+        reach = self._at(U.shape).function.reach(U.ravel("F"))
+        return 1.0 if reach >= 1 - TRUSTED / 10 else max(reach - TRUSTED, 0.0)
+
+    def share_beside_ridge(self, U: Array, ridge: float, witness: Witness) -> Array:
+        # The solver's own share needs no further conic solve.
+        return super().share_beside_ridge(U, ridge, witness) if witness.U is None else witness.U
+
+    def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
+        compiled, u = self._at(U.shape), U.ravel("F")
+        w = np.zeros(U.size) if witness.W is None else witness.W.ravel("F")
+        scale, bound = 1.0, np.inf
+        if compiled.latest is not None:
+            bound = compiled.bound(compiled.latest, u, w)
+        if bound == np.inf and compiled.finite_so_far:
+            bound = compiled.conjugate(u, w)
+        if bound == np.inf:
+            compiled.finite_so_far = False
+            scale = self.dual_scale(U)
+            bound = compiled.conjugate(scale * u, w)
+        at_zero = compiled.bound(compiled.lowest, 0 * u, 0 * w)
+        if bound == np.inf or not scale:
+            scale, bound = 0.0, at_zero
+        return [Term(Chord(largest(U), scale, bound, at_zero), U, witness)]
+
+    def free_directions(self, n_tasks: int) -> Array:
+        if n_tasks not in self._n_features:
+            return super().free_directions(n_tasks)
+        return self._at((self._n_features[n_tasks], n_tasks)).free_directions
+
+    def confines(self, n_tasks: int) -> bool:
+        if n_tasks not in self._n_features:
+            return True
+        return bool(self._at((self._n_features[n_tasks], n_tasks)).constraints)
+
+    def _at(self, shape: tuple[int, ...]) -> "CompiledPenalty":
+        if shape not in self._compiled:
+            self._compiled[shape] = CompiledPenalty(self.form, shape)
+        return self._compiled[shape]
+
+
+@dataclass(frozen=True)
+class Chord(Penalty):
+    """A bound on R* along the ray s * U, by convexity from its two ends: s = 0 and ``scale``."""
+
+    length: float  # The largest entry of U.
+    scale: float
+    at_scale: float
+    at_zero: float
+
+    def dual_scale(self, U: Array) -> float:
+        return min(self.scale * self.length / largest(U), 1.0) if U.any() else 1.0
+
+    def conjugate(self, U: Array) -> float:
+        if not U.any():
+            return self.at_zero
+        part = largest(U) / (self.scale * self.length)
+        if part >= 1 - 1e-15:
+            return self.at_scale if part <= 1 + 1e-15 else np.inf
+        return part * self.at_scale + (1 - part) * self.at_zero
+
+
+class CompiledPenalty:
+    """The penalty at one shape, as a function of W's entries, column after column."""
+
+    def __init__(self, form: Callable[[cp.Expression], Form], shape: tuple[int, ...]) -> None:
+        if shape[0] * shape[1] > MOST_WEIGHTS:
+            raise ValueError(
+                f"W has {shape[0]:,} x {shape[1]:,} entries, and a CvxpyPenalty can have at most "
+                f"{MOST_WEIGHTS:,}. Use a LearnedTaskKernel, or write the prox by hand."
+            )
+        self.shape, self.W, self.lock = shape, cp.Variable(shape, name="W"), Lock()
+        self.expression, constraints = form(self.W)
+        self.function = ConicFunction(self.W, self.expression, constraints)
+        self.constraints = [*constraints, *self.expression.domain]
+        self.prox = prox_of(self.function)
+        self.latest: Answer | None = None
+        self.finite_so_far = True
+
+    @cached_property
+    def lowest(self) -> Answer:
+        return self.function.tilted(np.zeros(self.W.size))
+
+    def value(self, w: Array) -> float:
+        latest, own = self.latest, self.function
+        if latest is not None and np.array_equal(latest.z[: len(w)], w):
+            height = own.height(latest)
+            if self.constraints or not self.is_explicit:
+                return height
+        if not self.is_explicit:
+            return own.value(w)
+        with self.lock, np.errstate(all="ignore"):
+            self.W.value = w.reshape(self.shape, order="F")
+            value = float(self.expression.value)
+            room = TRUSTED * max(largest(w), largest(own.program.b))
+            inside = all(largest(c.violation()) <= room for c in self.constraints)
+        return value if inside and not np.isnan(value) else np.inf
+
+    @cached_property
+    def is_explicit(self) -> bool:
+        """Whether W is the only variable, so that the value needs no solve."""
+        return all(v is self.W for c in (self.expression, *self.constraints) for v in c.variables())
+
+    def conjugate(self, u: Array, w: Array) -> float:
+        answer = self.function.tilted(u, largest(w)) if u.any() else self.lowest
+        return self.bound(answer, u, w)
+
+    def bound(self, answer: Answer, u: Array, w: Array) -> float:
+        """R*(u) from the answer's cut, if its slope is u to the solver's accuracy.
+
+        What remains of the difference is charged for, at the answer's W and at the solver's, w.
+        """
+        cut: Cut = self.function.cut(answer)
+        missed = np.abs(cut.slope - u)
+        if not largest(missed) <= TRUSTED * (largest(u) or self.function.force):
+            return np.inf
+        return cut.offset + missed @ (np.abs(answer.z[: len(u)]) + np.abs(w))
+
+    @cached_property
+    def free_directions(self) -> Array:
+        """The n for which adding a n' to W, for any a, can leave every row of the program as it is."""
+        program, (D, T) = self.function.program, self.shape
+        rows = sparse.vstack([program.A, program.P, sparse.csr_array(program.c[None])], "csr")
+        lengths = np.sqrt(rows.power(2).sum(axis=1))
+        rows = sparse.csc_array(sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows)
+        auxiliary, roots = rows[:, D * T :], []
+        n_rows, n_auxiliary = auxiliary.shape
+        # Least squares for what the auxiliary variables can absorb, in its sparse augmented form.
+        blocks = [
+            [sparse.eye_array(n_rows), auxiliary],
+            [auxiliary.T, -1e-10 * sparse.eye_array(n_auxiliary)],
+        ]
+        factors = splu(sparse.block_array(blocks, format="csc"), "COLAMD", 0.0)
+        for a in np.random.default_rng(0).standard_normal((3, D, 1)):
+            moved = (rows[:, : D * T] @ sparse.kron(np.eye(T), a / np.linalg.norm(a))).toarray()
+            for _ in range(3):
+                moved = factors.solve(np.vstack([moved, np.zeros((n_auxiliary, T))]))[:n_rows]
+            roots.append(np.linalg.qr(moved, mode="r"))
+        _, s, directions = np.linalg.svd(np.vstack(roots))
+        return directions[np.count_nonzero(s > 1e-12) :].T
+
+
+def _is_pair(given: Any) -> bool:
+    return isinstance(given, tuple | list) and len(given) == 2
