@@ -9,6 +9,7 @@ from . import papers as papers
 from . import penalties as penalties
 from . import plots as plots
 from . import task_matrices as task_matrices
+from . import testing as testing
 from .checking import certify as certify
 from .data import TaskData as TaskData
 from .estimators import ASAPClassifier as ASAPClassifier

@@ -14,8 +14,6 @@ from mtlcvx.checking.slips import find_slip
 from mtlcvx.checking.trial import Judge, Trial
 from mtlcvx.problem import Problem
 
-PRECISION = 0.02  # Of a bracket on R(W), relative to the excess of a suboptimal answer.
-
 
 def certify(
     problem: Problem,
@@ -64,7 +62,8 @@ def certify(
         message = "W is transposed: it has a row for each task. Its transpose was checked."
         slips.append(Slip("transposed", message))
     if diagnose and verdict in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE):
-        slips += find_slip(judge, answer.weights_alone() if violation else answer, trial, tol)
+        slip = find_slip(judge, answer.weights_alone() if violation else answer, trial, tol)
+        slips += [slip] if slip else []
     optimum = judge.optimum
     return Report(
         verdict=Verdict.INFEASIBLE if violation else verdict,
@@ -96,7 +95,7 @@ def _decide(trial: Trial, tol: float) -> Verdict:
     for finer in (tol / 40, tol / 1000, None):
         optimum = trial.judge.optimum
         allowed = tol * optimum.scale
-        if trial.settle(allowed, PRECISION):
+        if trial.settle(allowed, precise=True):
             return Verdict.OPTIMAL
         if trial.excess[0] > allowed:
             return Verdict.SUBOPTIMAL

@@ -94,15 +94,17 @@ class Trial:
         most = max(self.objective - optimum.lower_bound, 0.0)
         return min(max(self.objective - self.width - optimum.objective, 0.0), most), most
 
-    def settle(self, allowed: float, precision: float = np.inf) -> bool:
+    def settle(self, allowed: float, precise: bool = False) -> bool:
         """Narrow the brackets until the excess is known to be within ``allowed`` or beyond it.
 
-        In the second case, go on until their width is at most ``precision`` times the excess.
+        In the second case ``precise`` goes on until they are narrow beside the excess.
         Return whether the excess is within ``allowed``.
         """
         tightenings = 0
         while self.brackets and tightenings < MAX_TIGHTENINGS and not self.judge.out_of_time:
             least, most = self.excess
+            # The first steps are cheap, so much is asked of them, and less as time goes on.
+            precision = min(1e-5 * 2.0**tightenings, 0.05) if precise else np.inf
             beyond = least > allowed and self.width <= precision * least
             if most <= allowed or beyond or self.width <= self.judge.optimum.gap / 4:
                 break

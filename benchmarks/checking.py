@@ -1,0 +1,119 @@
+"""`certify` on full-size data: its verdicts, its intervals, the slips it names, and its cost.
+
+Run ``python -m benchmarks.checking [landmine] [processed_acl] [reviews]``. It fails if any
+verdict, interval or diagnosis is wrong.
+"""
+
+import sys
+import time
+import warnings
+
+import cvxpy as cp
+import numpy as np
+
+import mtlcvx
+from benchmarks.review_tasks import review_tasks
+from mtlcvx import datasets, formulations
+from mtlcvx_reference import penalty_form
+
+TOL = 1e-6
+
+
+def landmine():
+    (data,) = datasets.standardize(datasets.load_landmine(), constant=True)
+    return {"mtrl": (data, 0.001, 0.01), "asap": (data, 0.1, 0.005)}
+
+
+def processed_acl():
+    data = datasets.load_processed_acl()
+    kappa = 0.3 * mtlcvx.kappa_max(data, 0.01)
+    return {"mtrl": (data, 0.01, 0.1), "asap": (data, 0.01, kappa)}
+
+
+def reviews():
+    data = review_tasks(144).train
+    return {"asap": (data, 1.0, 0.01 * mtlcvx.kappa_max(data, 1.0))}
+
+
+def answers(model, data, first, second, exact):
+    """Each answer's name, its W, and the slip that must be named."""
+
+    def solved(*parameters, average=model == "mtrl", **options):
+        problem = getattr(formulations, model)(data, *parameters, average=average)
+        return mtlcvx.solve(problem, **options).W
+
+    W, rng = exact.W, np.random.default_rng(0)
+    yield "optimal", W, None
+    for size in (0.003, 0.1):
+        yield f"noise {size:g}", W * (1 + size * rng.normal(size=W.shape)), None
+    for tol in (1e-1, 1e-2, 1e-3):
+        yield f"stopped at {tol:g}", solved(first, second, tol=tol), None
+    yield "negated", -W, "flipped_sign"
+    yield "shuffled", np.roll(W, 1, axis=1), "task_order"
+    yield "transposed", W.T, "transposed"
+    yield "reshaped", W.T.reshape(W.shape), "transposed"
+    if model == "mtrl":
+        yield "no halves", solved(2 * first, 2 * second), "missing_half"
+        yield "trace 1", solved(first, data.n_tasks * second), "trace_one"
+        yield "summed", solved(first, second, average=False, tol=1e-5), "summed_loss"
+        yield "other lambdas", solved(5 * first, 0.3 * second), "other_strengths"
+    else:
+        yield "no half", solved(first / 2, second / 2), "missing_half"
+        yield "averaged", solved(first, second, average=True), "averaged_loss"
+        yield "other kappa", solved(first, 0.2 * second), "other_strengths"
+
+
+def true_excess(problem, W, exact):
+    """Bounds that `certify` had no part in: R(W) comes from CVXPY, where that is small enough."""
+    if W.shape != exact.W.shape or W.shape[1] > 30:
+        return 0.0, np.inf
+    root = np.linalg.qr(W, mode="r")  # Both penalties depend only on W'W.
+    expression, constraints = penalty_form(problem.penalty, cp.Constant(root))
+    value = cp.Problem(cp.Minimize(expression), constraints).solve(cp.CLARABEL)
+    objective, error = problem.task_losses(W).sum() + value, 3e-7 * abs(value)
+    return objective - error - exact.objective, objective + error - exact.lower_bound
+
+
+def timed(function, *arguments):
+    began = time.process_time()
+    return function(*arguments), time.process_time() - began
+
+
+def check(name, model, data, first, second):
+    """Print a line an answer, and return the number that were judged wrongly."""
+    problem = getattr(formulations, model)(data, first, second)
+    exact = mtlcvx.solve(problem, tol=1e-8)
+    seconds = timed(mtlcvx.solve, problem)[1]
+    print(f"\n{name}, {model}({first:.3g}, {second:.3g}): solve takes {seconds:.2f} s")
+    print(f"{'answer':<18}{'verdict':<12}{'excess':>8}{'width':>9}{'/ solve':>9}  slip")
+    wrong = 0
+    for label, W, expected in answers(model, data, first, second, exact):
+        report, cost = timed(mtlcvx.certify, problem, W)
+        least, most = (end / report.scale for end in report.excess)
+        low, high = (end / report.scale for end in true_excess(problem, W, exact))
+        named = [slip.kind for slip in report.slips]
+        right = (
+            named == ([expected] if expected else [])
+            and (report.optimal or label != "optimal")
+            and (least <= high and low <= most)
+            and (most <= 100 * TOL or most - least <= least / 10)
+        )
+        wrong += not right
+        print(
+            f"{label:<18}{report.verdict:<12}{most:8.1e}{most - least:9.1e}{cost / seconds:9.1f}",
+            f" {', '.join(named) or '-'}{'' if right else '  WRONG'}",
+            flush=True,
+        )
+    return wrong
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".* stopped at a relative gap")
+    known = {load.__name__: load for load in (landmine, processed_acl, reviews)}
+    sys.exit(
+        sum(
+            check(name, model, *setting)
+            for name in sys.argv[1:] or known
+            for model, setting in known[name]().items()
+        )
+    )

@@ -1,0 +1,156 @@
+"""A problem under other regularisation and row weights, and a cheap test of W against all of them.
+
+With the witness held, the objective is linear in those weights. So any point V gives the linear
+condition P(W) <= P(V), which every weighting under which W is optimal must meet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linprog
+
+from mtlcvx.arrays import Array
+from mtlcvx.checking.trial import Trial
+from mtlcvx.penalties import Decomposed, LearnedKernel, Penalty, Sum, Witness
+from mtlcvx.problem import Problem
+
+STRENGTHS = ("strength", "alpha", "kappa", "rho1", "rho2")
+WIDEST_FACTOR = 1e5
+
+
+class Alteration(NamedTuple):
+    """Factors on each task's loss, and on the strength of each of the `adjustable` terms."""
+
+    losses: Array
+    terms: Array
+
+    def apply(self, problem: Problem) -> Problem:
+        penalty = _rescaled(problem.penalty, iter(self.terms))
+        weights = problem.weights * self.losses[problem.data.task_index]
+        return Problem(problem.data, problem.loss, penalty, weights, problem.fit_intercept)
+
+    @property
+    def coefficients(self) -> Array:
+        """Those of a point's components: the tasks' losses, what is not adjustable, the terms."""
+        return np.r_[self.losses, 1.0, self.terms]
+
+
+def strengths(term: Penalty) -> dict[str, float]:
+    """The parameters, by name, that multiply a simple term or its kernel's cost."""
+    names = [field.name for field in fields(term)] if is_dataclass(term) else []
+    return {
+        name: getattr(term, name) for name in names if name in STRENGTHS and getattr(term, name)
+    }
+
+
+def adjustable(penalty: Penalty) -> list[Penalty]:
+    """The simple terms that have a strength."""
+    if isinstance(penalty, Sum | Decomposed):
+        return [simple for term in penalty.terms for simple in adjustable(term)]
+    return [penalty] if strengths(penalty) else []
+
+
+def _rescaled(penalty: Any, factors: Iterator[float]) -> Penalty:
+    if isinstance(penalty, Sum | Decomposed):
+        return type(penalty)(*(_rescaled(term, factors) for term in penalty.terms))
+    if not strengths(penalty):
+        return penalty
+    factor = float(next(factors))
+    return replace(penalty, **{name: factor * value for name, value in strengths(penalty).items()})
+
+
+class Rivals:
+    """Points that an answer must beat, under any weighting that is to explain it.
+
+    Each point is kept as its components. So is the answer, once for each witness found for it.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.problem = trial, trial.judge.problem
+        self.selves: list[Array] = []
+        self.points: list[Array] = []
+        self.add(trial)
+
+    def add(self, trial: Trial) -> None:
+        """Take in multiples of the answer, and the line from it to this trial's optimum."""
+        optimum, witness = trial.judge.optimum, trial.witness
+        W, f = trial.W, trial.f + trial.intercept[self.problem.data.task_index]
+        V, g = optimum.W, self.problem.predictions(optimum.W, optimum.intercept)
+        if self.problem.penalty.rotation_invariant and len(W) > 2 * W.shape[1]:
+            W, V = np.hsplit(np.linalg.qr(np.hstack([W, V]), mode="r"), 2)
+        # Beyond either end of the line, a kernel would be infeasible.
+        shares = (0.03, 0.15, 0.5, 1.0) + (() if trial.brackets else (-0.03, -0.15))
+        mixes = [(1 - share, share) for share in shares]
+        if trial.brackets or not self.selves:
+            self.selves.append(self._components(f, W, witness))
+            mixes += [(multiple, 0.0) for multiple in (0.7, 0.97, 0.997, 1.003, 1.03, 1.4)]
+        for a, b in mixes:
+            mixed = _mixed(a, witness, b, optimum.witness)
+            point = self._components(a * f + b * g, a * W + b * V, mixed)
+            if np.isfinite(point).all():
+                self.points.append(point)
+
+    def lead(self, alteration: Alteration) -> float:
+        """By how much, relatively, the best rival beats the answer in the altered problem."""
+        weights = alteration.coefficients
+        lead = np.min(np.array(self.selves) @ weights) - np.min(np.array(self.points) @ weights)
+        return float(lead / max(np.abs(self.selves[0]) @ weights, 1e-300))
+
+    def fit(self) -> Alteration | None:
+        """The strengths under which the rivals' lead is least: a linear program."""
+        n_tasks, own = self.problem.data.n_tasks, self.selves[-1]
+        savings = own - np.array(self.points)
+        savings *= 1e3 / (np.abs(savings).max() or 1.0)
+        loss, rest = savings[:, :n_tasks].sum(axis=1), savings[:, n_tasks:]
+        # The loss keeps its weight. A factor on what has no strength stands for one on the loss.
+        fixed = (1 / WIDEST_FACTOR, WIDEST_FACTOR) if own[n_tasks] else (1.0, 1.0)
+        terms = [(0.0, WIDEST_FACTOR) if value else (1.0, 1.0) for value in own[n_tasks + 1 :]]
+        A = np.column_stack([rest, -np.ones(len(rest))])
+        # Seek the widest margin or, if that runs off without limit, the least factors that tie.
+        for least_lead, price in ((None, 0.0), (0.0, 1e-6)):
+            costs = np.r_[np.full(rest.shape[1], price), 1.0]
+            result = linprog(costs, A_ub=A, b_ub=-loss, bounds=[fixed, *terms, (least_lead, None)])
+            if result.success and result.x[:-1].max() < 0.99 * WIDEST_FACTOR:
+                factor, *factors, _ = result.x
+                return Alteration(np.full(n_tasks, 1 / factor), np.maximum(factors, 0.0) / factor)
+        return None
+
+    def _components(self, f: Array, W: Array, witness: Witness) -> Array:
+        problem = self.problem
+        losses = problem.weights * problem.loss.value(problem.targets, f)
+        fixed, terms = 0.0, []
+        for term, part, own in _simple_terms(problem.summed_penalty, W, witness):
+            value, cost = (0.0, 0.0) if term.is_zero else term.value_bound(part, own)
+            if not strengths(term):
+                fixed += value + cost
+            elif isinstance(term, LearnedKernel):
+                fixed, terms = fixed + value, [*terms, cost]
+            else:
+                terms.append(value)
+        return np.r_[np.bincount(problem.data.task_index, losses), fixed, terms]
+
+
+def _simple_terms(
+    penalty: Penalty, W: Array, witness: Witness
+) -> Iterator[tuple[Penalty, Array, Witness]]:
+    if not isinstance(penalty, Sum | Decomposed):
+        yield penalty, W, witness
+        return
+    parts = penalty.parts(W, witness) if isinstance(penalty, Decomposed) else None
+    for k, term in enumerate(penalty.terms):
+        yield from _simple_terms(term, W if parts is None else parts[k], witness.term(k))
+
+
+def _mixed(a: float, first: Witness, b: float, second: Witness) -> Witness:
+    """A witness for ``a W + b V``, from those for W and V."""
+    part, kernel = first.W, first.kernel
+    if part is not None:
+        part = a * part if second.W is None else a * part + b * second.W
+    if kernel is not None and second.kernel is not None:
+        kernel = (a * kernel + b * second.kernel) / (a + b)
+    terms = tuple(_mixed(a, own, b, second.term(k)) for k, own in enumerate(first.terms))
+    return Witness(W=part, kernel=kernel, terms=terms)

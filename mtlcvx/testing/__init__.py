@@ -1,0 +1,8 @@
+"""Tests for authors of solvers and penalties, judged by the CVXPY reference."""
+
+from mtlcvx.testing.assertions import assert_solves
+from mtlcvx.testing.cases import MODELS, Case, battery
+from mtlcvx.testing.penalty_checks import PenaltyError, check_penalty
+from mtlcvx.testing.shapes import SHAPES
+
+__all__ = ["MODELS", "SHAPES", "Case", "PenaltyError", "assert_solves", "battery", "check_penalty"]

@@ -1,0 +1,87 @@
+"""Run a solver over the battery."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mtlcvx.arrays import require_positive
+from mtlcvx.checking.answer import read_answer
+from mtlcvx.checking.feasibility import Infeasible
+from mtlcvx.checking.slips import find_slip
+from mtlcvx.checking.trial import Judge, Trial
+from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution
+from mtlcvx.testing.cases import Case, battery
+
+REFERENCE_ERROR = 3e-7  # Relative. Nothing finer can be held against a solver.
+
+
+def assert_solves(
+    solver: Callable[[Problem], Any],
+    cases: Case | Iterable[Case] | None = None,
+    *,
+    tol: float = 1e-5,
+) -> None:
+    """Raise an AssertionError that lists every case which the solver gets wrong, and how.
+
+    Parameters
+    ----------
+    solver : takes a `Problem` and returns W, the tuple ``(W, intercept)``, or a `Solution`, whose
+        objective and lower bound are then checked too
+    cases : by default ``battery()``: both papers' models with the hinge loss
+    tol : the largest excess over the reference's optimum, relative to its ``Solution.scale``
+    """
+    __tracebackhide__ = True  # pytest then points at the caller.
+    require_positive(tol=tol)
+    cases = battery() if cases is None else [cases] if isinstance(cases, Case) else list(cases)
+    if not cases:
+        raise ValueError("cases is empty, so nothing would be tested.")
+    failures = []
+    for case in cases:
+        faults = list(_faults(solver, case, tol))
+        failures += [f"  {case.name}: {' '.join(faults)}"] if faults else []
+    if failures:
+        headline = f"The solver failed {len(failures)} of {len(cases)} cases at tol={tol:g}:"
+        raise AssertionError("\n".join([headline, *failures]))
+
+
+def _faults(solver: Callable[[Problem], Any], case: Case, tol: float) -> Iterator[str]:
+    lent, problem, optimum = case.problem, case.problem, case.optimum
+    try:
+        result = solver(lent)
+    except Exception as error:
+        error.add_note(f"The solver raised this on the case {case.name}.")
+        raise
+    if not _same_numbers(lent, problem):
+        yield "It changed the problem's data."
+
+    W, intercept = result if isinstance(result, tuple) else (result, None)
+    judge = Judge(problem, optimum, np.inf)
+    try:
+        answer = read_answer(problem, W, intercept, None, None)
+        trial = Trial(judge, answer)
+    except (ValueError, Infeasible) as error:
+        yield str(error)
+        return
+    if answer.transposed:
+        yield "W is transposed: it must have a column for each task."
+
+    slack = REFERENCE_ERROR * optimum.scale + optimum.gap
+    if not trial.settle(tol * optimum.scale + slack, precise=True):
+        least, most = (end / optimum.scale for end in trial.excess)
+        yield f"It is {least:.3g} to {most:.3g} above the optimum."
+        if slip := find_slip(judge, answer, trial, max(tol, REFERENCE_ERROR)):
+            yield slip.message
+    if isinstance(result, Solution):
+        least = max(trial.objective - trial.width, optimum.lower_bound)
+        if not result.objective >= least - slack:
+            yield f"It reports the objective {result.objective:.9g} for a point at {least:.9g}."
+        if not result.lower_bound <= optimum.objective + slack:
+            bound = result.lower_bound
+            yield f"Its lower bound {bound:.9g} is above the optimum {optimum.objective:.9g}."
+
+
+def _same_numbers(first: Problem, second: Problem) -> bool:
+    each = [(p.data.X, p.data.y, p.data.task_index, p.targets, p.weights) for p in (first, second)]
+    return all(a.shape == b.shape and not (a != b).sum() for a, b in zip(*each, strict=True))

@@ -1,0 +1,95 @@
+"""The battery: small problems with their optima."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from itertools import product
+from typing import Any, TypeAlias
+
+from mtlcvx import formulations
+from mtlcvx.losses import as_loss
+from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution
+from mtlcvx.testing.shapes import SHAPES
+
+Model: TypeAlias = Callable[..., Problem]  # Called as model(data, loss=..., fit_intercept=...).
+
+MODELS: dict[str, Model] = {
+    "mtrl": partial(formulations.mtrl, lambda1=0.02, lambda2=0.2),
+    "asap": partial(formulations.asap, C=0.5, kappa=0.05),
+    "independent": partial(formulations.independent, alpha=0.1),
+    "pooled": partial(formulations.pooled, alpha=0.1),
+    "trace_norm": partial(formulations.trace_norm, alpha=0.15),
+    "l21": partial(formulations.l21, alpha=0.1),
+    "l1": partial(formulations.l1, alpha=0.05),
+    "mean_regularized": partial(formulations.mean_regularized, alpha=0.2, ridge=0.02),
+    "fused": partial(formulations.fused, alpha=0.05, l1=0.02),
+    "clustered": partial(formulations.clustered, rho1=0.2, rho2=0.03, n_clusters=1),
+    "dirty": partial(formulations.dirty, alpha=0.12, beta=0.06),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """A named problem. Its `optimum` is computed by the reference when first used, and kept."""
+
+    name: str
+    build: Callable[[], Problem]
+
+    @property
+    def problem(self) -> Problem:
+        """A new copy each time, so that no solver can spoil it for the next."""
+        return self.build()
+
+    @cached_property
+    def optimum(self) -> Solution:
+        import mtlcvx_reference
+
+        return mtlcvx_reference.solve(self.problem)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def battery(
+    models: str | Iterable[str] | Mapping[str, Model] = ("mtrl", "asap"),
+    losses: str | Iterable[str] = "hinge",
+    shapes: str | Iterable[str] = tuple(SHAPES),
+    *,
+    fit_intercept: bool = False,
+    seed: int = 0,
+) -> list[Case]:
+    """One case for each model, loss and shape of data.
+
+    Parameters
+    ----------
+    models : names from `MODELS`, or your own by name, as ``model(data, loss=, fit_intercept=)``
+    losses : names of losses
+    shapes : names from `SHAPES`
+    """
+    if not isinstance(models, Mapping):
+        models = _chosen(models, MODELS, "models")
+    losses = [losses] if isinstance(losses, str) else losses
+    return [
+        _case(name, models[name], as_loss(loss).name, shape, fit_intercept, seed)
+        for name, loss, shape in product(models, losses, _chosen(shapes, SHAPES, "shapes"))
+    ]
+
+
+@cache
+def _case(name: str, model: Model, loss: str, shape: str, fit_intercept: bool, seed: int) -> Case:
+    label = "-".join([name, loss, shape, *["intercept"] * bool(fit_intercept)])
+    return Case(label, partial(_problem, model, loss, shape, fit_intercept, seed))
+
+
+def _problem(model: Model, loss: str, shape: str, fit_intercept: bool, seed: int) -> Problem:
+    data = SHAPES[shape].data(as_loss(loss).classification, seed)
+    return model(data, loss=loss, fit_intercept=fit_intercept)
+
+
+def _chosen(names: str | Iterable[str], known: dict[str, Any], what: str) -> dict[str, Any]:
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{what} must be among {', '.join(map(repr, known))}, got {name!r}.")
+    return {name: known[name] for name in names}
