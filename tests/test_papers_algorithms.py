@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import mtlcvx_reference
@@ -38,7 +39,7 @@ def stopped_short(problem, **options):
 def solve_over_kernels(objective, size):
     E = cp.Variable((size, size), PSD=True)
     cp.Problem(cp.Minimize(objective(E)), [E >= 0, E <= 1, cp.diag(E) == 1]).solve(
-        solver=cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10
+        solver=cp.SCS, eps_abs=1e-9, eps_rel=1e-9
     )
     return E.value
 
@@ -53,6 +54,19 @@ def test_bmrm_reaches_the_optimum(data, lambda1, lambda2, loss):
     solution = solve(problem, solver="bmrm", tol=1e-3)
     assert solution.converged
     assert assert_true_bounds(solution, problem) <= 1e-3
+
+
+def test_bmrm_takes_the_same_steps_when_cuts_are_too_large_to_store():
+    data = DATA["wide sparse"]
+    empty = sparse.csr_array((data.n_rows, 10_000))
+    padded = TaskData(sparse.hstack([data.X, empty]), data.y, data.task_index)
+    dense, implicit = (
+        solve(formulations.mtrl(each, 0.01, 0.1, "logistic"), solver="bmrm", tol=1e-3)
+        for each in (data, padded)
+    )
+    assert_allclose(implicit.history.upper[:10], dense.history.upper[:10], rtol=1e-6)
+    assert implicit.objective == pytest.approx(dense.objective, rel=1e-3)
+    assert implicit.history.details[0].slope is None
 
 
 def test_the_printed_alternation_stalls_and_smoothing_is_the_cure():
@@ -142,17 +156,18 @@ def test_gradient_projection_finds_the_groups_of_the_toys(make):
 @pytest.mark.parametrize("data", ["fewer features than tasks", "wide sparse"])
 def test_single_shot_is_one_full_step_from_the_independent_models(data, loss):
     data = DATA[data]
-    problem = formulations.asap(data, 1.0, 0.02, loss)
+    kappa = 0.1 * formulations.kappa_max(data, 1.0, loss)
+    problem = formulations.asap(data, 1.0, kappa, loss)
     solution = stopped_short(problem, solver="single_shot")
     assert solution.status is Status.STALLED
     assert assert_true_bounds(solution, problem) > 1e-4
 
     W0 = mtlcvx_reference.solve(formulations.independent(data, 1.0, loss, average=False)).W
-    gradient, E = 0.02 - W0.T @ W0 / 2, solution.task_matrix
+    gradient, E = kappa - W0.T @ W0 / 2, solution.task_matrix
     best = solve_over_kernels(lambda E: cp.sum(cp.multiply(gradient, E)), data.n_tasks)
     assert np.vdot(gradient, E) == pytest.approx(np.vdot(gradient, best), rel=1e-4)
     fixed = formulations.task_kernel(data, E + 1e-9 * np.eye(len(E)), 1.0, loss, average=False)
-    refitted = solve(fixed).objective + 0.02 * E.sum()
+    refitted = solve(fixed).objective + kappa * E.sum()
     assert solution.objective == pytest.approx(refitted, rel=1e-4)
 
 

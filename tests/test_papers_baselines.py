@@ -10,7 +10,6 @@ from sklearn.metrics import adjusted_rand_score
 from mtlcvx import TaskData, formulations
 from mtlcvx.datasets import make_clustered
 from mtlcvx.papers import go_mtl, latent_tasks, shamo, shared_models
-from mtlcvx.task_matrices import cluster_tasks, correlations
 
 LOSSES = {
     "hinge": lambda y, f: cp.pos(1 - cp.multiply(y, f)),

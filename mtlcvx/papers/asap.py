@@ -12,7 +12,7 @@ from itertools import count
 
 import numpy as np
 
-from mtlcvx.arrays import Array, require_positive
+from mtlcvx.arrays import Array, require_counts, require_positive
 from mtlcvx.certificate import Iterate
 from mtlcvx.papers.progress import Progress
 from mtlcvx.papers.projection import dykstra
@@ -81,23 +81,26 @@ class SingleShot:
 
     Parameters
     ----------
-    step : the paper's delta, which sets the speed and not the result
+    step : the paper's delta, which sets the speed and not the limit
     tol : the change in E, and the relative gap of SDCA, at which each loop ends
+    max_steps : the most steps of E. With a hundred tasks or more, this ends the loop first
     """
 
     step: float | None = None
     tol: float = 1e-7
+    max_steps: int = 100
 
     def __post_init__(self) -> None:
         require_positive(step=1.0 if self.step is None else self.step, tol=self.tol)
+        require_counts(max_steps=self.max_steps)
 
     def __call__(self, problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
         saddle = Saddle(problem, None)
         yield from saddle.maximise(self.tol)
         gradient, moved = saddle.gradient, 1.0
         off_diagonal = np.linalg.norm(gradient - np.diag(np.diag(gradient))) / len(gradient)
-        delta = self.step or (1 / float(off_diagonal) if off_diagonal else 1.0)
-        for _ in range(MAX_EPOCHS):
+        delta = self.step or (3 / float(off_diagonal) if off_diagonal else 1.0)
+        for _ in range(self.max_steps):
             moved = saddle.descend(gradient, delta, tol=0.1 * moved)
             if moved <= self.tol * len(gradient):
                 break

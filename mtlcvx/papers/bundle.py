@@ -9,6 +9,7 @@ from mtlcvx.feature_table import KernelWeights
 from mtlcvx.observations import Observations
 from mtlcvx.papers.simplex import minimise_on_simplex
 
+DENSE_CUT = 20_000  # Up to this many weights, a dense cut is the faster even on sparse data.
 IDLE_STEPS = 100  # A cut that has had no multiplier for this long gives its place to a new one.
 
 
@@ -34,8 +35,9 @@ class Bundle:
         design = rows.design
         self.rows, self.B = rows, B
         # On wide sparse data theta_i, with one entry a row, stands in for the D x T matrix -A_i.
-        self.implicit = design.is_sparse and design.n_features * design.n_tasks > design.n_rows
-        size = design.n_rows if self.implicit else design.n_features * design.n_tasks
+        n_weights = design.n_features * design.n_tasks
+        self.implicit = design.is_sparse and n_weights > max(design.n_rows, DENSE_CUT)
+        size = design.n_rows if self.implicit else n_weights
         self.thetas: list[Array] = []
         self.slopes, self.M = np.zeros((0, size)), np.zeros((0, 0))
         self.b, self.alpha, self.idle = np.zeros((3, 0))
@@ -65,8 +67,8 @@ class Bundle:
             point = Point(weights, weights.predictions, self.rows.total_loss(weights.predictions))
         else:
             point = point_at(self.rows, slope.reshape(design.n_features, -1) @ self.B)
-        regulariser = alpha @ self.M @ alpha
-        return point, regulariser, alpha @ self.b - regulariser
+        regulariser = float(alpha @ self.M @ alpha)
+        return point, regulariser, float(alpha @ self.b) - regulariser
 
     def theta(self) -> Array:
         if self.implicit:
