@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from mtlcvx import task_blocks
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.compiled import compiled
 from mtlcvx.feature_table import FeatureTable
@@ -15,7 +16,7 @@ from mtlcvx.feature_table import FeatureTable
 class Design:
     """Observation i is ``X[row[i]]``; task t owns the observations ``start[t]:start[t + 1]``.
 
-    X is never copied for this, so one shared by the tasks is stored once.
+    An X that the tasks share is never copied for each of them.
     """
 
     def __init__(self, X: Matrix, row: Array, task: Array, n_tasks: int) -> None:
@@ -39,7 +40,7 @@ class Design:
         if self.is_sparse:
             W = np.ascontiguousarray(W)
             return _predict_sparse(*self._csr, self.row, self.task, W)
-        return _predict_dense(self.X, self.row, self.start, np.ascontiguousarray(W.T))
+        return task_blocks.predict_all(self.blocks, np.ascontiguousarray(W.T))
 
     def correlate(self, theta: Array) -> Array:
         """U, whose column t is the sum of theta_i x_i over task t."""
@@ -51,14 +52,11 @@ class Design:
             U = np.zeros((self.n_features, self.n_tasks))
             _correlate_sparse(*self._csr, self.row, self.task, theta, U)
             return U
-        return _correlate_dense(self.X, self.row, self.start, theta).T
+        return task_blocks.correlate_all(self.blocks, theta).T
 
     def grams(self, weights: Array) -> Array:
         """X_t' diag(weights) X_t for each task of a dense design, as a T x D x D array."""
-        grams = np.empty((self.n_tasks, self.n_features, self.n_features))
-        for t in range(self.n_tasks):
-            weighted_gram(self.X, self.row, weights, self.start[t], self.start[t + 1], grams[t])
-        return grams
+        return task_blocks.gram_all(self.blocks, weights)
 
     def task_sums(self, values: Array) -> Array:
         sums = np.zeros(self.n_tasks)
@@ -80,6 +78,10 @@ class Design:
         return np.einsum("ij,ij->i", self.X, self.X)[self.row]
 
     @cached_property
+    def blocks(self) -> task_blocks.Blocks:
+        return task_blocks.lay_out(self.X, self.row, self.start)
+
+    @cached_property
     def by_feature(self) -> FeatureTable:
         return FeatureTable(sparse.csr_array(self.X), self.row, self.start)
 
@@ -94,52 +96,6 @@ class Design:
     @property
     def _csr(self) -> tuple[Array, Array, Array]:
         return self.X.indptr, self.X.indices, self.X.data
-
-
-@compiled
-def weighted_gram(X: Array, row: Array, weights: Array, first: int, end: int, gram: Array) -> None:
-    """Set ``gram`` to the sum of weights_i x_i x_i' over the observations first:end."""
-    n_features = X.shape[1]
-    chunk = np.empty((min(end - first, 512), n_features))
-    gram[:] = 0.0
-    filled = 0
-    for i in range(first, end):
-        if weights[i] > 0.0:
-            root, x = np.sqrt(weights[i]), X[row[i]]
-            for j in range(n_features):
-                chunk[filled, j] = root * x[j]
-            filled += 1
-        if filled == len(chunk) or (i == end - 1 and filled > 0):
-            product = np.dot(chunk[:filled].T, chunk[:filled])
-            for j in range(n_features):
-                for k in range(n_features):
-                    gram[j, k] += product[j, k]
-            filled = 0
-
-
-@compiled
-def _predict_dense(X: Array, row: Array, start: Array, weights_by_task: Array) -> Array:
-    f = np.empty(len(row))
-    for t in range(len(start) - 1):
-        w = weights_by_task[t]
-        for i in range(start[t], start[t + 1]):
-            x, total = X[row[i]], 0.0
-            for j in range(len(w)):
-                total += x[j] * w[j]
-            f[i] = total
-    return f
-
-
-@compiled
-def _correlate_dense(X: Array, row: Array, start: Array, theta: Array) -> Array:
-    by_task = np.zeros((len(start) - 1, X.shape[1]))
-    for t in range(len(start) - 1):
-        u = by_task[t]
-        for i in range(start[t], start[t + 1]):
-            x, weight = X[row[i]], theta[i]
-            for j in range(len(u)):
-                u[j] += weight * x[j]
-    return by_task
 
 
 @compiled

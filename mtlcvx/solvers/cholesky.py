@@ -1,19 +1,23 @@
 """Cholesky factors of matrices that rounding may have left slightly indefinite."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from mtlcvx.arrays import Array
 from mtlcvx.compiled import compiled
 
 
 def factor(matrix: Array) -> Array:
-    """A lower triangular L with L L' = matrix, whose diagonal is raised as little as needed."""
+    """A lower triangular L with L L' = matrix, whose diagonal is raised as little as needed.
+
+    Only the upper triangle of ``matrix`` is read.
+    """
     root, failed = dpotrf(matrix.T, lower=True)
     for inflation in 10.0 ** np.arange(-15, 0, 2) if failed else ():
         diagonal = np.abs(np.diag(matrix))
         raised = matrix + np.diag(inflation * (diagonal + 1e-16 * diagonal.max()))
-        root, failed = dpotrf(raised, lower=True)
+        root, failed = dpotrf(raised.T, lower=True)
         if not failed:
             break
     if failed:
@@ -22,7 +26,7 @@ def factor(matrix: Array) -> Array:
 
 
 def solve(root: Array, right: Array) -> Array:
-    return dpotrs(root, right, lower=True)[0]
+    return dtrsv(root, dtrsv(root, right, lower=True), lower=True, trans=1, overwrite_x=True)
 
 
 def invert(root: Array) -> Array:

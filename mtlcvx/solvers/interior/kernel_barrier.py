@@ -11,7 +11,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import FixedKernel, Penalty, Spectral, TaskClustering, Witness
 from mtlcvx.solvers.interior.cones import Orthant, Semidefinite
-from mtlcvx.solvers.interior.pairs import Pairs
+from mtlcvx.solvers.interior.pairs import Factors, Pairs
 
 
 class GivenKernel(NamedTuple):
@@ -48,11 +48,11 @@ class MovingKernel:
         self.walls = [Semidefinite(s, weight / 2 * np.linalg.inv(s), weight) for s in slacks]
         self.cones: tuple[Orthant, ...] = tuple(self.walls)
 
-    def linearise(self) -> list[Array]:
-        """The barrier's curvature, as left and right factors in turn for `Pairs.kronecker`."""
+    def linearise(self) -> Factors:
+        """The barrier's curvature, for `Pairs.kronecker`."""
         for wall in self.walls:
             wall.linearise()
-        return [matrix for wall in self.walls for matrix in (wall.inverse, wall.multiplier)]
+        return [(wall.inverse, wall.multiplier) for wall in self.walls]
 
     def entry_curvature(self) -> Array:
         if self.entries is None:
@@ -97,7 +97,7 @@ class ClusteringKernel(MovingKernel):
         cost = term.kappa * self.areas
         weight = max(size, np.abs(cost).sum()) / n
         super().__init__(np.eye(n) + pairs.matrix(slack), n_features, pairs, cost, weight)
-        weight /= n**EXPO
+        weight /= np.sqrt(n)
         self.entries = Orthant(slack, weight / 2 / slack, weight)
         self.cones += (self.entries,)
 
@@ -110,8 +110,6 @@ class ClusteringKernel(MovingKernel):
         tasks = np.ix_(self.group, self.group)
         return Witness(kernel=self.K[tasks], multipliers=self.kappa - (rest / self.areas)[tasks])
 
-import os
-EXPO = float(os.environ.get("EXPO", 0.5))
 
 def kernel_barrier(
     term: Penalty | None, shape: tuple[int, int], on_features: bool, size: float, length: float

@@ -14,49 +14,62 @@ from mtlcvx.observations import Observations
 
 PULL, ROOM, BELOW, ABOVE = range(4)
 
+# Among thousands of rows, some always block a long step. So the step may be this many times
+# what the bounds allow, and those few rows stop short, at this fraction of where they were.
+OVERSHOOT, FLOOR = 3.0, 0.15
+
 
 class LossBarrier:
     """Turns each row's conditions into ``change in theta = h * (target - change in f)``."""
 
-    def __init__(self, rows: Observations) -> None:
+    def __init__(self, rows: Observations, bold: bool) -> None:
         self.rows, loss = rows, rows.loss
+        self.overshoot, self.floor = (OVERSHOOT, FLOOR) if bold else (1.0, 0.0)
         self.sides = int(loss.classification) + int(np.isfinite(loss.largest_pull))
         self.degree = self.sides * rows.c.sum()
         self.point = np.zeros((4, len(rows.y)))
         self.point[ROOM] = 0.5
         if self.sides:
             self.point[PULL], self.point[BELOW : BELOW + self.sides] = 0.5 * rows.y, 1.0
-        self.change = np.zeros_like(self.point)
-
-    @property
-    def theta(self) -> Array:
-        return self.rows.c * self.point[PULL]
+        self.change, self.goals = np.zeros_like(self.point), np.zeros((2, len(rows.y)))
+        self.theta = rows.c * self.point[PULL]
 
     def linearise(self, f: Array) -> Array:
         """Return h."""
         rows = self.rows
-        self.h, self.residual = _linearise(rows.loss.code, rows.y, rows.c, self.point, f)
-        return self.h
+        h, self.residual = _linearise(rows.loss.code, rows.y, rows.c, self.point, f)
+        return h
 
     def target(self, mu: float, corrected: bool) -> Array:
         if not (self.sides and (mu or corrected)):
-            self.goals = np.zeros((2, len(self.h)))
+            self.goals[:] = 0.0
             return self.residual
         predicted = self.change if corrected else np.zeros_like(self.change)
-        self.goals, target = _correct(self.sides, self.rows.y, self.point, predicted, mu)
-        return self.residual + target
+        _aim(self.sides, self.rows.y, self.point, predicted, mu, self.goals)
+        return self.residual + self.rows.y * (self.goals[0] - self.goals[1])
 
     def follow(self, theta_change: Array) -> float:
-        """Work out the whole step, and return how much of it stays inside the bounds."""
-        rows = self.rows
-        np.divide(theta_change, rows.c, out=self.change[PULL])
-        return _follow(self.sides, rows.y, self.point, self.goals, self.change)
+        """Work out the whole step, and return how much of it the bounds allow."""
+        np.divide(theta_change, self.rows.c, out=self.change[PULL])
+        if not self.sides:
+            return np.inf
+        np.multiply(self.change[PULL], -self.rows.y * (self.sides - 1), out=self.change[ROOM])
+        point, change = self.point, self.change
+        least = min(
+            _follow(point[k], point[k + 2], self.goals[k], change[k], change[k + 2]).min(initial=-1e-3)
+            for k in range(self.sides)
+        )
+        return -self.overshoot / least
 
     def complementarity(self, length: float = 0.0) -> float:
         return _complementarity(self.rows.y, self.rows.c, self.point, self.change, length)
 
     def move(self, length: float) -> None:
-        self.point += length * self.change
+        if self.sides:
+            _move(self.point, self.change, length, self.floor)
+        else:
+            self.point += length * self.change
+        self.theta = self.rows.c * self.point[PULL]
 
 
 @compiled
@@ -73,30 +86,41 @@ def _linearise(code: int, y: Array, c: Array, point: Array, f: Array) -> tuple[A
 
 
 @compiled
-def _correct(sides: int, y: Array, point: Array, change: Array, mu: float) -> tuple[Array, Array]:
-    goals, target = np.zeros((2, len(y))), np.empty(len(y))
+def _aim(sides: int, y: Array, point: Array, change: Array, mu: float, goals: Array) -> None:
+    """The next multipliers, were the pulls not to change."""
     for i in range(len(y)):
-        goals[0, i] = (mu - y[i] * change[PULL, i] * change[BELOW, i]) / (y[i] * point[PULL, i])
-        if sides == 2:
-            goals[1, i] = (mu - change[ROOM, i] * change[ABOVE, i]) / point[ROOM, i]
-        target[i] = y[i] * (goals[0, i] - goals[1, i])
-    return goals, target
+        goals[0, i] = (y[i] * mu - change[PULL, i] * change[BELOW, i]) / point[PULL, i]
+    for i in range(len(y) if sides == 2 else 0):
+        goals[1, i] = (mu - change[ROOM, i] * change[ABOVE, i]) / point[ROOM, i]
 
 
 @compiled
-def _follow(sides: int, y: Array, point: Array, goals: Array, change: Array) -> float:
-    fastest = 1e-3  # The greatest relative decrease of anything that must stay positive.
-    for i in range(len(y) if sides else 0):
-        growth = change[PULL, i] / point[PULL, i]
-        change[BELOW, i] = goals[0, i] - point[BELOW, i] * (1.0 + growth)
-        decrease = max(-growth, -change[BELOW, i] / point[BELOW, i])
-        if sides == 2:
-            change[ROOM, i] = -y[i] * change[PULL, i]
-            growth = change[ROOM, i] / point[ROOM, i]
-            change[ABOVE, i] = goals[1, i] - point[ABOVE, i] * (1.0 + growth)
-            decrease = max(decrease, -growth, -change[ABOVE, i] / point[ABOVE, i])
-        fastest = max(fastest, decrease)
-    return 1.0 / fastest
+def _follow(
+    slack: Array, multiplier: Array, goal: Array, slack_change: Array, multiplier_change: Array
+) -> Array:
+    """Set the multipliers' change, and return the lesser relative growth of each pair."""
+    least = np.empty(len(slack))
+    for i in range(len(slack)):
+        growth = slack_change[i] / slack[i]
+        change = goal[i] - multiplier[i] * (1.0 + growth)
+        other = change / multiplier[i]
+        multiplier_change[i], least[i] = change, growth if growth < other else other
+    return least
+
+
+@compiled
+def _move(point: Array, change: Array, length: float, floor: float) -> None:
+    for i in range(point.shape[1]):
+        own = length
+        for k in (PULL, ROOM):
+            if (point[k, i] * (1.0 - floor) + own * change[k, i]) * point[k, i] < 0.0:
+                own = (floor - 1.0) * point[k, i] / change[k, i]
+        point[PULL, i] += own * change[PULL, i]
+        point[ROOM, i] += own * change[ROOM, i]
+    for k in (BELOW, ABOVE):
+        for i in range(point.shape[1]):
+            moved, least = point[k, i] + length * change[k, i], floor * point[k, i]
+            point[k, i] = moved if moved > least else least
 
 
 @compiled

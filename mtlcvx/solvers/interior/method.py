@@ -15,9 +15,8 @@ from mtlcvx.solvers.interior.loss_barrier import LossBarrier
 from mtlcvx.solvers.interior.sparse_newton import SparseNewton, with_exact_zeros
 
 MAX_STEPS = 200
-import os
-WEIGHT = float(os.environ.get("WEIGHT", 0.1))
-FRACTION = float(os.environ.get("FRACTION", 0.98))
+PENALTY_SHARE = 0.1  # The weight of the penalty's barriers, beside that of all the rows.
+FRACTION = 0.98  # Of the way to the edge of a cone.
 
 
 def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
@@ -50,7 +49,8 @@ def _central_path(
     problem: Problem, equations: type[KernelNewton | SparseNewton]
 ) -> Iterator[Deferred]:
     rows = problem.observations
-    losses, newton = LossBarrier(rows), equations(problem, WEIGHT * (rows.loss_at_zero or 1.0))
+    losses = LossBarrier(rows, bold=equations is KernelNewton)
+    newton = equations(problem, PENALTY_SHARE * (rows.loss_at_zero or 1.0))
     cones = (losses, *newton.cones)
     degree = sum(cone.degree for cone in cones)
     f = np.zeros(rows.design.n_rows)
@@ -68,7 +68,7 @@ def _central_path(
         f_change, reach = direction(0.0, corrected=False)
         if not degree:
             return f_change, reach
-        centring = min(complementarity(min(reach / FRACTION, 1.0)) / total, 1.0) ** 3
+        centring = min(max(complementarity(min(reach / FRACTION, 1.0)), 0) / total, 1.0) ** 3
         f_change, length = direction(centring * total / degree, corrected=True)
         if length < min(0.1, 2 * reach) or length < 0.3 * reach:
             # The predictor went so far outside that its correction misleads. Head for the centre.
@@ -81,12 +81,10 @@ def _central_path(
             with np.errstate(all="raise", under="ignore"):
                 f_change, length = next_step(total)
         except (np.linalg.LinAlgError, FloatingPointError, ZeroDivisionError):
-            if os.environ.get("TRACE"): import traceback; traceback.print_exc()
             return  # Rounding has taken over.
         if not (np.isfinite(f_change).all() and length > 1e-10):
             return
         for part in (newton, *cones):
             part.move(length)
         f, total = f + length * f_change, complementarity()
-        if os.environ.get("TRACE"): print(f"{_} total {total:.2e} len {length:.3f}")
         yield Deferred(newton.iterate(losses.theta), total)

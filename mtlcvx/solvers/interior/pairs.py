@@ -6,15 +6,18 @@ from mtlcvx.arrays import Array
 from mtlcvx.compiled import compiled
 
 
+Factors = list[tuple[Array, Array]]
+
+
 class Pairs:
     """Coordinates along the matrices B_k = e_i e_j' + e_j e_i', for the pairs in a mask."""
 
     def __init__(self, mask: Array) -> None:
         self.size = len(mask)
-        self.i, self.j = np.nonzero(np.triu(mask))
-        self.i, self.j = self.i.copy(), self.j.copy()
+        self.i, self.j = np.array(np.nonzero(np.triu(mask)), dtype=np.uint64)
+        self._flat = (self.i * self.size + self.j).astype(np.intp)
         self._upper = np.triu_indices(self.size)
-        place = np.zeros(mask.shape, dtype=np.int64)
+        place = np.zeros(mask.shape, dtype=np.uint64)
         place[self._upper] = np.arange(len(self._upper[0]))
         self._place = np.maximum(place, place.T)
 
@@ -23,31 +26,55 @@ class Pairs:
 
     def matrix(self, coordinates: Array) -> Array:
         half = np.zeros((self.size, self.size))
-        half[self.i, self.j] = coordinates
+        half.put(self._flat, coordinates)
         return half + half.T
 
     def products(self, matrix: Array) -> Array:
         """<B_k, matrix> for each k."""
-        return matrix[self.i, self.j] + matrix[self.j, self.i]
+        return (matrix + matrix.T).take(self._flat)
 
-    def outer(self, left: Array, right: Array) -> Array:
-        """left' B_k right for each k along the last axis; the other axes broadcast."""
-        return left[..., self.i] * right[..., self.j] + left[..., self.j] * right[..., self.i]
+    def outer(self, lefts: Array, rights: Array) -> Array:
+        """The matrix of lefts[n]' B_k rights[n]."""
+        return _outer(np.ascontiguousarray(lefts), np.ascontiguousarray(rights), self.i, self.j)
 
-    def kronecker(self, lefts: Array, rights: Array) -> Array:
-        """The matrix of sum_t tr(B_k lefts[t] B_l rights[t]), for symmetric factors."""
+    def kronecker(self, factors: Factors) -> Array:
+        """The upper triangle of the sum of tr(B_k left B_l right), for symmetric factors."""
+        upper = np.zeros((len(self), len(self)))
+        for left, right in factors:
+            _add_kronecker(np.ascontiguousarray(left), np.ascontiguousarray(right), self.i, self.j, upper)
+        return upper
+
+    def long_kronecker(self, lefts: Array, rights: Array) -> Array:
+        """`kronecker` for many factors, which one matrix product sums."""
         rows, columns = self._upper
         products = lefts[:, rows, columns].T @ rights[:, rows, columns]
-        return _gather(products, self._place, self.i, self.j)
+        return _gather(products + products.T, self._place, self.i, self.j)
+
+
+@compiled
+def _outer(lefts: Array, rights: Array, i: Array, j: Array) -> Array:
+    outer = np.empty((len(lefts), len(i)))
+    for n in range(len(lefts)):
+        left, right = lefts[n], rights[n]
+        for k in range(len(i)):
+            outer[n, k] = left[i[k]] * right[j[k]] + left[j[k]] * right[i[k]]
+    return outer
+
+
+@compiled
+def _add_kronecker(left: Array, right: Array, i: Array, j: Array, upper: Array) -> None:
+    for k in range(len(i)):
+        a, b, c, d, row = left[i[k]], left[j[k]], right[i[k]], right[j[k]], upper[k]
+        for n in range(np.uint64(k), np.uint64(len(i))):
+            p, q = i[n], j[n]
+            row[n] += a[p] * d[q] + a[q] * d[p] + b[p] * c[q] + b[q] * c[p]
 
 
 @compiled
 def _gather(products: Array, place: Array, i: Array, j: Array) -> Array:
-    gathered = np.empty((len(i), len(i)))
+    upper = np.zeros((len(i), len(i)))
     for k in range(len(i)):
         a, b = place[i[k]], place[j[k]]
-        for n in range(k + 1):
-            c, d = i[n], j[n]
-            straight = products[a[c], b[d]] + products[b[d], a[c]]
-            gathered[k, n] = gathered[n, k] = straight + products[a[d], b[c]] + products[b[c], a[d]]
-    return gathered
+        for n in range(k, len(i)):
+            upper[k, n] = products[a[i[n]], b[j[n]]] + products[a[j[n]], b[i[n]]]
+    return upper

@@ -12,12 +12,12 @@ Given h, a target, an offset and a force, each finds the changes in theta, b and
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.linalg.blas import dtrsm
+from scipy.linalg.blas import dsyrk, dtrsm
 
 from mtlcvx.arrays import Array
 from mtlcvx.design import Design
 from mtlcvx.solvers import cholesky
-from mtlcvx.solvers.interior.pairs import Pairs
+from mtlcvx.solvers.interior.pairs import Factors, Pairs
 
 
 class System(ABC):
@@ -42,10 +42,10 @@ class System(ABC):
         """The changes in theta, b and f that go with the last solve."""
 
     @abstractmethod
-    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: list[Array]) -> Array:
+    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
         """How the kernel's gradient -U U'/2 responds to the kernel, with the rows re-solved.
 
-        ``extra`` lists further left and right factors for `Pairs.kronecker`, in turn.
+        ``extra`` is added as in `Pairs.kronecker`. Only the upper triangle is set.
         """
 
     def expand(self, V: Array) -> Array:
@@ -106,12 +106,13 @@ class TaskBlocks(_ByWeights):
         whitened = self.inverse_roots @ self._right_side(offset, force).T[:, :, None]
         return (whitened.mT @ self.inverse_roots)[:, 0].T
 
-    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: list[Array]) -> Array:
+    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
         half = self.inverse_roots @ inverse_root
         responses = inverse_root.T @ inverse_root - half.mT @ half
         outers = U.T[:, :, None] * U.T[:, None, :]
-        return pairs.kronecker(
-            np.concatenate([responses, extra[::2]]), np.concatenate([outers, extra[1::2]])
+        lefts, rights = zip(*extra, strict=True)
+        return pairs.long_kronecker(
+            np.concatenate([responses, lefts]), np.concatenate([outers, rights])
         )
 
 
@@ -133,13 +134,10 @@ class AllWeights(_ByWeights):
         right = self._right_side(offset, force)
         return cholesky.solve(self.root, right.ravel()).reshape(right.shape)
 
-    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: list[Array]) -> Array:
-        moves = pairs.outer(inverse_root[:, None, :], U.T[None]).reshape(-1, len(pairs))
-        whitened = _whiten(self.root, moves)
-        extra = [*extra, inverse_root.T @ inverse_root, U @ U.T]
-        schur = pairs.kronecker(np.array(extra[::2]), np.array(extra[1::2]))
-        schur -= whitened.T @ whitened
-        return schur
+    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
+        moves = pairs.outer(inverse_root.repeat(U.shape[1], axis=0), np.tile(U.T, (len(U), 1)))
+        schur = pairs.kronecker([*extra, (inverse_root.T @ inverse_root, U @ U.T)])
+        return _add_gram(schur, -1.0, _whiten(self.root, moves))
 
 
 class AllRows(System):
@@ -182,14 +180,18 @@ class AllRows(System):
         f_change = self.design.predict(W_change) + self.b_change[self.design.task]
         return self.theta_change, self.b_change, f_change
 
-    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: list[Array]) -> Array:
+    def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
         by_task = self.L @ self.P @ inverse_root
         whitened = _whiten(self.root, pairs.outer(self.X @ U.T, by_task[self.design.task]))
         if len(self.balanced):
             whitened -= self.basis @ (self.basis.T @ whitened)
         if self.ridge:
-            extra = [*extra, self.ridge * (self.L @ inverse_root).T @ by_task, U @ U.T]
-        return pairs.kronecker(np.array(extra[::2]), np.array(extra[1::2])) + whitened.T @ whitened
+            extra = [*extra, (self.ridge * (self.L @ inverse_root).T @ by_task, U @ U.T)]
+        return _add_gram(pairs.kronecker(extra), 1.0, whitened)
+
+
+def _add_gram(upper: Array, sign: float, columns: Array) -> Array:
+    return dsyrk(sign, columns.T, 1.0, upper.T, lower=True, overwrite_c=True).T
 
 
 def _whiten(root: Array, columns: Array) -> Array:

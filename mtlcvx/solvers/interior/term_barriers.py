@@ -138,9 +138,9 @@ class Kernel(TermBarrier):
     def block(self) -> Matrix:
         kernel, pairs, width = self.kernel, self.kernel.pairs, self.kernel.U.shape[1]
         factors = kernel.linearise()
-        curvature = pairs.kronecker(np.array(factors[::2]), np.array(factors[1::2]))
-        curvature += np.diag(kernel.entry_curvature())
-        rows = np.r_[pairs.i, pairs.j][:, None] * width + np.arange(width)
+        curvature = pairs.kronecker(factors)
+        curvature += np.triu(curvature, 1).T + np.diag(kernel.entry_curvature())
+        rows = np.r_[pairs.i, pairs.j].astype(int)[:, None] * width + np.arange(width)
         columns = np.tile(np.arange(len(pairs)), 2).repeat(width)
         coupling = sparse.coo_array(
             (kernel.U[np.r_[pairs.j, pairs.i]].ravel(), (rows.ravel(), columns))

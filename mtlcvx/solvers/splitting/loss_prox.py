@@ -122,16 +122,16 @@ class Newton(LossProx):
     def __init__(self, rows: Observations, W: Array, intercept: Array, theta: Array) -> None:
         super().__init__(rows, W, intercept, theta)
         design = rows.design
-        self.X = design.dense().X
+        X = design.dense().X
         if rows.fit_intercept:
-            self.X, W = np.column_stack([self.X, np.ones(len(self.X))]), np.vstack([W, intercept])
+            X, W = np.column_stack([X, np.ones(len(X))]), np.vstack([W, intercept])
+        self.blocks = (design if X is design.X else design.with_features(X)).blocks
         self.weights = np.array(W.T, order="C")
         self.smoothing = 0.0 if rows.loss.smooth else SM
         self.unit = np.sqrt(self.smoothing / rows.c)
         self.roots = np.zeros((design.n_tasks, len(W), len(W)))
 
     def prepare(self, stiffness: Array) -> None:
-        # Where no row has curvature, the intercept needs a little to take a finite step.
         self.stiffness = stiffness
         self.stale = np.ones(len(self.roots), dtype=bool)
 
@@ -139,7 +139,7 @@ class Newton(LossProx):
         rows, n = self.rows, len(centre)
         self.theta = self.theta.copy()
         newton_tasks(
-            (self.X, rows.design.row, rows.design.start),
+            self.blocks,
             (rows.loss.code, rows.y, rows.c, self.smoothing),
             (self.stiffness, np.ascontiguousarray(centre.T)),
             (self.weights, self.theta, self.roots, self.stale),

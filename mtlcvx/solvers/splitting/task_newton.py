@@ -4,123 +4,123 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.compiled import compiled
-from mtlcvx.design import weighted_gram
-from mtlcvx.losses import LOGISTIC, coordinate_step, dual_curvature
+from mtlcvx.losses import coordinate_step, dual_curvature
 from mtlcvx.solvers.cholesky import inverse_root
+from mtlcvx.task_blocks import Blocks, correlate, gram, predict, task_block
 
 MAX_STEPS = 50
+
+Rows = tuple[int, Array, Array, Array, float]  # A loss's code, y, c, the last theta, smoothing.
 
 
 @compiled
 def newton_tasks(
-    design: tuple[Array, Array, Array],
+    blocks: Blocks,
     loss: tuple[int, Array, Array, float],
     spring: tuple[Array, Array],
     state: tuple[Array, Array, Array, Array],
 ) -> None:
     """Minimise each task's loss plus its spring, until the gradient has fallen a hundredfold.
 
-    A column of X beyond the spring's is an intercept. The inverse Cholesky factor of a task's
+    A feature beyond the spring's is an intercept. The inverse Cholesky factor of a task's
     Hessian is kept for as long as it gives good steps.
     """
-    X, row, start = design
-    code, y, c, smoothing = loss
+    code, targets, row_weights, smoothing = loss
     stiffness, centres = spring
-    weights, theta, roots, stale = state
-    n, n_held = X.shape[1], len(stiffness)
-    anchor = theta / c
-    f, f_step, curvature = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
-    gradient, whitened, step, hessian = np.empty(n), np.empty(n), np.empty(n), np.empty((n, n))
+    weights, all_theta, roots, stale = state
+    n, n_held = weights.shape[1], len(stiffness)
+    force, step, hessian = np.empty(n), np.empty(n), np.empty((n, n))
 
     for t in range(len(weights)):
-        first, end, w, centre = start[t], start[t + 1], weights[t], centres[t]
-        _predict(X, row, first, end, w, f)
-        for i in range(first, end):
-            theta[i] = c[i] * coordinate_step(code, y[i], anchor[i], f[i], smoothing)
+        first, end = blocks.start[t], blocks.start[t + 1]
+        y, c, theta = targets[first:end], row_weights[first:end], all_theta[first:end]
+        w, centre, block = weights[t], centres[t], task_block(blocks, t)
+        anchor, f, f_step, h = theta.copy(), np.empty(len(y)), np.zeros(len(y)), np.empty(len(y))
+        rows = (code, y, c, anchor, smoothing)
+        predict(block, w, f)
+        _pull(rows, f, f_step, 0.0, theta)
         goal, previous = -1.0, np.inf
         for _ in range(MAX_STEPS):
-            gradient[:] = 0.0
-            for i in range(first, end):
-                if theta[i] != 0.0:
-                    x, weight = X[row[i]], theta[i]
-                    for j in range(n):
-                        gradient[j] -= weight * x[j]
+            correlate(block, theta, force)
             for j in range(n_held):
-                gradient[j] += stiffness[j] * (w[j] - centre[j])
-
-            decrement = np.inf if stale[t] else _whiten(roots[t], gradient, whitened)
+                force[j] -= stiffness[j] * (w[j] - centre[j])
+            decrement = np.inf if stale[t] else _newton_step(roots[t], force, step)
             if decrement <= goal:
                 break
             if stale[t] or decrement > 0.02 * previous:
                 total = 0.0
-                for i in range(first, end):
+                for i in range(len(y)):
                     pull = theta[i] / c[i]
-                    moving = pull != 0.0 and (smoothing == 0.0 or abs(pull) < 1.0 - 1e-15)
-                    curvature[i] = moving * c[i] / (dual_curvature(code, y[i], pull) + smoothing)
+                    moving = pull != 0.0 and (smoothing == 0.0 or abs(pull) < 1.0)
+                    h[i] = moving * c[i] / (dual_curvature(code, y[i], pull) + smoothing)
                     total += c[i]
-                weighted_gram(X, row, curvature, first, end, hessian)
+                gram(block, h, hessian)
                 for j in range(n):  # Without curvature in any row, an intercept needs a little.
-                    hessian[j, j] += stiffness[j] if j < n_held else 1e-6 * total
+                    hessian[j, j] += stiffness[j] if j < n_held else 1e-9 * total
                 inverse_root(hessian, roots[t])
-                stale[t], decrement = False, _whiten(roots[t], gradient, whitened)
-            if goal < 0.0:
-                goal = 1e-4 * decrement
+                stale[t], decrement = False, _newton_step(roots[t], force, step)
             if not decrement > 0.0:
                 break
-            previous, step[:] = decrement, 0.0
-            for k in range(n):
-                for j in range(k + 1):
-                    step[j] -= whitened[k] * roots[t, k, j]
-            _predict(X, row, first, end, step, f_step)
+            goal, previous = goal if goal >= 0.0 else 1e-4 * decrement, decrement
 
-            # Search for a zero of the slope, which rises along the step from -decrement.
+            predict(block, step, f_step)
             held, bend = 0.0, 0.0
             for j in range(n_held):
                 held += stiffness[j] * (w[j] - centre[j]) * step[j]
                 bend += stiffness[j] * step[j] ** 2
-            length, low, low_slope, high, high_slope = 1.0, 0.0, -decrement, np.inf, 0.0
-            settled = False
-            for trial in range(30):
-                slope, size = held + length * bend, abs(held)
-                for i in range(first, end):
-                    moved = f[i] + length * f_step[i]
-                    theta[i] = c[i] * coordinate_step(code, y[i], anchor[i], moved, smoothing)
-                    slope -= theta[i] * f_step[i]
-                    size += abs(theta[i] * f_step[i])
-                settled = decrement < 1e-13 * size
-                if abs(slope) <= 0.2 * decrement or settled or trial == 29:
-                    break
-                if slope > 0.0:
-                    high, high_slope = length, slope
-                elif high < np.inf:
-                    low, low_slope = length, slope
-                else:
-                    break
-                length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+            length, settled = _line_search(rows, f, f_step, held, bend, decrement, theta)
             for j in range(n):
                 w[j] += length * step[j]
-            for i in range(first, end):
+            for i in range(len(y)):
                 f[i] += length * f_step[i]
             if settled:
                 break
 
 
 @compiled
-def _predict(X: Array, row: Array, first: int, end: int, w: Array, f: Array) -> None:
-    for i in range(first, end):
-        x, total = X[row[i]], 0.0
-        for j in range(len(w)):
-            total += x[j] * w[j]
-        f[i] = total
+def _pull(rows: Rows, f: Array, f_step: Array, length: float, theta: Array) -> tuple[float, float]:
+    """Set theta at ``f + length * f_step``. Return its product with the step, and that sum's size."""
+    code, y, c, anchor, smoothing = rows
+    total, size = 0.0, 0.0
+    for i in range(len(y)):
+        moved = f[i] + length * f_step[i]
+        theta[i] = c[i] * coordinate_step(code, y[i], anchor[i] / c[i], moved, smoothing)
+        total += theta[i] * f_step[i]
+        size += abs(theta[i] * f_step[i])
+    return total, size
 
 
 @compiled
-def _whiten(inverse_root: Array, gradient: Array, whitened: Array) -> float:
+def _line_search(
+    rows: Rows, f: Array, f_step: Array, held: float, bend: float, decrement: float, theta: Array
+) -> tuple[float, bool]:
+    """Find where the slope, which rises from -decrement, is small. Say if it is all rounding."""
+    length, low, low_slope, high, high_slope = 1.0, 0.0, -decrement, np.inf, 0.0
+    for _ in range(40):
+        pulled, size = _pull(rows, f, f_step, length, theta)
+        slope = held + length * bend - pulled
+        if decrement < 1e-13 * (size + abs(held)):
+            return length, True
+        if abs(slope) <= 0.2 * decrement or (slope < 0.0 and high == np.inf):
+            return length, False
+        if slope > 0.0:
+            high, high_slope = length, slope
+        else:
+            low, low_slope = length, slope
+        length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+    return length, True
+
+
+@compiled
+def _newton_step(inverse_root: Array, force: Array, step: Array) -> float:
+    """Set ``step`` to the inverse Hessian times ``force``, and return their product."""
     decrement = 0.0
-    for k in range(len(gradient)):
-        total = 0.0
+    for k in range(len(force)):
+        whitened = 0.0
         for j in range(k + 1):
-            total += inverse_root[k, j] * gradient[j]
-        whitened[k] = total
-        decrement += total * total
+            whitened += inverse_root[k, j] * force[j]
+        decrement += whitened**2
+        step[k] = 0.0
+        for j in range(k + 1):
+            step[j] += whitened * inverse_root[k, j]
     return decrement
