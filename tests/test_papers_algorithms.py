@@ -135,6 +135,12 @@ def test_exact_gradients_reach_the_optimum_of_a_smooth_loss(step):
     assert assert_true_bounds(solution, problem) <= 1e-3
 
 
+def test_the_step_waits_for_the_projection_where_the_curvature_is_tiny():
+    data = make_clustered(6, 1, 2, n_train=30, noise=0.4, seed=36).train
+    problem = formulations.asap(data, 0.01, 0.1, "logistic", fit_intercept=True)
+    assert solve(problem, solver="gradient_projection", tol=1e-3, max_iter=300).converged
+
+
 def test_a_step_far_too_long_ends_by_itself_with_true_bounds():
     problem = formulations.asap(SMALL, 1.0, 0.02)
     solution = stopped_short(problem, solver=GradientProjection(step=1e4))

@@ -51,14 +51,15 @@ class GradientProjection:
 
         for k in count():
             direction = gradient if self.exact_gradients else 2 * gradient - last_gradient
-            moved = saddle.descend(direction, delta, tol=0.1 * moved)
+            moved, error = saddle.descend(direction, delta, tol=0.1 * moved)
             if self.exact_gradients:
                 yield from saddle.maximise(tol=1e-6)
             else:
                 saddle.ascend(damping)
             last_gradient, gradient = gradient, saddle.gradient
             if self.step is None:
-                delta = _next_step(delta, moved, float(np.linalg.norm(gradient - last_gradient)), k)
+                turned = float(np.linalg.norm(gradient - last_gradient))
+                delta = _next_step(delta, moved, turned, error, k)
 
             if k % CERTIFY_EVERY:
                 yield saddle.deferred()
@@ -101,8 +102,8 @@ class SingleShot:
         off_diagonal = np.linalg.norm(gradient - np.diag(np.diag(gradient))) / len(gradient)
         delta = self.step or (3 / float(off_diagonal) if off_diagonal else 1.0)
         for _ in range(self.max_steps):
-            moved = saddle.descend(gradient, delta, tol=0.1 * moved)
-            if moved <= self.tol * len(gradient):
+            moved, error = saddle.descend(gradient, delta, tol=0.1 * moved)
+            if max(moved, error) <= self.tol * len(gradient):
                 break
             yield saddle.deferred()
         yield saddle.deferred().build()  # The multipliers of this E suit the first alpha.
@@ -130,13 +131,13 @@ class Saddle:
     def unit_step(self) -> float:
         return 1 / (np.diag(self.sdca.S).mean() or 1.0)
 
-    def descend(self, gradient: Array, delta: float, tol: float) -> float:
-        """E = PROJECT(E - delta * gradient). It returns how far that is from the last E."""
+    def descend(self, gradient: Array, delta: float, tol: float) -> tuple[float, float]:
+        """E = PROJECT(E - delta * gradient). It returns E's move and the projection's error."""
         Z, previous = self.E - delta * gradient, self.E
         # Resumed from the last multipliers, a few passes keep up with E.
         self.E, correction, error = dykstra(Z, self.penalty, delta * self.multipliers, tol, 10)
         self.multipliers = correction / delta
-        return max(float(np.linalg.norm(self.E - previous)), error)
+        return float(np.linalg.norm(self.E - previous)), error
 
     def ascend(self, damping: float = 1.0) -> None:
         """One epoch of SDCA, with each task's move shortened by the factor ``damping``."""
@@ -163,14 +164,15 @@ class Saddle:
         return Deferred(lambda: Iterate(sdca.table.combine(theta, E), intercept, theta, witness))
 
 
-def _next_step(delta: float, moved: float, turned: float, k: int) -> float:
+def _next_step(delta: float, moved: float, turned: float, error: float, k: int) -> float:
     """A move towards half the inverse of the curvature ``turned / moved``.
 
     The moves shrink as k grows, because a step that keeps changing keeps E from settling.
     """
     if not (moved and turned):
         return delta
-    return delta * float(np.clip(0.5 * moved / turned / delta, 0.5, 2.0)) ** min(1.0, 10 / (k + 1))
+    most = 2.0 if error < moved else 1.0  # A longer step would leave the projection further behind.
+    return delta * float(np.clip(0.5 * moved / turned / delta, 0.5, most)) ** min(1.0, 10 / (k + 1))
 
 
 def _clustering(problem: Problem) -> TaskClustering:
