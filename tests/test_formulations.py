@@ -42,7 +42,7 @@ class Raw:
 
     def check(self, problem, objective, constraints=()):
         program = cp.Problem(cp.Minimize(objective), list(constraints))
-        program.solve(solver=cp.CLARABEL)
+        program.solve(solver=cp.SCS, eps_abs=1e-10, eps_rel=1e-10)
         assert program.status == cp.OPTIMAL and np.abs(self.W.value).max() > 0.05
         for solve in (mtlcvx_reference.solve, mtlcvx.solve):
             solution = solve(problem)

@@ -107,6 +107,19 @@ def test_ridge_regression_with_uneven_columns_meets_its_closed_form(shape, alpha
     assert solution.lower_bound <= expected + 1e-9 * solution.scale
 
 
+def test_a_free_direction_on_a_tiny_scale_is_not_overlooked():
+    X, y, tasks = make_arrays()
+    X = np.c_[1e-6 * y, 1e3 * X]  # The first feature separates the classes, at no cost if shared.
+    solution = reference.solve(formulations.temporal(TaskData(X, y, tasks), 10.0, "hinge"))
+    assert solution.objective <= 1e-15
+
+
+def test_a_problem_with_nothing_to_choose_is_solved():
+    data = TaskData(np.ones((2, 3)), [1, 1], [0, 0])
+    solution = reference.solve(formulations.fused(data, 0.1, "hinge", fit_intercept=True))
+    assert solution.converged and solution.objective == 0
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_it_uses_none_of_the_fast_arithmetic(model, monkeypatch):
     problem = MODELS[model](make_data("wide"), "logistic")

@@ -9,6 +9,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 
 BACKENDS = ("MOSEK", "CLARABEL", "SCS")
+ROUNDING = 1e-13  # Of an objective near 1. It matters where the optimum proves to be far smaller.
 
 
 class Outcome(NamedTuple):
@@ -40,6 +41,8 @@ def _mosek_is_licensed() -> bool:
 
 def run(program: cp.Problem, backend: str, accuracy: float, seconds: float) -> Outcome:
     """Solve a primal (minimising) or dual (maximising) program, and set its variables."""
+    if not program.variables():
+        return Outcome(cp.OPTIMAL, program.solve())
     options = _options(backend, accuracy, min(seconds, 1e9))
     data, chain, inverse = program.get_problem_data(backend, solver_opts=options)
     try:
@@ -53,7 +56,7 @@ def run(program: cp.Problem, backend: str, accuracy: float, seconds: float) -> O
     with np.errstate(all="ignore"):
         program.unpack(solution)
     maximises = isinstance(program.objective, cp.Maximize)
-    bound = solution.opt_val - (primal_error if maximises else gap + dual_error)
+    bound = solution.opt_val - ROUNDING - (primal_error if maximises else gap + dual_error)
     # The residuals' effect is estimated at the solver's own point, which must be near the optimum.
     if not abs(gap) + primal_error + dual_error <= 1e-3 * max(abs(solution.opt_val), 1.0):
         bound = -np.inf

@@ -30,11 +30,12 @@ class Coordinates:
         self.X_means: Array | None = None
         if rows.n_intercepts and rows.loss == "squared":
             self.y_means = rows.mean_by_intercept(rows.y)
-            rows = replace(rows, y=rows.y - self.y_means[rows.intercept_index])
+            rows = replace(rows, y=_centred(rows.y, self.y_means[rows.intercept_index]))
         if rows.n_intercepts and not (reduce or sparse.issparse(rows.X)):
             X = rows.X[rows.row]
             self.X_means = np.column_stack([rows.mean_by_intercept(column) for column in X.T])
-            rows = replace(rows, X=X - self.X_means[rows.intercept_index], row=np.arange(len(X)))
+            X = _centred(X, self.X_means[rows.intercept_index])
+            rows = replace(rows, X=X, row=np.arange(len(X)))
         self.rows = rows
 
     def weights(self, V: Array) -> Array:
@@ -58,3 +59,8 @@ class Coordinates:
         np.maximum.at(reach, lone.intercept_index, np.abs(lone.operator() @ W.ravel("F")))
         b[lone.intercept_index] = lone.y * (SAFE_MARGIN + reach[lone.intercept_index])
         return np.resize(b, self.given.n_tasks)
+
+
+def _centred(values: Array, means: Array) -> Array:
+    """A constant must become exactly zero, or rescaling would magnify its rounding error."""
+    return np.where(np.isclose(values, means, rtol=1e-14, atol=0.0), 0.0, values - means)

@@ -20,6 +20,13 @@ def quadratic_model(rows: Rows, f: Array) -> Rows:
     return replace(rows, loss="squared", y=f + rows.y / damping, weights=weights)
 
 
+def step_length(rows: Rows, f: Array, proposed: Array, penalty_change: float) -> float:
+    """The best of 1, 1/2, 1/4, ... and 0. A convex penalty changes at most in proportion."""
+    steps = 0.5 ** np.arange(12)
+    change = [rows.total_loss(f + s * (proposed - f)) + s * penalty_change for s in steps]
+    return float(steps[np.argmin(change)]) if min(change) < rows.total_loss(f) else 0.0
+
+
 def bound_shift(rows: Rows, model: Rows, f: Array) -> float:
     """What turns the model's dual objective into the logistic one, at the model's solution f.
 

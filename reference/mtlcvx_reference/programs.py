@@ -52,7 +52,8 @@ def build(rows: Rows, penalty: penalties.Sum, form: str, units: Units) -> Progra
 
         return Program(conic, multipliers, settle)
 
-    V, b = cp.Variable(rows.shape, name="V"), cp.Variable(size, name="b")
+    V = _feature_units(A, rows.shape) @ cp.Variable(rows.shape)
+    b = cp.Variable(size, name="b")
     (expression, constraints), settle = scaled_penalty(penalty, V, units, form == "blocks")
     if n:
         f = A @ cp.vec(V, order="F")
@@ -67,3 +68,17 @@ def build(rows: Rows, penalty: penalties.Sum, form: str, units: Units) -> Progra
 def target_unit(rows: Rows) -> float:
     """The size of a typical target: 1 for classes."""
     return (rows.loss == "squared" and float(np.sqrt(np.mean(rows.y**2)))) or 1.0
+
+
+def _feature_units(A: sparse.csr_array, shape: tuple[int, int]) -> sparse.dia_array:
+    """A unit for each row of V that keeps its effect on the predictions within 100 of the rest.
+
+    A solver would overlook a feature on a tiny scale, and call the result optimal.
+    """
+    sizes = np.zeros(shape[0])
+    np.maximum.at(sizes, A.indices % shape[0], np.abs(A.data))
+    usual = min(sizes.max(), 1.0)
+    real = sizes > 1e-13 * sizes.max()  # The others are zero, or its rounding error.
+    units = np.ones(shape[0])
+    units[real] = np.clip(sizes[real], usual / 100, 100.0) / sizes[real]
+    return sparse.diags_array(units)

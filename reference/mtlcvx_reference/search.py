@@ -17,7 +17,7 @@ from mtlcvx_reference.values import Valued
 # A solver leaves margins a hair short, and zero weights a hair long. These multiples mend both.
 STRETCHES = (1.0, *(1 + np.logspace(-13, -7, 7)), 0.0)
 PASSES = 3  # Solves of one route, each in the units of the answer before.
-NEWTON_STEPS = 30
+NEWTON_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,12 @@ class Point:
     route: Route
 
     @property
+    def penalty(self) -> float:
+        return float(self.valued.value + self.valued.cost)
+
+    @property
     def objective(self) -> float:
-        return float(self.loss + self.valued.value + self.valued.cost)
+        return self.loss + self.penalty
 
 
 class Search:
@@ -71,13 +75,14 @@ class Search:
 
     def units(self) -> Units:
         """Units in which the objective, and the length of a task's weights, are about 1."""
-        if self.best is not None and self.best.valued.value > 1e-6 * self.scale:
+        size = max(self.scale, 1e-5 * abs(self.best.valued.cost) if self.best else 0.0)
+        if self.best is not None and self.best.valued.value > 1e-6 * size:
             length = np.linalg.norm(self.best.valued.W) / np.sqrt(self.rows.n_tasks)
             if length > 0:
-                return Units(float(length), self.scale)
+                return Units(float(length), size)
         n_entries = max(len(self.rows.y) * self.rows.shape[0], 1)
         typical = float(np.linalg.norm(self.operator.data)) / np.sqrt(n_entries) or 1.0
-        return Units(programs.target_unit(self.rows) / typical, self.scale)
+        return Units(programs.target_unit(self.rows) / typical, size)
 
     def follow(self, route: Route) -> None:
         """Solve one route until its units settle; then, for the logistic loss, by Newton steps."""
@@ -88,16 +93,26 @@ class Search:
             self.attempt(route, units, self.rows)
             if np.abs(np.log(np.divide(self.units(), units))).max() < np.log(2):
                 break
-        for _ in range(NEWTON_STEPS * (self.rows.loss == "logistic")):
+        if self.rows.loss == "logistic":
+            self.take_newton_steps(route)
+
+    def take_newton_steps(self, route: Route) -> None:
+        f, penalty = np.zeros(len(self.rows.y)), np.inf
+        if self.best is not None:
+            f, penalty = self.best.predictions, self.best.penalty
+        for _ in range(NEWTON_STEPS):
             if self.finished:
                 return
-            before = self.best
-            f = np.zeros(len(self.rows.y)) if before is None else before.predictions
-            self.attempt(route, self.units(), newton.quadratic_model(self.rows, f))
-            if self.best is None or (before and self.best.objective >= before.objective):
+            point = self.attempt(route, self.units(), newton.quadratic_model(self.rows, f))
+            if point is None:
                 return
+            step = newton.step_length(self.rows, f, point.predictions, point.penalty - penalty)
+            if step == 0:
+                return
+            f = f + step * (point.predictions - f)
+            penalty = point.penalty if step == 1 else penalty + step * (point.penalty - penalty)
 
-    def attempt(self, route: Route, units: Units, model: Rows) -> None:
+    def attempt(self, route: Route, units: Units, model: Rows) -> Point | None:
         """Solve one program, whose loss is that of ``model``, and keep what it improves."""
         program = programs.build(model, self.penalty, route.form, units)
         seconds = max(self.deadline - time.perf_counter(), 1e-3)
@@ -105,14 +120,15 @@ class Search:
         self.n_iter += outcome.n_iter
         if outcome.status not in cp.settings.SOLUTION_PRESENT:
             self.failures[f"{route.backend} ({route.form})"] = outcome.status
-            return
+            return None
         W, b = program.read()
         if not (np.isfinite(W).all() and np.isfinite(b).all()):
-            return
+            return None
         bound = outcome.bound * units.objective
         if model is not self.rows:
             bound += newton.bound_shift(self.rows, model, self.predict(W, b))
         self.bounds.append(bound)
+        points = []
         for stretch in STRETCHES:
             valued, intercept = program.settle(stretch * W), (stretch or 1.0) * b
             f = self.predict(valued.W, intercept)
@@ -120,6 +136,8 @@ class Search:
             tie = 1e-3 * self.tol * self.scale * (stretch == 0)  # A tie goes to the exact zero.
             if self.best is None or point.objective < self.best.objective + tie:
                 self.best = point
+            points.append(point)
+        return points[0]
 
     def predict(self, W: Array, intercept: Array) -> Array:
         return self.operator @ W.ravel("F") + intercept[self.rows.intercept_index]
