@@ -83,12 +83,12 @@ class SingleShot:
     Parameters
     ----------
     step : the paper's delta, which sets the speed and not the limit
-    tol : the change in E, and the relative gap of SDCA, at which each loop ends
-    max_steps : the most steps of E. With a hundred tasks or more, this ends the loop first
+    tol : the relative gap to which the last SVM is solved
+    max_steps : the most steps of E. With a hundred tasks or more, E is still moving then
     """
 
     step: float | None = None
-    tol: float = 1e-7
+    tol: float = 1e-4
     max_steps: int = 100
 
     def __post_init__(self) -> None:
@@ -97,13 +97,13 @@ class SingleShot:
 
     def __call__(self, problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
         saddle = Saddle(problem, None)
-        yield from saddle.maximise(self.tol)
+        yield from saddle.maximise(tol=1e-7)
         gradient, moved = saddle.gradient, 1.0
         off_diagonal = np.linalg.norm(gradient - np.diag(np.diag(gradient))) / len(gradient)
         delta = self.step or (3 / float(off_diagonal) if off_diagonal else 1.0)
         for _ in range(self.max_steps):
             moved, error = saddle.descend(gradient, delta, tol=0.1 * moved)
-            if max(moved, error) <= self.tol * len(gradient):
+            if max(moved, error) <= 1e-7 * len(gradient):
                 break
             yield saddle.deferred()
         yield saddle.deferred().build()  # The multipliers of this E suit the first alpha.
@@ -139,16 +139,18 @@ class Saddle:
         self.multipliers = correction / delta
         return float(np.linalg.norm(self.E - previous)), error
 
-    def ascend(self, damping: float = 1.0) -> None:
+    def ascend(self, damping: float) -> None:
         """One epoch of SDCA, with each task's move shortened by the factor ``damping``."""
         self.sdca.sweep(self.E, gains=np.full(len(self.E), damping))
 
     def maximise(self, tol: float) -> Iterator[Deferred]:
         """SDCA, until the SVM for this E has a relative gap of ``tol``."""
         rows, sdca = self.problem.observations, self.sdca
+        # Undamped, each task of a large cluster undoes the others' moves.
+        damping = np.sqrt(self.E.sum(axis=1).mean())
         for _ in range(MAX_EPOCHS // CERTIFY_EVERY):
             for _ in range(CERTIFY_EVERY):
-                self.ascend()
+                self.ascend(damping)
             f = sdca.table.combine(sdca.theta, self.E).predictions
             primal = rows.total_loss(f + sdca.intercept[rows.design.task]) + sdca.theta @ f / 2
             dual = -rows.c @ rows.loss.dual_cost(rows.y, sdca.theta / rows.c) - sdca.theta @ f / 2
