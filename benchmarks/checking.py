@@ -44,6 +44,9 @@ def answers(model, data, first, second, exact):
 
     W, rng = exact.W, np.random.default_rng(0)
     yield "optimal", W, None
+    # Another route to the optimum, saved in single precision: `certify` cannot retrace it.
+    other = solved(first, second, tol=2e-7, warm_start=W * rng.normal(1, 1, W.shape))
+    yield "optimal, float32", other.astype(np.float32).astype(float), None
     for size in (0.003, 0.1):
         yield f"noise {size:g}", W * (1 + size * rng.normal(size=W.shape)), None
     for tol in (1e-1, 1e-2, 1e-3):
@@ -60,17 +63,25 @@ def answers(model, data, first, second, exact):
     else:
         yield "no half", solved(first / 2, second / 2), "missing_half"
         yield "averaged", solved(first, second, average=True), "averaged_loss"
-        yield "other kappa", solved(first, 0.2 * second), "other_strengths"
+        yield "other C", solved(0.3 * first, second), "other_strengths"
+        yield "other kappa", solved(first, 5 * second), "other_strengths"
 
 
-def true_excess(problem, W, exact):
-    """Bounds that `certify` had no part in: R(W) comes from CVXPY, where that is small enough."""
+def true_excess(model, problem, W, exact):
+    """Bounds that `certify` had no part in: R(W) comes from its formula, or from CVXPY."""
     if W.shape != exact.W.shape or W.shape[1] > 30:
         return 0.0, np.inf
     root = np.linalg.qr(W, mode="r")  # Both penalties depend only on W'W.
-    expression, constraints = penalty_form(problem.penalty, cp.Constant(root))
-    value = cp.Problem(cp.Minimize(expression), constraints).solve(cp.CLARABEL)
-    objective, error = problem.task_losses(W).sum() + value, 3e-7 * abs(value)
+    if model == "mtrl":
+        lambda1, lambda2 = (term.strength for term in problem.penalty.terms)
+        value = (
+            lambda1 * np.sum(W**2) + lambda2 / W.shape[1] * np.linalg.norm(root, "nuc") ** 2
+        ) / 2
+    else:
+        expression, constraints = penalty_form(problem.penalty, cp.Constant(root))
+        value = cp.Problem(cp.Minimize(expression), constraints).solve(cp.CLARABEL)
+    objective = problem.task_losses(W).sum() + value
+    error = 1e-12 * objective + (3e-7 * value if model == "asap" else 0.0)
     return objective - error - exact.objective, objective + error - exact.lower_bound
 
 
@@ -90,11 +101,11 @@ def check(name, model, data, first, second):
     for label, W, expected in answers(model, data, first, second, exact):
         report, cost = timed(mtlcvx.certify, problem, W)
         least, most = (end / report.scale for end in report.excess)
-        low, high = (end / report.scale for end in true_excess(problem, W, exact))
+        low, high = (end / report.scale for end in true_excess(model, problem, W, exact))
         named = [slip.kind for slip in report.slips]
         right = (
             named == ([expected] if expected else [])
-            and (report.optimal or label != "optimal")
+            and (report.optimal or not label.startswith("optimal"))
             and (least <= high and low <= most)
             and (most <= 100 * TOL or most - least <= least / 10)
         )

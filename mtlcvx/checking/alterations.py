@@ -17,6 +17,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.checking.trial import Trial
 from mtlcvx.penalties import Decomposed, LearnedKernel, Penalty, Sum, Witness
 from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution
 
 STRENGTHS = ("strength", "alpha", "kappa", "rho1", "rho2")
 WIDEST_FACTOR = 1e5
@@ -27,6 +28,14 @@ class Alteration(NamedTuple):
 
     losses: Array
     terms: Array
+
+    @classmethod
+    def of(
+        cls, problem: Problem, losses: Array | float = 1.0, term: int = -1, factor: float = 1.0
+    ) -> Alteration:
+        """A change to the losses, and to at most one term."""
+        changed = np.arange(len(adjustable(problem.penalty))) == term
+        return cls(losses * np.ones(problem.data.n_tasks), np.where(changed, factor, 1.0))
 
     def apply(self, problem: Problem) -> Problem:
         penalty = _rescaled(problem.penalty, iter(self.terms))
@@ -64,60 +73,57 @@ def _rescaled(penalty: Any, factors: Iterator[float]) -> Penalty:
 
 
 class Rivals:
-    """Points that an answer must beat, under any weighting that is to explain it.
-
-    Each point is kept as its components. So is the answer, once for each witness found for it.
-    """
+    """Points that an answer must beat, under any weighting that is to explain it."""
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self.problem = trial, trial.judge.problem
-        self.selves: list[Array] = []
-        self.points: list[Array] = []
-        self.add(trial)
+        self.f = trial.f + trial.intercept[self.problem.data.task_index]
+        self.own = self._components(self.f, trial.W, trial.witness)
+        self.savings: list[Array] = []  # For each rival, the answer's components minus its own.
+        self.add(trial.judge.optimum, multiples=(0.7, 0.97, 0.997, 1.003, 1.03, 1.4))
 
-    def add(self, trial: Trial) -> None:
-        """Take in multiples of the answer, and the line from it to this trial's optimum."""
-        optimum, witness = trial.judge.optimum, trial.witness
-        W, f = trial.W, trial.f + trial.intercept[self.problem.data.task_index]
-        V, g = optimum.W, self.problem.predictions(optimum.W, optimum.intercept)
+    def add(self, solution: Solution, multiples: tuple[float, ...] = ()) -> None:
+        """Take in points on the line from the answer through a solution, and multiples of it."""
+        W, V, witness = self.trial.W, solution.W, self.trial.witness
+        g = self.problem.predictions(V, solution.intercept)
         if self.problem.penalty.rotation_invariant and len(W) > 2 * W.shape[1]:
             W, V = np.hsplit(np.linalg.qr(np.hstack([W, V]), mode="r"), 2)
         # Beyond either end of the line, a kernel would be infeasible.
-        shares = (0.03, 0.15, 0.5, 1.0) + (() if trial.brackets else (-0.03, -0.15))
-        mixes = [(1 - share, share) for share in shares]
-        if trial.brackets or not self.selves:
-            self.selves.append(self._components(f, W, witness))
-            mixes += [(multiple, 0.0) for multiple in (0.7, 0.97, 0.997, 1.003, 1.03, 1.4)]
-        for a, b in mixes:
-            mixed = _mixed(a, witness, b, optimum.witness)
-            point = self._components(a * f + b * g, a * W + b * V, mixed)
+        shares = (0.03, 0.15, 0.5, 1.0) + (() if self.trial.brackets else (-0.03, -0.15))
+        for a, b in [(m, 0.0) for m in multiples] + [(1 - share, share) for share in shares]:
+            mixed = _mixed(a, witness, b, solution.witness)
+            point = self._components(a * self.f + b * g, a * W + b * V, mixed)
             if np.isfinite(point).all():
-                self.points.append(point)
+                self.savings.append(self.own - point)
 
     def lead(self, alteration: Alteration) -> float:
         """By how much, relatively, the best rival beats the answer in the altered problem."""
         weights = alteration.coefficients
-        lead = np.min(np.array(self.selves) @ weights) - np.min(np.array(self.points) @ weights)
-        return float(lead / max(np.abs(self.selves[0]) @ weights, 1e-300))
+        size = max(np.abs(self.own) @ weights, 1e-300)
+        return float((np.max(np.array(self.savings) @ weights) - self.trial.width) / size)
 
     def fit(self) -> Alteration | None:
-        """The strengths under which the rivals' lead is least: a linear program."""
-        n_tasks, own = self.problem.data.n_tasks, self.selves[-1]
-        savings = own - np.array(self.points)
+        """The strengths under which the rivals' lead is least: a linear program.
+
+        A witness suits only the present proportions of the terms, so with one they move together.
+        """
+        n_tasks = self.problem.data.n_tasks
+        savings = np.array(self.savings)
         savings *= 1e3 / (np.abs(savings).max() or 1.0)
         loss, rest = savings[:, :n_tasks].sum(axis=1), savings[:, n_tasks:]
-        # The loss keeps its weight. A factor on what has no strength stands for one on the loss.
-        fixed = (1 / WIDEST_FACTOR, WIDEST_FACTOR) if own[n_tasks] else (1.0, 1.0)
-        terms = [(0.0, WIDEST_FACTOR) if value else (1.0, 1.0) for value in own[n_tasks + 1 :]]
-        A = np.column_stack([rest, -np.ones(len(rest))])
-        # Seek the widest margin or, if that runs off without limit, the least factors that tie.
-        for least_lead, price in ((None, 0.0), (0.0, 1e-6)):
-            costs = np.r_[np.full(rest.shape[1], price), 1.0]
-            result = linprog(costs, A_ub=A, b_ub=-loss, bounds=[fixed, *terms, (least_lead, None)])
-            if result.success and result.x[:-1].max() < 0.99 * WIDEST_FACTOR:
-                factor, *factors, _ = result.x
-                return Alteration(np.full(n_tasks, 1 / factor), np.maximum(factors, 0.0) / factor)
-        return None
+        together = bool(self.trial.brackets or self.own[n_tasks])
+        A = rest.sum(axis=1, keepdims=True) if together else rest[:, 1:]
+        result = linprog(
+            np.r_[np.zeros(A.shape[1]), 1.0],
+            A_ub=np.column_stack([A, -np.ones(len(A))]),
+            b_ub=-loss,
+            bounds=[*[(0.0, WIDEST_FACTOR)] * A.shape[1], (None, None)],
+        )
+        if not (result.success and 1 / WIDEST_FACTOR < result.x[:-1].max() < WIDEST_FACTOR / 2):
+            return None
+        if together:
+            return Alteration.of(self.problem, losses=1 / result.x[0])
+        return Alteration(np.ones(n_tasks), np.maximum(result.x[:-1], 0.0))
 
     def _components(self, f: Array, W: Array, witness: Witness) -> Array:
         problem = self.problem

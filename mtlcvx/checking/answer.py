@@ -14,6 +14,8 @@ from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
 
+LARGEST = 1e60  # Beyond this, products of the entries could overflow.
+
 
 @dataclass(frozen=True, eq=False)
 class Answer:
@@ -91,6 +93,8 @@ def _labelled(given: Any, name: str, *labels: Any) -> Array:
     """Finite numbers. The axes of a data frame or series are put in the order of ``labels``."""
     values = np.atleast_1d(as_floats(given.toarray() if sparse.issparse(given) else given, name))
     require_finite(values, name)
+    if (largest := np.abs(values).max(initial=0.0)) > LARGEST:
+        raise ValueError(f"{name} holds a number of size {largest:.0e}: its solver has diverged.")
     for axis, (found, wanted) in enumerate(zip(getattr(given, "axes", ()), labels, strict=False)):
         if wanted is not None and len(found) == len(wanted):
             values = values.take(_order(found, wanted, name), axis)

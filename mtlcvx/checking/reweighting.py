@@ -1,148 +1,111 @@
-"""Answers that are right for other regularisation or row weights."""
+"""Answers that are right for other regularisation or row weights.
 
-from collections.abc import Iterator
-from typing import NamedTuple
+The rivals screen each guess cheaply. One that passes is tested by solving the altered problem.
+"""
 
 import numpy as np
 
-from mtlcvx.checking.alterations import Alteration, Rivals, adjustable, strengths
+from mtlcvx.arrays import Array
+from mtlcvx.checking.alterations import Alteration, Rivals, adjustable
 from mtlcvx.checking.answer import Answer
 from mtlcvx.checking.report import Slip
+from mtlcvx.checking.suspects import Suspect, usual_suspects
 from mtlcvx.checking.trial import Judge, Trial
-from mtlcvx.penalties import LearnedKernel, TaskCovariance
-from mtlcvx.problem import Problem
 
-MAX_NAMED = 4  # The most solves to spend on the usual mistakes,
-MAX_FITS = 8  # and on fitted strengths.
-
-
-class Suspect(NamedTuple):
-    kind: str
-    cause: str
-    alteration: Alteration
+MAX_GUESSES = 6  # The most solves that each kind of search may spend.
+FACTORS = [2.0**power for size in range(1, 7) for power in (size, -size)]
 
 
 def reweighting_slip(trial: Trial, allowed: float, tol: float) -> Slip | None:
     """A weighting under which the answer's relative excess is proved to be within ``allowed``."""
-    problem, rivals = trial.judge.problem, Rivals(trial)
-    excess = trial.excess[0] / trial.judge.optimum.scale
-    # The rivals meet the answer's present witness, which other strengths would improve on.
-    leeway = 0.1 * min(excess, 1.0) if trial.brackets else 0.0
-    untried, found = list(_usual_suspects(problem)), []
-    for _ in range(MAX_NAMED):
-        leads = np.array([max(rivals.lead(suspect.alteration), tol / 4) for suspect in untried])
-        if not untried or leads.min() > allowed + leeway:
-            break
-        suspect = untried.pop(int(leads.argmin()))
-        left = _altered_excess(suspect.alteration, rivals, allowed, tol)
-        if left <= allowed:
-            found.append((left, _slip(suspect, problem, left)))
-            allowed, leeway = (
-                left / 10,
-                min(leeway, left),
-            )  # Only a clearly better explanation replaces it.
-            if allowed <= tol:
-                return found[-1][1]
-
+    search = _Search(trial, allowed, tol)
+    search.try_usual_suspects()
     # Free strengths can imitate more, so more is asked of them.
-    allowed = min(allowed, excess / 100, max(tol, min(excess / 1000, 1e-4)))
-    for attempt in range(MAX_FITS):
-        fitted = rivals.fit()
-        if fitted is None or rivals.lead(fitted) > allowed + leeway:
-            break
-        if np.allclose(fitted.coefficients, 1.0, atol=0.02):
-            break
-        left = _altered_excess(fitted, rivals, allowed, tol)
-        if left <= allowed:
-            cause = "The regularisation weights differ"
-            return _slip(Suspect("other_strengths", cause, fitted), problem, left)
-        if np.isinf(left) or (attempt and left > excess / 2**attempt):  # It is not closing in.
-            break
-    return found[-1][1] if found else None
+    excess = search.excess
+    search.allowed = min(search.allowed, excess / 100, max(tol, min(excess / 1000, 1e-4)))
+    search.fit_strengths()
+    if trial.brackets:
+        for term in range(len(adjustable(search.problem.penalty))):
+            search.follow_strength(term)
+    return search.slip
 
 
-def _altered_excess(alteration: Alteration, rivals: Rivals, allowed: float, tol: float) -> float:
-    """A bound on the answer's relative excess in the altered problem, found by solving that."""
-    judge = rivals.trial.judge
-    try:
-        problem = alteration.apply(judge.problem)
-    except ValueError:  # This term's strength may not be zero.
-        return np.inf
-    if problem.penalty.is_zero or judge.out_of_time:
-        return np.inf
-    try:
-        altered = Judge.of(problem, max(min(tol, allowed), allowed / 25) / 4, judge.deadline)
-    except ValueError:  # The solvers refuse what is left of the penalty.
-        return np.inf
-    retrial, scale = Trial(altered, Answer(rivals.trial.W)), altered.optimum.scale
-    if retrial.settle(allowed * scale):
-        retrial.settle(max(tol, allowed / 10) * scale)
-    if retrial.excess[1] > 10 * tol * scale or retrial.excess[1] > allowed * scale:
-        rivals.add(retrial)
-    return retrial.excess[1] / scale
+class _Search:
+    def __init__(self, trial: Trial, allowed: float, tol: float) -> None:
+        self.trial, self.problem, self.rivals = trial, trial.judge.problem, Rivals(trial)
+        self.allowed, self.tol, self.done = allowed, tol, False
+        self.excess = trial.excess[0] / trial.judge.optimum.scale
+        # The rivals meet the answer's present witness, which other strengths would improve on.
+        self.leeway = 0.1 * min(self.excess, 1.0) if trial.brackets else 0.0
+        self.slip: Slip | None = None
+
+    def try_usual_suspects(self) -> None:
+        untried = list(usual_suspects(self.problem))
+        for _ in range(MAX_GUESSES):
+            untried = [suspect for suspect in untried if self._plausible(suspect.alteration)]
+            if self.done or not untried:
+                return
+            leads = [max(self.rivals.lead(suspect.alteration), self.tol / 4) for suspect in untried]
+            self._test(untried.pop(int(np.argmin(leads))))
+
+    def fit_strengths(self) -> None:
+        """Cutting planes: each solve adds rivals, which narrow the next fit."""
+        for _ in range(MAX_GUESSES):
+            fitted = None if self.done else self.rivals.fit()
+            if fitted is None or not self._plausible(fitted):
+                return
+            if (
+                np.allclose(fitted.coefficients, 1.0, atol=0.02)
+                or self._test(_free(fitted)) is None
+            ):
+                return
+
+    def follow_strength(self, term: int) -> None:
+        """The secant method on one strength, for as long as the optimum heads towards W."""
+        guesses = (f for f in FACTORS if self._plausible(Alteration.of(self.problem, 1.0, term, f)))
+        factor, W = next(guesses, None), self.trial.W
+        old_factor, old = 1.0, self.trial.judge.optimum.W
+        for _ in range(MAX_GUESSES):
+            if self.done or factor is None:
+                return
+            new = self._test(_free(Alteration.of(self.problem, 1.0, term, factor)))
+            if new is None:
+                return
+            moved, wanted = new - old, W - old
+            overlap = np.vdot(moved, wanted)
+            if overlap <= 0.8 * np.linalg.norm(moved) * np.linalg.norm(wanted):
+                return
+            aim = old_factor + (factor - old_factor) * overlap / np.vdot(moved, moved)
+            if np.linalg.norm(W - new) < np.linalg.norm(wanted):
+                old_factor, old = factor, new
+            factor = max(float(aim), factor / 8)
+
+    def _plausible(self, alteration: Alteration) -> bool:
+        leeway = self.leeway if (alteration.terms != 1).any() else 0.0
+        return self.rivals.lead(alteration) <= self.allowed + leeway
+
+    def _test(self, suspect: Suspect) -> Array | None:
+        """Keep the suspect if it explains the answer. Return the altered problem's optimal W."""
+        allowed, deadline = self.allowed, self.trial.judge.deadline
+        if self.trial.judge.out_of_time:
+            return None
+        try:
+            problem = suspect.alteration.apply(self.problem)
+            judge = Judge.of(problem, max(min(self.tol, allowed), allowed / 25) / 4, deadline)
+        except ValueError:  # A strength may not be zero, or too little of the penalty is left.
+            return None
+        retrial, scale = Trial(judge, Answer(self.trial.W)), judge.optimum.scale
+        if retrial.settle(allowed * scale):
+            retrial.settle(max(self.tol, allowed / 10) * scale)
+            left = retrial.excess[1] / scale
+            self.slip = suspect.slip(self.problem, left)
+            # Only a clearly better explanation may replace this one.
+            self.allowed = left / 10
+            self.done = self.allowed <= max(self.tol, judge.optimum.relative_gap / 4)
+        if not self.done:
+            self.rivals.add(judge.optimum)
+        return judge.optimum.W
 
 
-def _usual_suspects(problem: Problem) -> Iterator[Suspect]:
-    """The common mistakes, the likeliest first, without two that make the same problem."""
-    data, terms = problem.data, adjustable(problem.penalty)
-    T, n, ones = data.n_tasks, data.task_sizes, np.ones(len(terms))
-    suspects = []
-
-    def add(kind: str, cause: str, losses: object = 1.0, k: int = -1, factor: float = 1.0) -> None:
-        factors = np.where(np.arange(len(terms)) == k, factor, ones)
-        suspects.append(Suspect(kind, cause, Alteration(np.full(T, losses, dtype=float), factors)))
-
-    for k, term in enumerate(terms):
-        if isinstance(term, TaskCovariance):
-            add("trace_one", "Omega seems to have trace 1, not T", k=k, factor=T)
-        if isinstance(term, LearnedKernel):
-            add("missing_half", "The half in tr(W K^+ W') / 2 seems to be missing", 0.5, k, 0.5)
-    add("missing_half", "A half seems to be missing from the penalty", 0.5)
-    add("missing_half", "A half seems to be missing from the loss, or extra in the penalty", 2.0)
-    summed = "Each task's loss seems to be summed, not averaged"
-    add("summed_loss", summed, n)
-    add("averaged_loss", "Each task's loss seems to be averaged, not summed", 1 / n)
-    overall = "The loss seems to be averaged over all the rows together"
-    add("averaged_loss", overall, n / n.sum())
-    add("averaged_loss", overall, 1 / n.sum())
-    add("averaged_loss", "The loss seems to be averaged over the tasks", 1 / T)
-    for k, term in enumerate(terms):
-        name = type(term).__name__
-        add("missing_half", f"A half seems to be missing from {name}", k=k, factor=2.0)
-        add("extra_half", f"{name} seems to have a half too many", k=k, factor=0.5)
-        add("dropped_term", f"The weight of {name} seems to be left out", k=k, factor=0.0)
-        if isinstance(term, TaskCovariance):
-            add("trace_one", "The strength of Omega's term seems divided by T", k=k, factor=1 / T)
-
-    seen = [np.ones(T + len(terms))]
-    for suspect in suspects:
-        losses, factors = suspect.alteration
-        # Where every term has a strength, scaling them all together with the loss changes nothing.
-        unit = losses[0] if _all_adjustable(problem) else 1.0
-        weights = np.r_[losses, factors] / unit
-        if not any(np.allclose(weights, other, atol=0.0) for other in seen):
-            seen.append(weights)
-            yield suspect
-
-
-def _all_adjustable(problem: Problem) -> bool:
-    return all(
-        adjustable(term) and not isinstance(term, LearnedKernel)
-        for term in problem.summed_penalty.others.values()
-    )
-
-
-def _slip(suspect: Suspect, problem: Problem, excess: float) -> Slip:
-    losses, factors = suspect.alteration
-    changes = [
-        f"{type(term).__name__}'s {name} at {factor * value:.3g} in place of {value:.3g}"
-        for term, factor in zip(adjustable(problem.penalty), factors, strict=True)
-        for name, value in strengths(term).items()
-        if factor != 1
-    ]
-    if np.ptp(losses):
-        changes.insert(0, f"the tasks' losses times {losses.min():.3g} to {losses.max():.3g}")
-    elif losses[0] != 1:
-        changes.insert(0, f"the loss times {losses[0]:.3g}")
-    proof = f"W is within {excess:.1e} of the optimum with {' and '.join(changes)}"
-    return Slip(suspect.kind, f"{suspect.cause}: {proof}.")
+def _free(alteration: Alteration) -> Suspect:
+    return Suspect("other_strengths", "The regularisation weights differ", alteration)

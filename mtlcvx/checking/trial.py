@@ -12,7 +12,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate, upper_bound
 from mtlcvx.checking.answer import Answer
 from mtlcvx.checking.brackets import Bracket, needs_bracket
-from mtlcvx.checking.feasibility import allowed_weights, pinned_terms
+from mtlcvx.checking.feasibility import Infeasible, allowed_weights, pinned_terms
 from mtlcvx.checking.intercepts import best_intercepts
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
@@ -124,4 +124,6 @@ class Trial:
     def _evaluate(self) -> None:
         point = Iterate(self.W, self.intercept, witness=self.witness)
         total = upper_bound(self.judge.problem, point).objective + self._extra
+        if np.isinf(total):
+            raise Infeasible("The penalty is infinite at W.")
         self._settled = total - sum(bracket.upper for bracket in self.brackets.values())

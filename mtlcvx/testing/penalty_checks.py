@@ -130,10 +130,12 @@ class _Checks:
         yield from self.prox_faults
 
     def value(self) -> Iterator[str]:
-        # A prox that is right lands exactly on kinks and constraints, which CVXPY's only nears.
-        exact = [] if self.prox_faults else self.proxes
-        for W in [V for V, _ in self.points] + exact:
+        for W, _ in self.points:
             yield from self._compare(self.penalty.value, self.truth.value(W), W, "W")
+        # A prox that is right meets the constraints exactly. CVXPY's may miss them by rounding.
+        for W in self.proxes:
+            if not self.prox_faults or np.isfinite(self.penalty.value(W.copy())):
+                yield from self._compare(self.penalty.value, self.truth.value(W), W, "W")
 
     def conjugate(self) -> Iterator[str]:
         free = self.penalty.free_directions(self.truth.W.shape[1])
@@ -157,8 +159,13 @@ class _Checks:
         for V, step in self.points:
             steps = step * self.rng.uniform(0.2, 2.0, len(V))
             rows = [self.penalty.prox(V[[j]], float(steps[j])) for j in range(len(V))]
-            if not self._near(self.penalty.prox(V.copy(), steps[:, None]), np.vstack(rows), V):
-                yield "the rows do not separate, each with a step of its own."
+            try:
+                together = self.penalty.prox(V.copy(), steps[:, None])
+            except (TypeError, ValueError) as error:
+                yield f"the prox fails on a column of steps, one a row: {error}"
+            else:
+                if not self._near(together, np.vstack(rows), V):
+                    yield "the rows do not separate, each with a step of its own."
 
     def _compare_proxes(self) -> Iterator[str]:
         found = []

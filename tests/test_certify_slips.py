@@ -1,0 +1,96 @@
+"""`certify` names a planted slip, and none for an answer that is merely inexact."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import checking
+from cases import LOSSES, MODELS, make_data
+from mtlcvx import TaskData, certify, solve
+from mtlcvx.formulations import asap, dirty, l21, mtrl
+
+
+def kinds(problem, W, **options):
+    return [slip.kind for slip in certify(problem, W, **options).slips]
+
+
+# The slip, the problem that was meant, the one that was solved, and words of the message.
+REWEIGHTINGS = [
+    ("missing_half", mtrl, (0.02, 0.1), (0.04, 0.2), {}, "missing from the penalty"),
+    ("missing_half", mtrl, (0.02, 0.1), (0.01, 0.05), {}, "loss times 2"),
+    ("trace_one", mtrl, (0.02, 0.1), (0.02, 0.4), {}, "0.4 in place of 0.1"),
+    ("dropped_term", mtrl, (0.02, 0.1), (0.02, 0.0), {}, "TaskCovariance"),
+    ("summed_loss", mtrl, (0.2, 1.0), (0.2, 1.0), {"average": False}, "summed"),
+    ("other_strengths", mtrl, (0.02, 0.1), (0.14, 0.03), {}, "in place of 0.02"),
+    ("missing_half", asap, (0.2, 0.05), (0.1, 0.025), {}, "half"),
+    ("other_strengths", asap, (0.2, 0.02), (0.03, 0.02), {}, "the loss times 0.1"),
+    ("other_strengths", asap, (0.2, 0.02), (0.2, 0.1), {}, "kappa at 0."),
+    ("averaged_loss", asap, (0.5, 0.01), (0.5, 0.01), {"average": True}, "averaged"),
+    ("summed_loss", l21, (0.3,), (0.3,), {"average": False}, "summed"),
+    ("summed_loss", dirty, (0.4, 0.2), (0.4, 0.2), {"average": False}, "summed"),
+]
+
+
+@pytest.mark.parametrize(
+    "shape, loss", [("tall", "hinge"), ("tall", "logistic"), ("wide", "squared")]
+)
+@pytest.mark.parametrize("kind, model, meant, solved, options, words", REWEIGHTINGS)
+def test_other_weights_are_named(kind, model, meant, solved, options, words, shape, loss):
+    data = make_data(shape, loss)
+    W = solve(model(data, *solved, loss, fit_intercept=True, **options)).W
+    report = certify(model(data, *meant, loss, fit_intercept=True), W)
+    assert report.verdict == "suboptimal"
+    assert [slip.kind for slip in report.slips] == [kind]
+    assert words in str(report)
+
+
+def test_a_matrix_of_trace_one_is_both_infeasible_and_explained():
+    data = make_data()
+    theirs = solve(mtrl(data, 0.02, 0.4))
+    report = certify(mtrl(data, 0.02, 0.1), theirs.W, task_matrix=theirs.task_matrix / 4)
+    assert (report.verdict, report.slips[0].kind) == ("infeasible", "trace_one")
+
+
+@pytest.mark.parametrize("model", ["mtrl", "asap", "asap_linked", "l21", "robust_low_rank"])
+@pytest.mark.parametrize("n_features", [4, 24])
+def test_rearrangements_are_named(model, n_features):
+    problem = MODELS[model](make_data(n_features=n_features), "logistic", fit_intercept=True)
+    best = solve(problem)
+    assert kinds(problem, -best.W, intercept=-best.intercept) == ["flipped_sign"]
+    assert kinds(problem, best.W * [1, 1, -1, 1]) == ["flipped_sign"]
+    assert kinds(problem, best.W[:, [2, 0, 1, 3]]) == ["task_order"]
+    assert kinds(problem, best.W.T) == ["transposed"]
+    assert kinds(problem, best.W.T.reshape(best.W.shape)) == ["transposed"]
+    assert kinds(problem, -best.W, diagnose=False) == []
+
+
+def test_the_order_that_is_reported_is_the_right_one():
+    problem = MODELS["mtrl"](make_data(), "hinge")
+    report = certify(problem, solve(problem).W[:, [2, 0, 1, 3]])
+    assert "(0 is in column 1, 1 is in column 2, 2 is in column 0)" in str(report)
+
+
+def test_labels_show_that_a_square_frame_is_transposed():
+    plain = make_data(n_features=4)
+    problem = mtrl(TaskData(plain.X, plain.y, np.array([*"abcd"])[plain.task_index]), 0.02, 0.1)
+    report = certify(problem, pd.DataFrame(solve(problem, tol=1e-8).W.T, [*"abcd"])[::-1])
+    assert report.optimal and report.slips[0].kind == "transposed"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("model", ["mtrl", "asap", "l21_ridge", "dirty"])
+def test_no_slip_is_named_for_an_inexact_answer(model, loss, shape):
+    problem = MODELS[model](make_data(shape, loss), loss)
+    W = solve(problem).W
+    noise = np.random.default_rng(0).normal(size=W.shape)
+    stopped = [solve(problem, max_iter=n).W for n in (2, 4, 8)]
+    # The last two look like slips, but undoing those would leave them far from optimal.
+    for answer in (*stopped, 0 * W, 0.9 * W, W + 0.01 * noise, -W - 0.2 * noise, -0.7 * W):
+        assert kinds(problem, answer) == []
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_on_all_of_landmine(data_folder):
+    assert checking.check("landmine", "mtrl", *checking.landmine()["mtrl"]) == 0
