@@ -147,7 +147,7 @@ class Saddle:
         """SDCA, until the SVM for this E has a relative gap of ``tol``."""
         rows, sdca = self.problem.observations, self.sdca
         # Undamped, each task of a large cluster undoes the others' moves.
-        damping = np.sqrt(self.E.sum(axis=1).mean())
+        damping = self.E.sum(axis=1).mean() ** 0.25
         for _ in range(MAX_EPOCHS // CERTIFY_EVERY):
             for _ in range(CERTIFY_EVERY):
                 self.ascend(damping)
