@@ -1,12 +1,137 @@
 """The commands and their options. Nothing heavy is imported, so that --help is quick."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
+from typing import Any, NoReturn
+
+from mtlcvx.cli.printing import printable
+
+# The formulations that need nothing but numbers, and all their parameters.
+MODELS = (
+    "mtrl asap independent pooled trace_norm l21 l1 mean_regularized temporal fused clustered "
+    "dirty robust_features robust_low_rank sparse_low_rank"
+).split()  # noqa: SIM905
+PARAMETERS = "lambda1 lambda2 C kappa alpha beta rho1 rho2 n_clusters ridge l1 l21".split()  # noqa: SIM905
+LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
+METRICS = ("auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2")
+TABLE = "a CSV, TSV or Parquet file with a header, or a .mat file with cell arrays X and Y"
+COLUMNS: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "COLUMN"}
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"mtlcvx: error: {printable(message)}. See {self.prog} --help.\n")
+
+
+def option(parameter: str) -> str:
+    return f"--{parameter.replace('_', '-')}"
 
 
 def parser() -> ArgumentParser:
-    top = ArgumentParser(prog="mtlcvx", description="Convex multi-task learning.")
+    top = Parser(prog="mtlcvx", description="Convex multi-task learning with certified answers.")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    demo = commands.add_parser("demo", help="fit both papers' models to handwritten digits")
-    demo.add_argument("--seed", type=int, default=0, help="how the images are dealt out")
-    demo.add_argument("--traceback", action="store_true")
+    for name, usage, summary, add_options in (
+        ("demo", "", "fit both papers' models to handwritten digits", _demo),
+        ("fit", "TABLE --task COLUMN --target COLUMN ", "tune, score and save a model", _fit),
+        ("predict", "MODEL TABLE ", "apply a saved model to new rows", _predict),
+        (
+            "check",
+            "TABLE --task COLUMN --target COLUMN --weights FILE ",
+            "prove how far another program's weights are from the optimum",
+            _check,
+        ),
+    ):
+        command = commands.add_parser(
+            name,
+            prog=f"mtlcvx {name}",
+            usage=f"%(prog)s {usage}[options]",
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            allow_abbrev=False,
+        )
+        add_options(command)
+        command.add_argument("--traceback", action="store_true", help="show where an error arose")
     return top
+
+
+def _demo(command: ArgumentParser) -> None:
+    command.add_argument("--seed", type=int, default=0, help="deals the images out (default: 0)")
+
+
+def _fit(command: ArgumentParser) -> None:
+    _data(command)
+    add = _model(command, "tuned unless given", "logistic for two classes, else squared")
+    add("--intercept", action=BooleanOptionalAction, default=True, help="one a task (default: on)")
+    add("--standardize", action=BooleanOptionalAction, default=True, help="(default: on)")
+    add = command.add_argument_group("held-out scores").add_argument
+    add("--compare", action=BooleanOptionalAction, default=True, help="with the baselines")
+    add("--metric", choices=METRICS, metavar="NAME", help="%(choices)s (default: auc or rmse)")
+    add("--folds", type=int, metavar="K", help="default: 5, of which a large table uses fewer")
+    add("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
+    add("--jobs", type=int, metavar="N", help="processes; -1 for one a core (default: 1)")
+    add = command.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="the model (default: TABLE's name with .mtlcvx)")
+    add("--save-weights", metavar="FILE", help="the weights as CSV, in the table's units")
+    add("--pictures", metavar="FOLDER", help="draw the tasks' relations, the gains and the bounds")
+    _format(command)
+
+
+def _predict(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a file saved by mtlcvx fit or mtlcvx.save")
+    add("table", metavar="TABLE", help=TABLE)
+    add("-o", "--output", metavar="FILE", help="a CSV file (default: standard output)")
+    add("--keep", **COLUMNS, help="columns to copy to the output, such as an id")
+    _format(command)
+
+
+def _check(command: ArgumentParser) -> None:
+    command.epilog = "Exit status: 0 optimal, 1 suboptimal or infeasible, 2 error, 3 undecided."
+    _data(command)
+    command.add_argument(
+        "--weights", required=True, metavar="FILE", help="a row a feature and a column a task"
+    )
+    add = _model(command, "required", "hinge in mtrl and asap with two classes, else squared")
+    add("--intercept", action="store_true", help="the problem has intercepts that FILE lacks")
+    add("--losses", choices=("mean", "sum"), help="within a task (default: sum in asap, else mean)")
+    add("--time-limit", type=float, metavar="SECONDS", help="report the bounds proved by then")
+    _format(command)
+
+
+def _data(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("table", metavar="TABLE", help=TABLE)
+    add("--task", metavar="COLUMN", help="the column that says which task a row belongs to")
+    add("--target", metavar="COLUMN", help="the column to predict: numbers, or two classes")
+    add("--positive", metavar="LABEL", help="the class that is +1 (default: the larger label)")
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--features", **COLUMNS, help="default: all the other columns")
+    add("--ignore", **COLUMNS, help="columns that are not features")
+
+
+def _model(command: ArgumentParser, parameters_are: str, usual_loss: str) -> Any:
+    add = command.add_argument_group("model").add_argument
+    add(
+        "--model",
+        choices=MODELS,
+        default="mtrl",
+        metavar="NAME",
+        help="%(choices)s (default: mtrl)",
+    )
+    add("--loss", choices=LOSSES, metavar="NAME", help=f"%(choices)s (default: {usual_loss})")
+    add("--class-weight", choices=("balanced", "balanced_per_task"))
+    add("--tol", type=float, default=1e-6, metavar="X", help="the relative gap (default: 1e-6)")
+    group = command.add_argument_group(
+        f"parameters ({parameters_are})",
+        "mtrl has lambda1 and lambda2, asap has C and kappa, and most others have alpha.",
+    )
+    for name in PARAMETERS:
+        group.add_argument(option(name), type=float, metavar="X")
+    return add
+
+
+def _format(command: ArgumentParser) -> None:
+    add = command.add_argument_group("reading files").add_argument
+    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add("--separator", metavar="CHAR", help="a character or 'tab' (default: worked out)")
+    add("--decimal", choices=("point", "comma"), help="for columns that leave it in doubt")
+    add("--as-typed", action="store_true", help="accept rows like totals, and tasks 'a' and 'A'")

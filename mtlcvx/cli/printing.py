@@ -46,3 +46,7 @@ def clusters(tasks: Iterable[Any], numbers: Iterable[int], most: int = 12) -> st
     if alone := [group[0] for group in members.values() if len(group) == 1]:
         lines.append(f"on their own: {listed(alone, most)}")
     return "\n".join(f"  {line}" for line in lines)
+
+
+def quoted(text: str, most: int = 40) -> str:
+    return repr(text if len(text) <= most else f"{text[:most]}...")

@@ -1,0 +1,50 @@
+"""``mtlcvx check``: certify another program's weights, on the data exactly as given."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from mtlcvx import TaskData, certify, formulations
+from mtlcvx.cli import models
+from mtlcvx.cli.arguments import option
+from mtlcvx.cli.dataset import read_dataset
+from mtlcvx.cli.printing import printable
+from mtlcvx.cli.weights_file import read_weights
+
+STATUS = {"optimal": 0, "suboptimal": 1, "infeasible": 1, "undecided": 3}
+
+
+def run(arguments: Namespace) -> int:
+    params, missing = models.given_parameters(arguments)
+    if missing:
+        needed = " and ".join(map(option, missing))
+        raise ValueError(f"To check an answer to --model {arguments.model}, give {needed}.")
+    usual = models.usual_loss(arguments.model)
+    dataset = read_dataset(arguments, arguments.loss or (usual if usual == "squared" else None))
+    loss = arguments.loss or (usual if dataset.classes else "squared")
+    W, intercept, assumptions = read_weights(arguments, dataset)
+
+    # A row of zeros is what a program writes when it fits no intercepts.
+    fit_intercept = arguments.intercept or (intercept is not None and bool(intercept.any()))
+    average = arguments.losses == "mean" if arguments.losses else arguments.model != "asap"
+    data = TaskData(dataset.X, dataset.y, dataset.task_index)
+    data.tasks = np.array(dataset.tasks, dtype=object)  # In natural order, not sorted as text.
+    problem = getattr(formulations, arguments.model)(
+        data,
+        loss=loss,
+        fit_intercept=fit_intercept,
+        average=average,
+        **params,
+        **models.class_weight(arguments, dataset.classes),
+    )
+    intercepts = "given" if intercept is not None else "the best for these weights"
+    print(f"Data: {dataset}")
+    print(
+        f"Problem: {arguments.model}, {' '.join(f'{k}={v:.15g}' for k, v in params.items())}, "
+        f"{'mean' if average else 'summed'} {loss} loss; "
+        f"intercepts: {intercepts if fit_intercept else 'none'}"
+    )
+    print(*map(printable, assumptions), "", sep="\n", flush=True)
+    report = certify(problem, W, intercept, tol=arguments.tol, time_limit=arguments.time_limit)
+    print(report)
+    return STATUS[report.verdict]

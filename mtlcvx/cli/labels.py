@@ -1,0 +1,55 @@
+"""Names of columns, tasks and classes: kept as typed, and matched as a person would."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+
+
+def tidy(text: str) -> str:
+    """The text without what cannot be seen: stray spaces, and the way an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(INVISIBLE).split())
+
+
+def key(text: str) -> str:
+    """What two spellings of a name share. A spreadsheet marks text with an apostrophe."""
+    return tidy(text).casefold().removeprefix("'")
+
+
+class Names:
+    """Finds a name in a list: as it is spelled or, failing that, in any letter case."""
+
+    def __init__(self, names: Iterable[Any]) -> None:
+        self.exact: dict[str, list[int]] = {}
+        self.loose: dict[str, list[int]] = {}
+        for position, name in enumerate(map(str, names)):
+            self.exact.setdefault(tidy(name), []).append(position)
+            self.loose.setdefault(key(name), []).append(position)
+
+    def find(self, name: str) -> list[int]:
+        return self.exact.get(tidy(name)) or self.loose.get(key(name), [])
+
+
+def in_natural_order(labels: Iterable[str]) -> list[str]:
+    """Numbers by value, and other labels so that "task 2" comes before "task 10"."""
+    labels = list(labels)
+    if all(map(is_number, labels)):
+        return sorted(labels, key=lambda label: (float(label), label))
+    return sorted(labels, key=lambda label: (_runs(label), label))
+
+
+def _runs(label: str) -> list[Any]:
+    runs = re.split(r"([0-9]+)", key(label))
+    return [float(run) if k % 2 else run for k, run in enumerate(runs)]
+
+
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", text))
+
+
+def as_values(labels: Sequence[str]) -> list[Any]:
+    """Integers if they print just as the labels were typed, so that Python's own match them."""
+    plain = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in labels)
+    return [int(label) if plain else label for label in labels]
