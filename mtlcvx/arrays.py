@@ -19,7 +19,7 @@ def as_floats(values: Any, name: str) -> Array:
         if hasattr(values, "to_numpy") and np.asarray(values).dtype == object:
             values = values.astype(object).where(values.notna(), np.nan)
         if np.ma.isMaskedArray(values):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         return np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers only: {error}") from None
