@@ -24,6 +24,7 @@ class Design:
         self.n_rows, self.n_features, self.n_tasks = len(row), X.shape[1], n_tasks
         self.start = np.searchsorted(task, np.arange(n_tasks + 1))
         self.is_sparse = sparse.issparse(X)
+        self.n_entries = len(row) * (X.nnz / X.shape[0] if self.is_sparse else X.shape[1])
         # Where most tasks use most rows, one matrix product beats a loop over the observations.
         self.mostly_shared = n_tasks > 1 and 2 * len(row) > X.shape[0] * n_tasks
 
@@ -78,6 +79,11 @@ class Design:
         return np.einsum("ij,ij->i", self.X, self.X)[self.row]
 
     @cached_property
+    def row_gram(self) -> Array:
+        """x_i . x_k for every two observations."""
+        return row_gram(self.X[self.row])
+
+    @cached_property
     def blocks(self) -> task_blocks.Blocks:
         return task_blocks.lay_out(self.X, self.row, self.start)
 
@@ -96,6 +102,31 @@ class Design:
     @property
     def _csr(self) -> tuple[Array, Array, Array]:
         return self.X.indptr, self.X.indices, self.X.data
+
+
+def row_gram(X: Matrix) -> Array:
+    """X X', dense. Of a sparse X, only the few columns that most rows use go through BLAS."""
+    if not sparse.issparse(X):
+        return X @ X.T
+    columns = X.tocsc()
+    common = np.diff(columns.indptr) > max(X.shape[0] / 16, 32)
+    filled = columns[:, np.flatnonzero(common)].toarray()
+    gram = filled @ np.ascontiguousarray(filled.T)
+    _add_rare((X.indptr, X.indices, X.data), (columns.indptr, columns.indices, columns.data), common, gram)
+    return gram
+
+
+@compiled
+def _add_rare(rows: tuple[Array, ...], columns: tuple[Array, ...], common: Array, gram: Array) -> None:
+    row_start, feature, row_value = rows
+    column_start, row, column_value = columns
+    for i in range(len(gram)):
+        products = gram[i]
+        for k in range(row_start[i], row_start[i + 1]):
+            j = feature[k]
+            if not common[j]:
+                for n in range(column_start[j], column_start[j + 1]):
+                    products[np.uint32(row[n])] += row_value[k] * column_value[n]
 
 
 @compiled

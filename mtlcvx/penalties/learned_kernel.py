@@ -134,11 +134,11 @@ class TaskClustering(LearnedKernel):
         first = np.unique(group, return_index=True)[1]
         E = K[np.ix_(first, first)] if self.must_link else K
         E = (E + E.T) / 2
-        # Adding a diagonally dominant matrix mends the entries and keeps E psd.
+        # Mend the entries by adding a psd matrix, which can only lower tr(W E^+ W').
         mend = np.maximum(-E, 0.0)
         if self.cannot_link:
             mend = np.where(self.apart(len(K))[np.ix_(first, first)], -E, mend)
-        diagonal = np.diag(E) + np.abs(mend).sum(axis=1)
+        diagonal = np.diag(E) - (_smallest_eigenvalue(mend) if mend.any() else 0.0)
         scale = 1 / np.sqrt(np.maximum(diagonal, 1e-8))
         E = np.minimum((E + mend) * np.outer(scale, scale), 1.0)
         np.fill_diagonal(E, 1.0)
@@ -155,9 +155,12 @@ class TaskClustering(LearnedKernel):
             fixed |= basis @ basis.T > 0
         Y = np.where(fixed, Y, np.maximum(Y, 0.0))
         slack = M - Y if basis is None else basis.T @ (M - Y) @ basis
-        smallest = eigh(slack, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
         held = np.trace(Y) if basis is None else Y[basis @ basis.T > 0].sum()
-        return -(held + len(S) * smallest)
+        return -(held + len(S) * _smallest_eigenvalue(slack))
+
+
+def _smallest_eigenvalue(matrix: Array) -> float:
+    return eigh(matrix, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
 
 
 def _pair_mask(pairs: tuple[tuple[int, int], ...], size: int) -> Array:

@@ -18,11 +18,12 @@ from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.anderson import Anderson
 from mtlcvx.solvers.driver import Deferred
+from mtlcvx.solvers.gram_sweeps import cheapest_sweeps
 from mtlcvx.solvers.kernel_updates import KernelRule, kernel_rule
 from mtlcvx.solvers.structure import KernelPenalty, kernel_penalty, weight_scale
 from mtlcvx.solvers.sweeps import KernelSweeps
 
-MEMORY = 50
+MEMORY = 25
 PASSES = 3
 
 
@@ -30,7 +31,7 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     rows, penalty = problem.observations, kernel_penalty(problem)
     assert penalty is not None
     start = start or Iterate()
-    sweeps = KernelSweeps(rows, start.theta, start.intercept)
+    sweeps = cheapest_sweeps(rows)(rows, start.theta, start.intercept)
     heaviest = rows.design.task_sums(rows.c * rows.design.row_squares).max()
     own = start.witness.term(penalty.position)
     rule = kernel_rule(penalty, _guess(problem, start), own, 1 / (heaviest or 1.0))

@@ -99,6 +99,7 @@ class DavisYinRule(KernelRule):
         self.term, self.basis = term, term.tied_basis(n_tasks)
         self.state, self.boxed, self.multipliers = K, K, start.multipliers
         self.tuned = False
+        self.landmark: tuple[Array, Array] | None = None
         noise = np.random.default_rng(0).standard_normal(K.shape)
         self.stiffest = 1 + noise + noise.T
 
@@ -117,7 +118,15 @@ class DavisYinRule(KernelRule):
     def tune(self, S: Array, probe: Probe) -> bool:
         size = np.trace(self.boxed) / len(S)
         typical = max(np.trace(self._own(S)) / len(S), 1e-300) / size
-        step = 3 / self.caution / max(self._curvature(S, probe, size), 0.05 * typical)
+        step = 1.5 / self.caution / max(self._curvature(S, probe, size), 0.05 * typical)
+        # The step also trades the kernel's progress for its multiplier's. Keep the two level.
+        multiplier = (self.state - self.K) / self.step
+        if self.landmark is not None:
+            moved = np.linalg.norm(self.K - self.landmark[0])
+            turned = np.linalg.norm(multiplier - self.landmark[1])
+            if moved > 0 and turned > 0:
+                step = min(step, np.sqrt(self.step * moved / turned))
+        self.landmark = self.K, multiplier
         if self.tuned and self.step / 1.4 < step < 1.4 * self.step:
             return False
         if self.tuned:
@@ -131,7 +140,7 @@ class DavisYinRule(KernelRule):
         """How fast the gradient turns along the entries that are free to move: a power method."""
         movable = ((self.boxed != 0) | (not self.tuned)) & ~np.eye(len(S), dtype=bool)
         base, curvature = self.kernel()[0], 0.0
-        for _ in range(2):
+        for _ in range(1 if self.tuned else 2):
             direction = self.stiffest * movable
             if not direction.any():
                 break

@@ -27,7 +27,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
     """Roughly, the seconds that one iteration of each method takes; infinite if it cannot run."""
     design, penalty = problem.observations.design, kernel_penalty(problem)
     N, D, T = design.n_rows, design.n_features, design.n_tasks
-    entries = N * (design.X.nnz / design.X.shape[0] if design.is_sparse else D)
+    entries = design.n_entries
     costs = dict.fromkeys(METHODS, np.inf)
     costs["interior_point"] = 4e-4 + 3e-8 * N + cheapest_system(problem)[0] / 4e10
     costs["sparse_interior_point"] = 4e-3 + 1e-7 * (entries + 10 * D * T) + sparse_cost(problem) / 3e9

@@ -10,6 +10,8 @@ from mtlcvx.observations import Observations
 
 N_ORDERS = 4
 
+Rows = tuple[int, Array, Array, Array, Array]  # A loss's code, y, c, ||x||^2, orders of visit.
+
 
 class KernelSweeps:
     """Improves theta, and the intercepts, for the model W = U K.
@@ -22,10 +24,11 @@ class KernelSweeps:
         self, rows: Observations, theta: Array | None = None, intercept: Array | None = None
     ) -> None:
         design = rows.design
-        self.rows, self.table = rows, design.by_feature
+        self.rows = rows
         self.orders = shuffled_orders(rows)
         self.intercept_gain = intercept_gains(rows, design.row_squares)
         self.S = np.zeros((design.n_tasks, design.n_tasks))
+        self._allocate()
         self.restart(
             np.zeros(design.n_rows) if theta is None else theta,
             np.zeros(design.n_tasks) if intercept is None or not rows.fit_intercept else intercept,
@@ -33,7 +36,7 @@ class KernelSweeps:
 
     def restart(self, theta: Array, intercept: Array) -> None:
         self.theta, self.intercept = np.clip(theta, *self.rows.box), intercept.copy()
-        self.by_task, self.by_feature = self.table.spread(self.theta)
+        self._load()
 
     def sweep(self, K: Array, passes: int = 3, gains: Array | None = None) -> None:
         """Visit each task once, making ``passes`` over its rows, and update S = U'U.
@@ -44,15 +47,18 @@ class KernelSweeps:
         gains = np.diag(K).copy() if gains is None else gains
         self.theta, self.intercept = self.theta.copy(), self.intercept.copy()
         self.S = np.empty_like(self.S)
-        _sweep_tasks(
-            self.table.layout,
-            (rows.loss.code, rows.y, rows.c, rows.design.row_squares, self.orders),
-            (self.theta, self.intercept, self.by_task, self.by_feature, self.S),
-            np.ascontiguousarray(K),
-            gains,
-            gains * self.intercept_gain,
-            passes,
-        )
+        constants = (rows.loss.code, rows.y, rows.c, rows.design.row_squares, self.orders)
+        self._sweep(constants, np.ascontiguousarray(K), gains, gains * self.intercept_gain, passes)
+
+    def _allocate(self) -> None:
+        self.table = self.rows.design.by_feature
+
+    def _load(self) -> None:
+        self.by_task, self.by_feature = self.table.spread(self.theta)
+
+    def _sweep(self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int) -> None:
+        state = (self.theta, self.intercept, self.by_task, self.by_feature, self.S)
+        _sweep_tasks(self.table.layout, rows, state, K, gains, intercept_gains, passes)
 
 
 def shuffled_orders(rows: Observations) -> Array:
@@ -71,7 +77,7 @@ def intercept_gains(rows: Observations, row_squares: Array) -> Array:
 @compiled
 def descend_task(
     layout: Layout,
-    rows: tuple[int, Array, Array, Array, Array],
+    rows: Rows,
     t: int,
     theta: Array,
     w: Array,
@@ -107,7 +113,7 @@ def descend_task(
 @compiled
 def _sweep_tasks(
     layout: Layout,
-    rows: tuple[int, Array, Array, Array, Array],
+    rows: Rows,
     state: tuple[Array, Array, Array, Array, Array],
     K: Array,
     gains: Array,

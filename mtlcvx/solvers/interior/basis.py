@@ -8,7 +8,7 @@ from scipy.linalg import qr, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.design import Design
+from mtlcvx.design import Design, row_gram
 
 Restore = Callable[[Array], Array]
 
@@ -48,7 +48,7 @@ def _row_basis(X: Array) -> Array:
 
 def _sparse_span(X: Matrix) -> tuple[Array, Restore]:
     """As `_dense_span`, from the Gram matrix, so that X stays sparse."""
-    gram = (X @ X.T).toarray()
+    gram = row_gram(X)
     lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1.0))
     root, pivots, rank, _ = dpstrf(gram / np.outer(lengths, lengths), lower=True)
     pivots -= 1

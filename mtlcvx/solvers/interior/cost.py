@@ -15,7 +15,7 @@ def sparse_cost(problem: Problem) -> float:
     """The floating-point operations of one step of `SparseNewton`, or infinity."""
     design, penalty = problem.observations.design, problem.summed_penalty
     N, D, T = design.n_rows, float(design.n_features), design.n_tasks
-    entries = N * (design.X.nnz / design.X.shape[0] if design.is_sparse else D)
+    entries = design.n_entries
     terms = _simple_terms(penalty)
     if not all(map(_has_barrier, terms)) or max(entries, 5 * D * T) > 5e6:
         return np.inf
