@@ -108,7 +108,7 @@ class Sum(Penalty):
         rest = U
         for k, term in others.items():
             share = witness.term(k).U
-            if self.ridge and len(others) == 1 and not term.terms and term.exact:
+            if self.ridge and len(others) == 1 and not term.terms:
                 share = term.share_beside_ridge(U, self.ridge, witness.term(k))
             elif share is None:
                 share = np.zeros_like(U)

@@ -37,6 +37,11 @@ class LearnedKernel(Penalty, ABC):
         `kernel_prox`.
         """
 
+    def carried(self, W: Array, K: Array, feasible: Array) -> Array:
+        """Move W from the range of K into that of its `feasible_kernel`."""
+        # Each column of W scales with its diagonal entry of K.
+        return W * np.sqrt(np.diag(feasible).clip(0) / np.maximum(np.diag(K), 1e-300))
+
     def tied_basis(self, n_tasks: int) -> Array | None:
         """Orthonormal columns that span every feasible K, if those span less than everything."""
         return None

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mtlcvx.certificate import Iterate, Lower, Upper, lower_bound, upper_bound
+from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solution import History, Solution, Status
 
@@ -91,6 +92,18 @@ class Best:
         if iterate.state is not None:
             self.state = iterate.state
 
+    def prefer_zero(self) -> None:
+        """Return W = 0 exactly, not noise around it, where it is as good to rounding."""
+        rows = self.problem.observations
+        at_zero = rows.total_loss(rows.at_zero[0][rows.design.task])
+        if self.upper.scale < (1 - 1e-12) * at_zero:
+            return
+        for witness in (self.primal.witness, Witness()):
+            zero = replace(origin(self.problem), witness=witness)
+            upper = upper_bound(self.problem, zero)
+            if upper.objective <= self.upper.objective + 1e-13 * upper.scale:
+                self.upper, self.primal = upper, zero
+
     @property
     def gap(self) -> float:
         return self.upper.objective - self.lower.bound
@@ -161,6 +174,8 @@ def run(
                 break
     if not np.isfinite(best.gap):
         certify(origin(problem))
+    best.prefer_zero()
+    records[-1] = (*records[-1][:2], best.upper.objective, best.lower.bound)
 
     status = Status.CONVERGED if best.within(limits.tol) else limit or Status.STALLED
     iteration, seconds, upper, lower = (np.array(column) for column in zip(*records, strict=True))

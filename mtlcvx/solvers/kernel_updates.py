@@ -98,7 +98,11 @@ class DavisYinRule(KernelRule):
         super().__init__(K, ridge)
         self.term, self.basis = term, term.tied_basis(n_tasks)
         self.state, self.boxed, self.multipliers = K, K, start.multipliers
-        self.tuned = False
+        self.tuned, self.size = False, np.trace(K) / n_tasks
+        # With a diagonal that can move, K can collapse, and the gradient grows as it does.
+        tilt = np.diag(np.diag(K) * np.linspace(0.3, 0.6, n_tasks))
+        moved = (np.diag(term.kernel_prox(K + sign * tilt, 0.0) - K) for sign in (1, -1))
+        self.pinned = max(np.abs(change).max() for change in moved) <= 1e-6 * self.size
         self.landmark: tuple[Array, Array] | None = None
         noise = np.random.default_rng(0).standard_normal(K.shape)
         self.stiffest = 1 + noise + noise.T
@@ -107,7 +111,7 @@ class DavisYinRule(KernelRule):
         self.K = psd_part(self.state, self.basis)
         raised = self.K + np.diag(np.maximum(np.diag(self.boxed) - np.diag(self.K), 0.0))
         K = self.with_ridge(raised)
-        return K, np.maximum(np.diag(K), 1e-6 * np.diag(K).max())
+        return K, np.maximum(np.diag(K), 1e-2 * self.size / (1 + self.ridge * self.size))
 
     def update(self, S: Array) -> None:
         reflected = 2 * self.K - self.state + self.step * self._own(S) / 2
@@ -116,9 +120,17 @@ class DavisYinRule(KernelRule):
         self.state = self.state + self.boxed - self.K
 
     def tune(self, S: Array, probe: Probe) -> bool:
-        size = np.trace(self.boxed) / len(S)
-        typical = max(np.trace(self._own(S)) / len(S), 1e-300) / size
-        step = 1.5 / self.caution / max(self._curvature(S, probe, size), 0.05 * typical)
+        size = self.size = max(np.trace(self.boxed) / len(S), self.size / 10)
+        gradient = self._own(S) / 2
+        typical = max(2 * np.trace(gradient) / len(S), 1e-100) / size
+        curvature = self._curvature(S, probe, size)
+        step = 1.5 / max(curvature, 0.05 * typical) if self.pinned else 1 / max(curvature, typical)
+        step /= self.caution
+        for _ in range(0 if self.pinned else 400):  # No step may halve the kernel.
+            after = self.term.kernel_prox(self.K + step * gradient, step)
+            if np.trace(after) >= min(np.trace(self.K), len(S) * size) / 2:
+                break
+            step /= 2
         # The step also trades the kernel's progress for its multiplier's. Keep the two level.
         multiplier = (self.state - self.K) / self.step
         if self.landmark is not None:
@@ -138,7 +150,8 @@ class DavisYinRule(KernelRule):
 
     def _curvature(self, S: Array, probe: Probe, size: float) -> float:
         """How fast the gradient turns along the entries that are free to move: a power method."""
-        movable = ((self.boxed != 0) | (not self.tuned)) & ~np.eye(len(S), dtype=bool)
+        movable = (np.abs(self.boxed) > 1e-9 * size) | (not self.tuned)
+        np.fill_diagonal(movable, not self.pinned)
         base, curvature = self.kernel()[0], 0.0
         for _ in range(1 if self.tuned else 2):
             direction = self.stiffest * movable

@@ -64,7 +64,7 @@ def gains_from_threads(problem: Problem) -> bool:
 
 def _may_be_zero(problem: Problem) -> bool:
     terms = problem.summed_penalty.others.values()
-    return not problem.observations.at_zero[1].any() or any(isinstance(t, Norm | Decomposed) for t in terms)
+    return any(isinstance(t, Norm | Decomposed) for t in terms)
 
 
 def _at_zero(problem: Problem, start: Iterate | None) -> Iterator[Iterate]:

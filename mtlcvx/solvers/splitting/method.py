@@ -58,7 +58,8 @@ def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferr
         if iteration >= adapt_at and root.leaves:
             adapt_at = iteration + max(5, iteration // 3)
             factor = _balance(root.leaves, landmark)
-            if not 0.5 < factor < 2:
+            factor = 1.0 if 0.5 < factor < 2 else factor
+            if sum(leaf.rescale() for leaf in root.leaves) or factor != 1:
                 level = Level(level * factor)
                 if os.environ.get("TRACE"): print(iteration, level)
                 for leaf in root.leaves:

@@ -60,6 +60,10 @@ class Leaf(Node):
         self.dual = self.dual / factor
         self.state = self.primal + self.dual
 
+    def rescale(self) -> bool:
+        """Choose the units of the state again, and say whether they changed."""
+        return False
+
     def witness(self) -> Witness:
         return Witness(W=self.primal, U=self.stiffness * self.dual)
 
@@ -103,12 +107,25 @@ class LiftedLeaf(Leaf):
         self.multipliers = (reflected - moved[n:, n:]) / step
         self.state = moved + self.dual
 
+    def rescale(self) -> bool:
+        """Change ``length`` so that G and K are of one size, and so are the forces on them."""
+        n = self.n
+        primal, dual = np.diag(self.primal), -np.diag(self.dual)
+        above, below = primal[:n].mean() + dual[n:].mean(), primal[n:].mean() + dual[:n].mean()
+        factor = np.clip(np.sqrt(above / below), 0.1, 10.0) if min(above, below) > 0 else 1.0
+        if 1 / 1.5 < factor < 1.5:
+            return False
+        self.length *= factor
+        sides = np.r_[np.full(n, 1 / factor), np.ones(len(primal) - n)]
+        self.primal = self.primal * np.outer(sides, sides)
+        self.dual = self.dual / np.outer(factor * sides, factor * sides)
+        self.state = self.primal + self.dual
+        return True
+
     def witness(self) -> Witness:
         n = self.n
         K = self.term.feasible_kernel(self.primal[n:, n:])
-        # Each column of W shrinks with its diagonal entry of K, to stay in the range of K.
-        shrink = np.sqrt(np.diag(K).clip(0) / np.maximum(np.diag(self.primal)[n:], 1e-300))
-        W = self.length * self.primal[:n, n:] * shrink
+        W = self.term.carried(self.length * self.primal[:n, n:], self.primal[n:, n:], K)
         U = self.stiffness * self.length * self.dual[:n, n:]
         return Witness(W=W, U=U, kernel=K, multipliers=self.multipliers)
 
