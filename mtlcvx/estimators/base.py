@@ -1,0 +1,411 @@
+"""The classifier and the regressor for any formulation."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Self, dataclass_transform
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mtlcvx import task_matrices
+from mtlcvx.arrays import Array, Matrix, as_floats, encode, require_finite, require_positive
+from mtlcvx.data import TaskData
+from mtlcvx.estimators import tables
+from mtlcvx.estimators.adapting import Prior, most_probable
+from mtlcvx.estimators.features import FeatureSteps
+from mtlcvx.estimators.training import Formulation, Training, name_of
+from mtlcvx.kernels import KernelMap
+from mtlcvx.losses import as_loss
+from mtlcvx.solving import solve
+from mtlcvx.weights import ClassWeight, row_weights
+
+# The parameters of the formulations that have named estimators, where the user gives none.
+DEFAULTS: dict[str | None, dict[str, float]] = {
+    "mtrl": {"lambda1": 0.01, "lambda2": 0.1},
+    "asap": {"C": 1.0, "kappa": 0.0},
+    "independent": {"alpha": 0.01},
+    "pooled": {"alpha": 0.01},
+    "trace_norm": {"alpha": 0.01, "ridge": 0.0},
+    "l21": {"alpha": 0.01, "ridge": 0.0},
+}
+
+
+@dataclass_transform(eq_default=False)
+def parameters(cls: Any) -> Any:
+    """Write the ``__init__`` that scikit-learn asks for, from the fields of a class."""
+    return dataclass(eq=False, repr=False)(cls)
+
+
+@parameters
+class Estimator(BaseEstimator):
+    """What every estimator shares. `MultiTaskClassifier` describes the parameters."""
+
+    _: KW_ONLY
+    task_column: Hashable = None
+    loss: str = "squared"
+    fit_intercept: bool | Literal["shared"] = True
+    standardize: bool = False
+    kernel: str | KernelMap | None = None
+    tol: float = 1e-6
+    solver: Any = "auto"
+    max_iter: int = 100_000
+
+    def _model(self) -> tuple[Formulation, dict[str, Any]]:
+        """The formulation and its parameters."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the problem on these rows. A weight of 2 equals a repeated row."""
+        return self._solve(self._training(X, y, sample_weight), self._model()[1])
+
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)  # A fit that fails must not leave parts of an earlier one.
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        X = tables.as_indexable(X)
+        validate_data(self, X, skip_check_array=True)
+        self._columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        self._task_position = tables.column_position(X, self.task_column)
+        features, tasks = self._read(X)
+        weights = sample_weights(sample_weight, X.shape[0])
+        self._steps, features = FeatureSteps.learn(
+            features, weights, self.standardize, bool(self.fit_intercept), self.kernel
+        )
+        self._centre = self._steps.centre(features, weights)
+        data = tables.observations(features, y, tasks)
+        data.feature_map, self._shared = self._steps.kernel_map, data.shared
+        if tasks is None and not data.shared:
+            warnings.warn(
+                "task_column is None and y is a vector, so all the rows are one task. Pass "
+                "task_column or, if one task is meant, a y of shape (rows, 1).",
+                stacklevel=3,
+            )
+        rows = np.arange(X.shape[0])
+        if not weights.all():
+            kept = weights[data.row_index] > 0
+            data, rows = data.subset(kept), rows if data.shared else rows[kept]
+        options = {"loss": as_loss(self.loss).name, "fit_intercept": self.fit_intercept}
+        return Training(data, weights, rows, self._model()[0], options | self._learn_targets(data))
+
+    def _learn_targets(self, data: TaskData) -> dict[str, Any]:
+        """Check the targets, and return any further options of the formulation."""
+        raise NotImplementedError
+
+    def _solve(self, training: Training, params: Mapping[str, Any]) -> Self:
+        problem = training.problem(params)
+        solution = solve(problem, tol=self.tol, solver=self.solver, max_iter=self.max_iter)
+        self._prior = Prior.learn(problem, solution.W, solution.intercept, self._centre)
+        self.coef_, self.intercept_ = self._steps.as_coef(solution.W, solution.intercept)
+        self.tasks_, self.params_, self.solution_ = solution.tasks, dict(params), solution
+        self.objective_, self.dual_gap_ = solution.objective, solution.gap
+        self.converged_, self.n_iter_ = solution.converged, solution.n_iter
+        return self
+
+    def _read(self, X: Any) -> tuple[Matrix, Array | None]:
+        position = self._task_position
+        tasks = None if position is None else tables.read_tasks(X, position)
+        return tables.read_features(X, position), tasks
+
+    def _read_new(self, X: Any) -> tuple[Matrix, Array | None]:
+        check_is_fitted(self)
+        X = tables.as_indexable(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        if self._columns and isinstance(X, pd.DataFrame) and list(X.columns) != self._columns:
+            raise ValueError("X must have the columns that it had in fit, in the same order.")
+        features, tasks = self._read(X)
+        return self._steps.for_coef(features), tasks
+
+    def _values(self, X: Any) -> Array:
+        """``x . w_t + b_t`` for each row's task or, where y had a column a task, for all."""
+        features, tasks = self._read_new(X)
+        if tasks is None:
+            values = features @ self.coef_.T + self.intercept_
+            return values if self._shared else values[:, 0]
+        task = tables.positions(tasks, self.tasks_)
+        data = TaskData(features, np.zeros(len(task)), task)
+        return data.predict(self.coef_.T, self.intercept_, np.arange(len(self.tasks_)))
+
+    def adapt(self, X: Any, y: Any, sample_weight: Any = None, *, ridge: float = 0.05) -> Self:
+        """Add new tasks, each from a few rows, and leave the others as they are.
+
+        X and y are laid out as in `fit`. Each new task gets its most probable weights under a
+        Gaussian prior with the mean and the covariance of the fitted tasks' weights.
+
+        Parameters
+        ----------
+        ridge : the share of each weight's mean square that is added to its prior variance
+        """
+        require_positive(ridge=ridge)
+        features, tasks = self._read_new(X)
+        if tasks is None and not (self._shared and np.ndim(y) == 2):
+            raise ValueError("adapt needs a task_column, or a y with a column a task as in fit.")
+        data = tables.observations(features, y, tasks)
+        if data.shared and not hasattr(y, "columns"):
+            data.tasks = data.tasks + len(self.tasks_)
+        labels = tables.joined(self.tasks_, data.tasks)
+        for label in labels[pd.Index(labels, tupleize_cols=False).duplicated()][:1].tolist():
+            raise ValueError(f"The task {label!r} is in the model already: adapt adds new ones.")
+        targets = self._as_numbers(data.y)
+        weights = sample_weights(sample_weight, features.shape[0])[data.row_index]
+        weights = weights * self._class_factors(data, targets, weights)
+        intercept = self.intercept_ if self.fit_intercept else None
+        added = [
+            most_probable(
+                *(self._prior, self.coef_, intercept),
+                *(features[data.row_index[mine]], targets[mine], weights[mine]),
+                *(self.loss, ridge, self.tol),
+            )
+            for mine in (data.task_index == t for t in range(data.n_tasks))
+        ]
+        self.coef_ = np.vstack([self.coef_, *(w for w, _ in added)])
+        self.intercept_ = np.append(self.intercept_, [b for _, b in added])
+        self.tasks_ = labels
+        return self
+
+    def _as_numbers(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _class_factors(self, data: TaskData, targets: Array, weights: Array) -> Array:
+        return np.ones(data.n_rows)
+
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        predicted = self.predict(X)
+        if not self._shared:
+            return float(metric(y, predicted, sample_weight=sample_weight))
+        weights = sample_weights(sample_weight, len(predicted))
+        data = tables.observations(np.zeros((len(predicted), 1)), y, None)
+        scores = []
+        for t, column in enumerate(self._columns_of(y, data)):
+            rows, seen = data.row_index[data.task_index == t], data.y[data.task_index == t]
+            scores.append(
+                metric(seen.tolist(), predicted[rows, column].tolist(), sample_weight=weights[rows])
+            )
+        return float(np.mean(scores))
+
+    def _columns_of(self, y: Any, data: TaskData) -> Array:
+        """The column of the predictions that belongs to each column of y."""
+        if hasattr(y, "columns"):
+            return tables.positions(data.tasks, self.tasks_)
+        if data.n_tasks != len(self.tasks_):
+            raise ValueError(f"y has {data.n_tasks} columns for {len(self.tasks_)} tasks.")
+        return np.arange(data.n_tasks)
+
+    def _learned_matrix(self) -> Array:
+        check_is_fitted(self)
+        matrix = self.solution_.task_matrix if hasattr(self, "solution_") else self.saved_matrix_
+        if matrix is None:
+            raise AttributeError("This formulation learns no task matrix.")
+        return matrix
+
+    @property
+    def task_matrix_(self) -> Array:
+        """Omega, E or another learned matrix. It is NaN for the tasks that `adapt` added."""
+        matrix = self._learned_matrix()
+        return np.pad(matrix, (0, len(self.tasks_) - len(matrix)), constant_values=np.nan)
+
+    @property
+    def correlations_(self) -> Array:
+        """Those of the task matrix or, if none is learned, the cosines of the tasks' weights."""
+        check_is_fitted(self)
+        if hasattr(self, "task_matrix_"):
+            return task_matrices.correlations(self.task_matrix_)
+        W = self._steps.as_weights(self.coef_)
+        return task_matrices.correlations(W.T @ W)
+
+    @property
+    def clusters_(self) -> Array:
+        """A cluster number for each task."""
+        return task_matrices.cluster_tasks(self.correlations_)
+
+    @property
+    def G_(self) -> Array:
+        """G with G'G the task matrix: each task's coordinates, of shape (rank, n_tasks)."""
+        G = task_matrices.factor(self._learned_matrix())
+        return np.pad(G, [(0, 0), (0, len(self.tasks_) - G.shape[1])], constant_values=np.nan)
+
+    @property
+    def basis_(self) -> Array:
+        """F with ``coef_.T = F G``, of shape (n_features, rank)."""
+        G = task_matrices.factor(self._learned_matrix())
+        return task_matrices.basis(self.coef_[: G.shape[1]].T, G)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self.task_column is None
+        precomputed = getattr(self.kernel, "kernel", self.kernel) == "precomputed"
+        tags.input_tags.pairwise = precomputed and self.task_column is None
+        return tags
+
+
+@parameters
+class Classifier(ClassifierMixin, Estimator):
+    """Two classes. The larger label is the positive one."""
+
+    _: KW_ONLY
+    loss: str = "logistic"
+    class_weight: ClassWeight = None
+
+    def _learn_targets(self, data: TaskData) -> dict[str, Any]:
+        classes, _ = encode(data.y)
+        if len(classes) > 2:
+            if any(isinstance(label, float) and label % 1 for label in classes.tolist()):
+                raise ValueError("Unknown label type: y is continuous. Use a regressor.")
+            raise ValueError(
+                f"Only binary classification is supported, but y has {len(classes)} classes. "
+                "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
+            )
+        if len(classes) == 1:
+            raise ValueError(f"y has only one class, {classes.tolist()[0]!r}.")
+        self.classes_ = classes
+        if not as_loss(self.loss).classification:  # Least squares on -1 and +1.
+            if isinstance(self.class_weight, Mapping):
+                raise ValueError("With the squared loss, class_weight cannot be a dictionary.")
+            data.y = self._as_numbers(data.y)
+        return {"class_weight": self.class_weight}
+
+    def _as_numbers(self, y: Array) -> Array:
+        return signs(y, self.classes_)
+
+    def _class_factors(self, data: TaskData, targets: Array, weights: Array) -> Array:
+        if isinstance(self.class_weight, Mapping):
+            return np.array([self.class_weight.get(label, 1.0) for label in data.y.tolist()])
+        signed = TaskData(np.zeros((data.n_rows, 1)), targets, data.task_index)
+        balance = self.class_weight and "balanced_per_task"
+        balanced = row_weights(signed, weights, balance, average=False)
+        return balanced / np.where(weights > 0, weights, 1.0)
+
+    def decision_function(self, X: Any) -> Array:
+        """``x . w_t + b_t``, which is positive for ``classes_[1]``."""
+        return self._values(X)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row or, where y had a column a task, of each row in each task."""
+        positive = self._values(X) > 0
+        return self.classes_[positive.astype(int)]
+
+    @available_if(lambda self: getattr(self.loss, "name", self.loss) == "logistic")
+    def predict_proba(self, X: Any) -> Array:
+        """A column a class or, where y had a column a task, the chance of ``classes_[1]``."""
+        f = self._values(X)
+        return expit(f if self._shared else np.column_stack([-f, f]))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy over all the rows or, where y has a column a task, its mean over the tasks."""
+        return self._score(accuracy_score, X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_label = self.task_column is None
+        return tags
+
+
+@parameters
+class Regressor(RegressorMixin, Estimator):
+    """Real targets, under the squared loss."""
+
+    def _learn_targets(self, data: TaskData) -> dict[str, Any]:
+        if as_loss(self.loss).classification:
+            raise ValueError(f"A regressor needs the squared loss, got {self.loss!r}.")
+        data.y = self._as_numbers(data.y)
+        return {}
+
+    def _as_numbers(self, y: Array) -> Array:
+        y = as_floats(y, "y")
+        require_finite(y, "y")
+        return y
+
+    def predict(self, X: Any) -> Array:
+        """The target of each row or, where y had a column a task, of each row in each task."""
+        return self._values(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R^2 over all the rows or, where y has a column a task, its mean over the tasks."""
+        return self._score(r2_score, X, y, sample_weight)
+
+
+@parameters
+class AnyFormulation:
+    formulation: Formulation = "mtrl"
+    params: Mapping[str, Any] | None = None
+
+    def _model(self) -> tuple[Formulation, dict[str, Any]]:
+        return self.formulation, dict(self.params or {})
+
+
+@parameters
+class _WithDefaults(AnyFormulation):
+    def _model(self) -> tuple[Formulation, dict[str, Any]]:
+        formulation, params = super()._model()
+        return formulation, DEFAULTS.get(name_of(formulation), {}) | params
+
+
+@parameters
+class MultiTaskClassifier(_WithDefaults, Classifier):
+    """A linear classifier a task, learned together under any formulation.
+
+    Parameters
+    ----------
+    formulation : a name in `mtlcvx.formulations`; a `Penalty`, which is added to the tasks' mean
+        losses; or a function ``(data, **params, **options)`` that returns a `Problem`
+    params : the formulation's parameters, such as ``{"alpha": 0.1}``
+    task_column : the name or the position of the column of X that holds each row's task. With
+        None, y has a column a task, and NaN where a target is unobserved
+    loss : "logistic", which gives probabilities, "hinge", "squared_hinge" or "squared"
+    class_weight : None, "balanced", "balanced_per_task", or a weight by class label
+    fit_intercept : an unpenalised intercept a task; "shared" for one in a pooled model
+    standardize : give the features unit variance before they are penalised. The task column is
+        left alone, and ``coef_`` is in the original units
+    kernel : None, "rbf", "polynomial", "precomputed" or a `KernelMap` with its own parameters
+    tol, solver, max_iter : as in `mtlcvx.solve`
+
+    Attributes
+    ----------
+    coef_ : of shape (n_tasks, n_features), without the task column. Under a kernel, the features
+        are those of its map
+    intercept_ : one a task
+    tasks_ : the task labels, sorted or in the order of y's columns
+    classes_ : the two class labels
+    params_ : the formulation's parameters, as used
+    objective_, dual_gap_ : the objective, and the most by which it can exceed the optimum
+    converged_, n_iter_ : whether the gap is within the tolerance, and after how many iterations
+    solution_ : the solver's whole `Solution`, in standardised units if those were asked for
+    """
+
+
+@parameters
+class MultiTaskRegressor(_WithDefaults, Regressor):
+    """A linear regression a task, learned together under any formulation.
+
+    The parameters and attributes are those of `MultiTaskClassifier`, less the classes.
+    """
+
+
+def signs(y: Array, classes: Array) -> Array:
+    """-1 for the first of two classes and +1 for the second."""
+    distinct, index = encode(y)
+    known = classes.tolist()
+    for label in distinct.tolist():
+        if label not in known:
+            raise ValueError(f"y holds {label!r}, but the classes are {known}.")
+    return np.array([2.0 * known.index(label) - 1 for label in distinct.tolist()])[index]
+
+
+def sample_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    rows = TaskData(np.zeros((n_rows, 1)), np.zeros(n_rows), np.zeros(n_rows, dtype=int))
+    return row_weights(rows, sample_weight, average=False)

@@ -1,0 +1,130 @@
+"""Estimators for the papers' models and the baselines, with the formulations' parameter names.
+
+Their other parameters and their attributes are those of `MultiTaskClassifier`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from inspect import signature
+from typing import Any, ClassVar
+
+from mtlcvx.estimators.base import DEFAULTS, Classifier, Regressor, parameters
+from mtlcvx.estimators.training import FORMULATIONS, Formulation
+
+
+class Named:
+    """An estimator whose fields hold the parameters of one formulation."""
+
+    formulation: ClassVar[str]
+
+    def _model(self) -> tuple[Formulation, dict[str, Any]]:
+        names = signature(FORMULATIONS[self.formulation]).parameters.keys()
+        own = [name for name in names if name not in ("data", "loss", "options")]
+        return self.formulation, {name: getattr(self, name) for name in own}
+
+
+@parameters
+class Links:
+    _: KW_ONLY
+    must_link: Sequence[tuple[Any, Any]] = ()
+    cannot_link: Sequence[tuple[Any, Any]] = ()
+
+
+@parameters
+class _MTRL(Named):
+    formulation = "mtrl"
+    lambda1: float = DEFAULTS["mtrl"]["lambda1"]
+    lambda2: float = DEFAULTS["mtrl"]["lambda2"]
+
+
+@parameters
+class MTRLClassifier(_MTRL, Classifier):
+    """Multi-task relationship learning, for two classes: `formulations.mtrl`."""
+
+
+@parameters
+class MTRLRegressor(_MTRL, Regressor):
+    """Multi-task relationship learning, for real targets: `formulations.mtrl`."""
+
+
+@parameters
+class _ASAP(Named, Links):
+    formulation = "asap"
+    C: float = DEFAULTS["asap"]["C"]
+    kappa: float = DEFAULTS["asap"]["kappa"]
+
+
+@parameters
+class ASAPClassifier(_ASAP, Classifier):
+    """Convex task clustering (ASAP-MT), for two classes: `formulations.asap`."""
+
+
+@parameters
+class ASAPRegressor(_ASAP, Regressor):
+    """Convex task clustering (ASAP-MT), for real targets: `formulations.asap`."""
+
+
+@parameters
+class _Independent(Named):
+    formulation = "independent"
+    alpha: float = DEFAULTS["independent"]["alpha"]
+
+
+@parameters
+class IndependentClassifier(_Independent, Classifier):
+    """A separate model a task, for two classes: `formulations.independent`."""
+
+
+@parameters
+class IndependentRegressor(_Independent, Regressor):
+    """A separate model a task, for real targets: `formulations.independent`."""
+
+
+@parameters
+class _Pooled(Named):
+    formulation = "pooled"
+    alpha: float = DEFAULTS["pooled"]["alpha"]
+
+
+@parameters
+class PooledClassifier(_Pooled, Classifier):
+    """One weight vector for all the tasks, for two classes: `formulations.pooled`."""
+
+
+@parameters
+class PooledRegressor(_Pooled, Regressor):
+    """One weight vector for all the tasks, for real targets: `formulations.pooled`."""
+
+
+@parameters
+class _TraceNorm(Named):
+    formulation = "trace_norm"
+    alpha: float = DEFAULTS["trace_norm"]["alpha"]
+    ridge: float = DEFAULTS["trace_norm"]["ridge"]
+
+
+@parameters
+class TraceNormClassifier(_TraceNorm, Classifier):
+    """Weights of low rank, for two classes: `formulations.trace_norm`."""
+
+
+@parameters
+class TraceNormRegressor(_TraceNorm, Regressor):
+    """Weights of low rank, for real targets: `formulations.trace_norm`."""
+
+
+@parameters
+class _L21(Named):
+    formulation = "l21"
+    alpha: float = DEFAULTS["l21"]["alpha"]
+    ridge: float = DEFAULTS["l21"]["ridge"]
+
+
+@parameters
+class L21Classifier(_L21, Classifier):
+    """Features kept or dropped by all the tasks, for two classes: `formulations.l21`."""
+
+
+@parameters
+class L21Regressor(_L21, Regressor):
+    """Features kept or dropped by all the tasks, for real targets: `formulations.l21`."""

@@ -1,0 +1,146 @@
+"""Fitted estimators on disk: NumPy arrays and one JSON header in a zip file, with no pickle."""
+
+import json
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from mtlcvx.arrays import Array
+from mtlcvx.estimators import named
+from mtlcvx.estimators.adapting import Prior
+from mtlcvx.estimators.base import Classifier, Estimator, MultiTaskClassifier, MultiTaskRegressor
+from mtlcvx.estimators.features import FeatureSteps
+from mtlcvx.estimators.plain_values import from_plain, to_plain
+from mtlcvx.estimators.training import name_of
+from mtlcvx.kernels import KernelMap
+
+FORMAT, VERSION = "mtlcvx model", 1
+
+# The estimator's attributes, by their names in the header.
+FITTED = {
+    "tasks": "tasks_",
+    "classes": "classes_",
+    "n_columns": "n_features_in_",
+    "columns": "_columns",
+    "task_position": "_task_position",
+    "target_table": "_shared",
+    "objective": "objective_",
+    "dual_gap": "dual_gap_",
+    "converged": "converged_",
+    "n_iter": "n_iter_",
+}
+OPTIONS = ("task_column", "loss", "fit_intercept", "standardize", "tol", "max_iter", "class_weight")
+
+
+def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to ``path``, whole or not at all.
+
+    A cross-validated estimator is saved as the model that it chose. A user's own formulation is
+    code, so it is left out: the loaded model predicts and adapts, but cannot be fitted again.
+    """
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"save takes an mtlcvx estimator, got {type(estimator).__name__}.")
+    check_is_fitted(estimator)
+    formulation, steps, prior = name_of(estimator._model()[0]), estimator._steps, estimator._prior
+    options = {name: getattr(estimator, name) for name in OPTIONS if hasattr(estimator, name)}
+    options["loss"] = getattr(estimator.loss, "name", estimator.loss)
+    options["solver"] = estimator.solver if isinstance(estimator.solver, str) else "auto"
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "kind": "classifier" if isinstance(estimator, Classifier) else "regressor",
+        "named": isinstance(estimator, named.Named),
+        "formulation": formulation,
+        "params": to_plain(estimator.params_ if formulation else {}),
+        "options": to_plain(options),
+        "noise": prior.noise,
+    } | {key: to_plain(getattr(estimator, name, None)) for key, name in FITTED.items()}
+    arrays = {
+        "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
+        "coef": estimator.coef_,
+        "intercept": estimator.intercept_,
+        "task_matrix": estimator._learned_matrix() if hasattr(estimator, "task_matrix_") else None,
+        "mean": steps.mean,
+        "scale": steps.scale,
+        "prior_tasks": prior.tasks,
+        "prior_centre": prior.centre,
+    }
+    if steps.kernel_map is not None:
+        arrays |= {f"kernel_{name}": part for name, part in steps.kernel_map.to_arrays().items()}
+    present: dict[str, Any] = {name: part for name, part in arrays.items() if part is not None}
+
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder {target.parent} does not exist.")
+    with TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, "model")
+        with draft.open("wb") as file:
+            np.savez_compressed(file, **present)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The estimator that `save` wrote. Nothing in the file is run."""
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                header = json.loads(archive["header"].tobytes())
+                if header["format"] != FORMAT or header["version"] < 1:
+                    raise ValueError("its header names another format")
+                if header["version"] <= VERSION:
+                    return _restore(header, dict(archive))
+        except Exception as error:  # Damage shows in zipfile, zlib, NumPy or JSON, in many ways.
+            raise ValueError(f"{path} is damaged, or is not an mtlcvx model ({error}).") from error
+    raise ValueError(
+        f"{path} has format version {header['version']}, but this mtlcvx reads only version "
+        f"{VERSION}. Upgrade mtlcvx."
+    )
+
+
+def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
+    estimator = _unfitted(header)
+    for key, name in FITTED.items():
+        if key != "classes" or isinstance(estimator, Classifier):
+            setattr(estimator, name, from_plain(header[key]))
+    if estimator._columns and all(isinstance(name, str) for name in estimator._columns):
+        estimator.feature_names_in_ = np.array(estimator._columns, dtype=object)
+    estimator.params_ = from_plain(header["params"])
+    estimator.coef_, estimator.intercept_ = arrays["coef"], arrays["intercept"]
+    estimator.saved_matrix_ = arrays.get("task_matrix")
+    estimator._prior = Prior(arrays["prior_tasks"], arrays["prior_centre"], header["noise"])
+    parts = {k.removeprefix("kernel_"): v for k, v in arrays.items() if k.startswith("kernel_")}
+    estimator.kernel = kernel_map = KernelMap.from_arrays(parts) if parts else None
+    estimator._steps = FeatureSteps(arrays.get("mean"), arrays.get("scale"), kernel_map)
+
+    n_tasks, n_features = len(estimator.tasks_), header["n_columns"]
+    n_features = (
+        len(parts["factor"]) if parts else n_features - (header["task_position"] is not None)
+    )
+    if estimator.coef_.shape != (n_tasks, n_features) or estimator.intercept_.shape != (n_tasks,):
+        raise ValueError("its weights do not match its tasks and columns")
+    if not (np.isfinite(estimator.coef_).all() and np.isfinite(estimator.intercept_).all()):
+        raise ValueError("its weights are not all finite")
+    return estimator
+
+
+def _unfitted(header: dict[str, Any]) -> Estimator:
+    formulation = header["formulation"]
+    params, options = from_plain(header["params"]), from_plain(header["options"])
+    classifier = {"classifier": True, "regressor": False}[header["kind"]]
+    if header["named"]:
+        for cls in vars(named).values():
+            mine = getattr(cls, "formulation", None) == formulation and issubclass(cls, Estimator)
+            if mine and issubclass(cls, Classifier) == classifier:
+                return cls(**params, **options)
+    generic = MultiTaskClassifier if classifier else MultiTaskRegressor
+    return generic(formulation or _not_saved, params, **options)
+
+
+def _not_saved(*data: Any, **options: Any) -> Any:
+    raise ValueError("A user's own formulation is not saved with a model. Set it before fitting.")

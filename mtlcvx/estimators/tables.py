@@ -1,0 +1,204 @@
+"""Tables with a task column: taking the column out, putting it in, and matching its labels."""
+
+from collections.abc import Hashable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from mtlcvx.arrays import Array, Matrix, as_labels, as_matrix, encode
+from mtlcvx.data import TaskData
+
+SCALER_ADVICE = "If a scaler or another transformer altered it, pass the column through untouched."
+
+
+def append_tasks(X: Any, tasks: Any, labels: Any = None) -> Any:
+    """A copy of X with the tasks as its last column, for use with ``task_column=-1``.
+
+    A data frame gains a column named "task". A sparse matrix holds only numbers, so tasks that
+    are not whole numbers need ``labels``.
+
+    Parameters
+    ----------
+    labels : every task label, in one order for training and prediction alike. The column then
+        holds positions in this list.
+    """
+    X, tasks = as_indexable(X), as_labels(tasks, "tasks")
+    if X.shape[0] != len(tasks):
+        raise ValueError(f"X has {X.shape[0]} rows but tasks has {len(tasks)}.")
+    if labels is not None:
+        tasks = positions(tasks, as_labels(labels, "labels"), "is not in labels")
+    if isinstance(X, pd.DataFrame):
+        if "task" in X.columns:
+            raise ValueError("X has a column named 'task' already.")
+        return X.assign(task=tasks)
+    if _fit_in_floats(tasks):
+        blocks = [X, tasks.astype(np.float64)[:, None]]
+        return sparse.hstack(blocks, format="csr") if sparse.issparse(X) else np.hstack(blocks)
+    if sparse.issparse(X):
+        raise ValueError(
+            f"A sparse matrix cannot hold the task {tasks[:1].tolist()[0]!r}. Pass labels=, the "
+            "same list of all the tasks each time, and the column will hold positions in it."
+        )
+    return np.hstack([X.astype(object), _as_objects(tasks)[:, None]])
+
+
+def as_table(data: TaskData) -> tuple[Any, Array]:
+    """A `TaskData` as the X and y of an estimator with ``task_column=-1``.
+
+    Where X is sparse and the labels are not whole numbers, the column holds their positions in
+    ``data.tasks``.
+    """
+    X, tasks = data.X[data.row_index], data.tasks[data.task_index]
+    if sparse.issparse(X):
+        return append_tasks(X, tasks if _fit_in_floats(tasks) else data.task_index), data.y.copy()
+    if data.feature_names is not None:
+        X = pd.DataFrame(X, columns=data.feature_names)
+    return append_tasks(X, tasks), data.y.copy()
+
+
+def as_indexable(X: Any) -> Any:
+    """X as a data frame, a CSR matrix or a two-dimensional array, with its entries unchanged."""
+    if isinstance(X, TaskData):
+        raise TypeError("X is a TaskData. Use X, y = mtlcvx.as_table(data) and task_column=-1.")
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "columns"):
+        return pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+        X = np.array(X, dtype=object)  # Or NumPy would turn the numbers into text too.
+    if np.ma.isMaskedArray(X):
+        X = X.astype(float).filled(np.nan)
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+
+
+def column_position(X: Any, task_column: Hashable) -> int | None:
+    """Where the task column is in an indexable X."""
+    if task_column is None:
+        return None
+    names, width = list(getattr(X, "columns", [])), X.shape[1]
+    if isinstance(task_column, Integral) and not isinstance(task_column, bool):
+        if not -width <= int(task_column) < width:
+            raise ValueError(f"task_column is {task_column}, but X has {width} columns.")
+        position = int(task_column) % width
+        if task_column in names and names[position] != task_column:
+            raise ValueError(
+                f"task_column={task_column} is the name of one column of X and the position of "
+                "another. Name the columns with text."
+            )
+        return position
+    if not names:
+        raise ValueError(f"task_column is {task_column!r}, but X has no names: give a position.")
+    if not isinstance(task_column, Hashable) or names.count(task_column) != 1:
+        raise ValueError(f"X needs one column named {task_column!r}. It has {_listed(names)}.")
+    return names.index(task_column)
+
+
+def read_tasks(X: Any, position: int) -> Array:
+    """The label of each row. Whole numbers that travelled as floats become integers again."""
+    if isinstance(X, pd.DataFrame):
+        column, name = X.iloc[:, position], f"The task column {X.columns[position]!r}"
+        if column.dtype.kind in "mM" or column.dtype == "category":
+            return as_labels(column.astype(object), name)
+    else:
+        column, name = X[:, [position]], f"The task column (column {position})"
+        column = column.toarray() if sparse.issparse(column) else column
+    labels = as_labels(column, name)
+    if labels.dtype == object and pd.api.types.infer_dtype(labels) in (
+        "floating",
+        "mixed-integer-float",
+    ):
+        labels = labels.astype(np.float64)
+    if labels.dtype.kind != "f":
+        return labels
+    for value in labels[labels != np.round(labels)][:1]:
+        raise ValueError(
+            f"{name} holds {value:.6g}, which is not a whole number. {SCALER_ADVICE} "
+            "If that is a task's label, make the column text or categorical."
+        )
+    for value in labels[abs(labels) >= 2.0 ** (np.finfo(labels.dtype).nmant + 1)][:1]:
+        raise ValueError(
+            f"{name} holds {value:.0f}, which is too large for {labels.dtype} to tell from its "
+            "neighbours. Use integers, text or smaller labels."
+        )
+    return labels.astype(np.int64)
+
+
+def read_features(X: Any, position: int | None) -> Matrix:
+    """The other columns, as a new matrix of finite floats."""
+    if position is not None:
+        others = np.delete(np.arange(X.shape[1]), position)
+        X = X.iloc[:, others] if isinstance(X, pd.DataFrame) else X[:, others]
+    if isinstance(X, pd.DataFrame):
+        _require_numbers(X, hint=position is None)
+    return as_matrix(check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X"))
+
+
+def _require_numbers(frame: pd.DataFrame, hint: bool) -> None:
+    for name, column in frame.items():
+        advice = " If it is the task, pass task_column." if hint else ""
+        try:
+            if column.dtype.kind in "mM":
+                raise TypeError("it holds times")
+            bad = ~np.isfinite(column.to_numpy(dtype=np.float64, na_value=np.nan))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The column {name!r} must hold numbers: {error}.{advice}") from None
+        if bad.any():
+            raise ValueError(f"The column {name!r} holds NaN or infinity in row {bad.argmax()}.")
+
+
+def observations(features: Matrix, y: Any, tasks: Array | None) -> TaskData:
+    """The data of an estimator. Without ``tasks``, each column of y is one, in y's own order."""
+    if tasks is not None:
+        return TaskData(features, y, tasks)
+    Y = np.ma.filled(y.astype(float), np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
+    if Y.ndim == 1:
+        return TaskData(features, y, np.zeros(len(Y), dtype=int))
+    if Y.ndim != 2:
+        raise ValueError(f"y must have shape (rows,) or (rows, tasks), got shape {Y.shape}.")
+    present = ~pd.isna(Y)
+    labels = as_labels(list(getattr(y, "columns", range(Y.shape[1]))), "The columns of y")
+    data = TaskData.from_shared(features, np.where(present, 0.0, np.nan), labels)
+    data.task_index = positions(data.tasks, labels)[data.task_index]
+    data.tasks, data.y = labels, Y[present]
+    return data
+
+
+def positions(labels: Array, known: Array, fault: str = "was not seen in training") -> Array:
+    """Where each label is in ``known``."""
+    place = {label: t for t, label in enumerate(_as_objects(known))}
+    distinct, index = encode(labels)
+    distinct = _as_objects(distinct)
+    for label in distinct:
+        if label not in place:
+            raise ValueError(f"The task {label!r} {fault}. The tasks are {_listed(list(place))}.")
+    return np.array([place[label] for label in distinct], dtype=np.intp)[index]
+
+
+def joined(first: Array, second: Array) -> Array:
+    """Two vectors of labels as one, with no number turned into text."""
+    if first.dtype.kind == second.dtype.kind:
+        return np.concatenate([first, second])
+    return np.concatenate([_as_objects(first), _as_objects(second)])
+
+
+def _as_objects(labels: Array) -> Array:
+    if labels.dtype.kind in "mM":  # NumPy alone would turn a time into an integer.
+        return pd.Index(labels).to_numpy(dtype=object)
+    return labels.astype(object)
+
+
+def _fit_in_floats(labels: Array) -> bool:
+    kind = pd.api.types.infer_dtype(labels)
+    if kind not in ("integer", "floating", "boolean"):
+        return False
+    values = labels.astype(np.float64)
+    return bool(((values == np.round(values)) & (abs(values) < 2**53)).all())
+
+
+def _listed(names: list[Any]) -> str:
+    shown = ", ".join(map(repr, names[:8]))
+    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"

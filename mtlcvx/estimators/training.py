@@ -1,0 +1,89 @@
+"""An estimator's training data, ready to be made into problems."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any, TypeAlias
+
+from mtlcvx import formulations
+from mtlcvx.arrays import Array
+from mtlcvx.data import TaskData
+from mtlcvx.penalties import Penalty
+from mtlcvx.problem import Problem
+from mtlcvx.weights import row_weights
+
+Formulation: TypeAlias = str | Penalty | Callable[..., Problem]
+
+FORMULATIONS: dict[str, Callable[..., Problem]] = {
+    name: function
+    for name, function in vars(formulations).items()
+    if getattr(function, "__module__", None) == formulations.__name__
+    and callable(function)
+    and name[0].islower()
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Everything that a problem needs but the formulation's parameters.
+
+    Attributes
+    ----------
+    data : the observations of positive weight
+    sample_weight : one for each of the user's rows
+    rows : the user's row behind each row of ``data.X``
+    options : the loss, fit_intercept and class_weight
+    """
+
+    data: TaskData
+    sample_weight: Array
+    rows: Array
+    formulation: Formulation
+    options: dict[str, Any]
+
+    @property
+    def observed_rows(self) -> Array:
+        """The user's row behind each observation."""
+        return self.rows[self.data.row_index]
+
+    def problem(self, params: Mapping[str, Any]) -> Problem:
+        options = self.options | {"sample_weight": self.sample_weight[self.rows]}
+        if isinstance(self.formulation, Penalty):
+            return penalized(self.data, **{"penalty": self.formulation, **params}, **options)
+        build = as_function(self.formulation)
+        if build is formulations.zhang_yeung and options.pop("loss") != "squared":
+            raise ValueError("The formulation 'zhang_yeung' has only the squared loss.")
+        try:
+            signature(build).bind(self.data, **params, **options)
+        except TypeError as error:
+            raise ValueError(f"params does not suit the formulation: {error}.") from None
+        problem = build(self.data, **params, **options)
+        if not (isinstance(problem, Problem) and problem.loss.name == self.options["loss"]):
+            raise ValueError("The formulation must return a Problem with the loss it is given.")
+        return problem
+
+
+def penalized(
+    data: TaskData, penalty: Penalty, loss: str, fit_intercept: Any, **weighting: Any
+) -> Problem:
+    """The formulation of a bare penalty: each task's mean loss, plus the penalty."""
+    return Problem(data, loss, penalty, row_weights(data, **weighting), fit_intercept)
+
+
+def as_function(formulation: Any) -> Callable[..., Problem]:
+    if callable(formulation):
+        return formulation
+    if not isinstance(formulation, str) or formulation not in FORMULATIONS:
+        raise ValueError(
+            f"formulation must be a Penalty, a function or one of {', '.join(FORMULATIONS)}; "
+            f"got {formulation!r}."
+        )
+    return FORMULATIONS[formulation]
+
+
+def name_of(formulation: Formulation) -> str | None:
+    """The name of a built-in formulation, however it is given. None for a user's own."""
+    if isinstance(formulation, Penalty):
+        return None
+    function = as_function(formulation)
+    return next((name for name, known in FORMULATIONS.items() if known is function), None)

@@ -1,0 +1,305 @@
+"""Does learning the tasks together help? Models beside baselines, on the same splits."""
+
+from collections.abc import Hashable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from mtlcvx.arrays import Array, as_labels, encode
+from mtlcvx.estimators import tables
+from mtlcvx.estimators.base import sample_weights
+from mtlcvx.model_selection.jobs import run_jobs
+from mtlcvx.model_selection.metrics import as_metric
+from mtlcvx.model_selection.scoring import (
+    inner_estimator,
+    metric_for,
+    task_column_of,
+    task_index,
+    task_scores,
+)
+from mtlcvx.model_selection.search import NothingToScoreError, warn_of_untrained
+from mtlcvx.model_selection.splitting import labels_only, make_splits
+from mtlcvx.model_selection.tuned import MultiTaskClassifierCV, MultiTaskRegressorCV
+
+# What the baselines copy from the first model, so that they differ from it only in the sharing.
+INHERITED = ("task_column", "loss", "class_weight", "standardize", "kernel", "scoring", "cv")
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    task_column: Hashable = None,
+    cv: Any = 5,
+    scoring: str | None = None,
+    against: str | None = None,
+    baselines: bool = True,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Score models and three tuned baselines on the same held-out rows.
+
+    Each model is cloned, then tuned and fitted on the training part of each split alone.
+
+    Parameters
+    ----------
+    models : one model, a list, or a dictionary by name. A model is any scikit-learn estimator or
+        the name of a formulation, which stands for its cross-validated estimator
+    task_column : the column of X with the tasks; by default, the first model's
+    cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
+    scoring : a metric of `task_scores`; by default AUC or RMSE
+    against : the row from which gains are measured; by default "independent" or the first model
+    baselines : whether to add "independent", "pooled" and "pooled + task intercepts"
+    groups : goes to the splitter, and to the models that take it
+    n_jobs, progress : as in `MultiTaskClassifierCV`
+
+    Returns
+    -------
+    The table of `summarize`. ``pandas.DataFrame(table.attrs["task_scores"])`` is that of
+    `held_out_scores`, and ``table.attrs["metric"]`` names the metric.
+    """
+    named = _named_models(models, y, task_column)
+    if baselines:
+        named = named | _baselines(named, task_column)
+    against = ("independent" if baselines else next(iter(named))) if against is None else against
+    if against not in named:
+        raise ValueError(f"against must be one of {list(named)}, got {against!r}.")
+    scores = held_out_scores(
+        named,
+        X,
+        y,
+        task_column=task_column,
+        cv=cv,
+        scoring=scoring,
+        groups=groups,
+        sample_weight=sample_weight,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    table = summarize(scores, scores.attrs["metric"], against)
+    table.attrs["task_scores"] = scores.to_dict()
+    return table
+
+
+def held_out_scores(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    task_column: Hashable = None,
+    cv: Any = 5,
+    scoring: str | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """A row a task and a column a model: the mean score over the splits where it is defined.
+
+    The parameters are those of `compare`.
+    """
+    named = _named_models(models, y, task_column)
+    first = next(iter(named.values()))
+    if len({is_classifier(model) for model in named.values()}) > 1:
+        raise ValueError("The models must be all classifiers or all regressors.")
+    metric = metric_for(first, scoring).name
+    if task_column is None:
+        columns = (task_column_of(model) for model in named.values())
+        task_column = next((column for column in columns if column is not None), None)
+    X, y = tables.as_indexable(X), y if hasattr(y, "iloc") else np.asanyarray(y)
+    data = labels_only(X, y, task_column)
+    if task_column is None and not data.shared:
+        raise ValueError("Pass task_column, or a y with a column a task.")
+    weights = sample_weights(sample_weight, X.shape[0])
+    by_row = {"sample_weight": weights} if sample_weight is not None else {}
+    if groups is not None:
+        by_row["groups"] = encode(as_labels(groups, "groups"))[1]
+
+    parts, untrained = [], np.zeros(data.n_tasks, dtype=bool)
+    for train, test in make_splits(cv, X, y, groups, task_column):
+        trained, held = (np.isin(data.row_index, r[weights[r] > 0]) for r in (train, test))
+        known = np.bincount(data.task_index, trained) > 0
+        untrained[data.task_index[held & ~known[data.task_index]]] = True
+        held &= known[data.task_index]
+        if held.any():
+            scored = np.bincount(data.task_index, held) > 0
+            parts.append((train, np.unique(data.row_index[held]), known, scored))
+    if not parts:
+        raise NothingToScoreError
+    warn_of_untrained(data.tasks[untrained].tolist())
+
+    if data.shared:  # Names let a split leave out a column and still line the others up.
+        y = pd.DataFrame(y)
+    jobs = [
+        (model, X, y, *part, by_row, metric, task_column)
+        for model in named.values()
+        for part in parts
+    ]
+    results = iter(run_jobs(_fit_and_score, jobs, n_jobs, progress, "comparing"))
+    index = task_index(data.tasks)
+    scores = pd.DataFrame(
+        {
+            name: pd.DataFrame([next(results).reindex(index) for _ in parts]).mean().to_numpy()
+            for name in named
+        },
+        index,
+    )
+    scores.attrs["metric"] = metric
+    return scores
+
+
+def summarize(scores: pd.DataFrame, metric: str, against: str = "independent") -> pd.DataFrame:
+    """A row a model, from scores with a row a task. Only tasks that every model scored count.
+
+    Returns
+    -------
+    A data frame with the columns
+
+    - ``score``: the mean over the tasks
+    - ``gain``: the mean difference from the model ``against``, positive if better
+    - ``gain_low``, ``gain_high``: its 95% paired t interval over the tasks; NaN for one task
+    - ``tasks_helped``, ``tasks_harmed``, ``n_tasks``: how many did better, how many worse, and
+      how many were scored
+    """
+    if against not in scores.columns:
+        raise ValueError(f"against must be one of {list(scores.columns)}, got {against!r}.")
+    scores = scores.dropna()
+    if scores.empty:
+        raise ValueError(f"No task has held-out rows enough to define its {metric}.")
+    gains = as_metric(metric).sign * scores.sub(scores[against], axis=0) + 0.0
+    margin = gains.sem() * stats.t.ppf(0.975, len(gains) - 1)
+    rounding = 1e-9 * scores[against].abs()
+    table = pd.DataFrame(
+        {
+            "score": scores.mean(),
+            "gain": gains.mean(),
+            "gain_low": gains.mean() - margin,
+            "gain_high": gains.mean() + margin,
+            "tasks_helped": gains.gt(rounding, axis=0).sum(),
+            "tasks_harmed": gains.lt(-rounding, axis=0).sum(),
+            "n_tasks": len(gains),
+        }
+    ).rename_axis("model")
+    table.attrs = {"metric": as_metric(metric).name, "against": against}
+    return table
+
+
+def _fit_and_score(
+    model: Any,
+    X: Any,
+    y: Any,
+    train: Array,
+    test: Array,
+    known: Array,
+    scored: Array,
+    by_row: dict[str, Array],
+    metric: str,
+    task_column: Hashable,
+) -> pd.Series:
+    y_train, y_test = _rows(y, train), _rows(y, test)
+    if task_column is None:
+        if inner_estimator(model) is None:
+            scored = known  # Other estimators' columns are matched by position.
+        y_train, y_test = y_train.loc[:, known], y_test.loc[:, scored]
+    model, prefix = clone(model), ""
+    last = model
+    while isinstance(last, Pipeline):
+        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+    options = {
+        prefix + name: values[train]
+        for name, values in by_row.items()
+        if name != "groups" or _takes_groups(last)
+    }
+    model.fit(_rows(X, train), y_train, **options)
+    weights = by_row["sample_weight"][test] if "sample_weight" in by_row else None
+    return task_scores(
+        model, _rows(X, test), y_test, metric, task_column=task_column, sample_weight=weights
+    )
+
+
+def _takes_groups(model: Any) -> bool:
+    return has_fit_parameter(model, "groups") or hasattr(model, "refit")  # The latter: a search.
+
+
+def _rows(table: Any, rows: Array) -> Any:
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
+def _named_models(models: Any, y: Any, task_column: Hashable) -> dict[str, Any]:
+    if not isinstance(models, Mapping):
+        listed = list(models) if isinstance(models, list | tuple) else [models]
+        models = {_name(model): model for model in listed}
+        if len(models) < len(listed):
+            raise ValueError("Two models have the same name. Pass a dictionary of them by name.")
+    if not models:
+        raise ValueError("There are no models to compare.")
+    for model in models.values():
+        if not (isinstance(model, str) or hasattr(model, "fit")):
+            raise TypeError(f"A model is an estimator or a formulation's name, got {model!r}.")
+    estimators = [model for model in models.values() if not isinstance(model, str)]
+    return {
+        name: _tuned_like(estimators, model, y, task_column) if isinstance(model, str) else model
+        for name, model in models.items()
+    }
+
+
+def _name(model: Any) -> str:
+    if isinstance(model, str):
+        return model
+    if isinstance(model, Pipeline):
+        return _name(model[-1])
+    generic = type(model).__name__.startswith("MultiTask")
+    formulation = getattr(model, "formulation", None)
+    return formulation if generic and isinstance(formulation, str) else type(model).__name__
+
+
+def _baselines(named: dict[str, Any], task_column: Hashable) -> dict[str, Any]:
+    kinds = {
+        "independent": ("independent", True),
+        "pooled": ("pooled", "shared"),
+        "pooled + task intercepts": ("pooled", True),
+    }
+    for name in kinds.keys() & named.keys():
+        raise ValueError(f"A baseline is named {name!r}. Rename the model or pass baselines=False.")
+    return {
+        name: _tuned_like(list(named.values()), formulation, None, task_column, fit_intercept=kind)
+        for name, (formulation, kind) in kinds.items()
+    }
+
+
+def _tuned_like(
+    models: list[Any], formulation: str, y: Any, task_column: Hashable, **options: Any
+) -> Any:
+    """A cross-validated estimator with the options and the pipeline of the first mtlcvx model."""
+    model = next((model for model in models if inner_estimator(model) is not None), None)
+    if models:
+        classifier = is_classifier(models[0])
+    else:
+        values = pd.Series(np.asarray(y).ravel()).dropna().infer_objects()
+        classifier = values.nunique() <= 2 or values.dtype.kind not in "iuf"
+    tuned = MultiTaskClassifierCV if classifier else MultiTaskRegressorCV
+    inner = inner_estimator(model)
+    if inner is None:
+        return tuned(formulation, task_column=task_column, **options)
+    options |= {name: getattr(inner, name) for name in INHERITED if hasattr(inner, name)}
+    if not (isinstance(options.get("cv"), Integral) or hasattr(options.get("cv"), "split")):
+        options.pop("cv", None)
+    return _in_place_of_last(model, tuned(formulation, **options))
+
+
+def _in_place_of_last(model: Any, estimator: Any) -> Any:
+    """The estimator behind the same preparation of X as the model has."""
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return Pipeline([*model.steps[:-1], (name, _in_place_of_last(last, estimator))])
+    wrapped = getattr(model, "estimator", None)
+    return estimator if wrapped is None else _in_place_of_last(wrapped, estimator)

@@ -1,0 +1,167 @@
+"""Candidate parameters in the units of the data, so that a change of units changes nothing."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from mtlcvx.arrays import Array
+from mtlcvx.estimators.training import Training, name_of, penalized
+from mtlcvx.penalties import L1, L21, L1Inf, Norm, Ridge, TaskL21, TraceNorm
+from mtlcvx.problem import Problem
+from mtlcvx.strengths import alpha_max, kappa_grid
+
+Params: TypeAlias = dict[str, Any]
+
+# A ridge of strength (total variance of the features) / (rows a task) suits a signal as strong
+# as the noise. The grid spans signals from 1/100 to 1,000 times that.
+WEAKEST_SIGNAL, STRONGEST_SIGNAL = 1e-2, 1e3
+MOST_POINTS = 16
+RIDGE_SHARES = np.array([1.0, 0.03, 0.001])  # From nearly independent tasks to full sharing.
+
+
+class Scales:
+    """The strengths that the training data suggests."""
+
+    def __init__(self, training: Training, average: bool) -> None:
+        self.training, self.average = training, average
+
+    @cached_property
+    def options(self) -> Params:
+        weights = self.training.sample_weight[self.training.rows]
+        return self.training.options | {"sample_weight": weights, "average": self.average}
+
+    @cached_property
+    def problem(self) -> Problem:
+        options = self.options | {"fit_intercept": bool(self.options["fit_intercept"])}
+        return penalized(self.training.data, Ridge(1.0), **options)
+
+    def ridges(self, per_decade: int = 2) -> Array:
+        """Strengths of a quadratic penalty, the strongest first."""
+        variances = self._variances()
+        weights = self.training.sample_weight[self.training.observed_rows]
+        row_weight = self.problem.weights.sum() / weights.sum()
+        top = row_weight * variances.sum() / WEAKEST_SIGNAL
+        # Go on until the column of least variance is free too.
+        bottom = row_weight * len(variances) * variances.min() / STRONGEST_SIGNAL
+        count = min(round(per_decade * np.log10(top / bottom)) + 1, MOST_POINTS * per_decade // 2)
+        return np.geomspace(top, bottom, count)
+
+    def norms(self, norm: type[Norm], count: int = 13) -> Array:
+        """Strengths of a norm, from the one at which W is zero."""
+        variances = self._variances()
+        least = 1e-3 * np.sqrt(variances.min() / variances.mean())
+        return (alpha_max(self.problem, norm(1.0)) or 1.0) * np.geomspace(1, least, count)
+
+    def kappas(self, C: float) -> Array:
+        """From independent tasks to pooled ones."""
+        return kappa_grid(self.training.data, C, **self.options)[::-2]
+
+    def _variances(self) -> Array:
+        """Of the columns that vary: within a task if each has an intercept, else about zero."""
+        data = self.training.data
+        weights = self.training.sample_weight[self.training.observed_rows]
+        shape = (data.n_tasks, data.X.shape[0])
+        by_task = sparse.csr_array((weights, (data.task_index, data.row_index)), shape=shape)
+        X = data.X
+        if self.problem.fit_intercept and not sparse.issparse(X):
+            X = X - X[data.row_index[0]]  # Or a column far from zero would cancel below.
+        variances = squares = by_task.sum(axis=0) @ (X * X)
+        if self.problem.fit_intercept:
+            sums = by_task @ X
+            variances = squares - (1 / by_task.sum(axis=1)) @ (sums * sums)
+        varying = variances[variances > 1e-10 * squares]
+        return varying / weights.sum() if len(varying) else np.ones(1)
+
+
+# The values of one parameter, given those that are chosen before it.
+Axis: TypeAlias = Callable[[Scales, Params], Array]
+
+
+def _ridges(scales: Scales, chosen: Params) -> Array:
+    return scales.ridges()
+
+
+def _share_of(name: str) -> Axis:
+    return lambda scales, chosen: chosen[name] * RIDGE_SHARES if chosen[name] else scales.ridges()
+
+
+def _norms(norm: type[Norm], count: int = 13) -> Axis:
+    return lambda scales, chosen: scales.norms(norm, count)
+
+
+def _cluster_counts(scales: Scales, chosen: Params) -> Array:
+    return np.unique(np.minimum([1, 2, 4], scales.training.data.n_tasks))
+
+
+def _two_norms(first: type[Norm], second: type[Norm]) -> dict[str, Axis]:
+    return {"alpha": _norms(first, 7), "beta": _norms(second, 7)}
+
+
+_MTRL = {"lambda2": _ridges, "lambda1": _share_of("lambda2")}
+_SMOOTH = {"alpha": _ridges, "ridge": _share_of("alpha")}
+AXES: dict[str | None, dict[str, Axis]] = {
+    "mtrl": _MTRL,
+    "zhang_yeung": _MTRL,
+    "asap": {
+        "C": lambda scales, chosen: 1 / scales.ridges(per_decade=1),
+        "kappa": lambda scales, chosen: scales.kappas(chosen["C"]),
+    },
+    "independent": {"alpha": _ridges},
+    "pooled": {"alpha": _ridges},
+    "task_kernel": {"alpha": _ridges},
+    "mean_regularized": _SMOOTH,
+    "task_graph": _SMOOTH,
+    "temporal": _SMOOTH,
+    "clustered": {"rho1": _ridges, "rho2": _share_of("rho1"), "n_clusters": _cluster_counts},
+    "trace_norm": {"alpha": _norms(TraceNorm)},
+    "l21": {"alpha": _norms(L21)},
+    "l1": {"alpha": _norms(L1)},
+    "fused": {"alpha": _norms(L1, 7), "ridge": lambda scales, chosen: scales.ridges(per_decade=1)},
+    "dirty": _two_norms(L1Inf, L1),
+    "robust_features": _two_norms(L21, TaskL21),
+    "robust_low_rank": _two_norms(TraceNorm, TaskL21),
+    "sparse_low_rank": _two_norms(TraceNorm, L1),
+}
+
+
+def candidate_paths(
+    training: Training, fixed: Mapping[str, Any], grid: Mapping[str, Any]
+) -> list[list[Params]]:
+    """Every combination of parameters, arranged in paths along which warm starts pay.
+
+    Parameters
+    ----------
+    fixed : parameters with one value
+    grid : parameters with a list of values. The rest take theirs from the data.
+    """
+    name = name_of(training.formulation)
+    for parameter, values in grid.items():
+        if parameter in fixed:
+            raise ValueError(f"{parameter} is in both params and grid.")
+        if isinstance(values, str) or not hasattr(values, "__len__") or len(values) == 0:
+            raise ValueError(f"The grid of {parameter} must be a list of values, got {values!r}.")
+    if name is None and not grid:
+        raise ValueError("Your own formulation needs a grid, as its parameters' units are unknown.")
+    axes, scales = AXES.get(name, {}), Scales(training, fixed.get("average", name != "asap"))
+    given = {parameter: [value] for parameter, value in fixed.items()} | dict(grid)
+
+    candidates: dict[tuple[int, ...], Params] = {(): {}}
+    for parameter in {**axes, **given}:
+        candidates = {
+            (*place, k): chosen | {parameter: value}
+            for place, chosen in candidates.items()
+            for k, value in enumerate(
+                given[parameter] if parameter in given else axes[parameter](scales, chosen).tolist()
+            )
+        }
+    # A path follows the first parameter that varies. In ASAP-MT it follows kappa if it can,
+    # because C changes the weights of the rows.
+    varying = [k for k, column in enumerate(zip(*candidates, strict=True)) if any(column)]
+    along = 1 if name == "asap" and 1 in varying else next(iter(varying), 0)
+    paths: dict[tuple[int, ...], list[Params]] = {}
+    for place, params in candidates.items():
+        paths.setdefault(place[:along] + place[along + 1 :], []).append(params)
+    return list(paths.values())

@@ -1,0 +1,97 @@
+"""Scoring candidate parameters on folds.
+
+A fold is the whole training set with zero weight on its held-out rows. So every fold has the same
+tasks and classes, and a graph or a list of links means the same in each.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.estimators.training import Training
+from mtlcvx.model_selection.grids import Params
+from mtlcvx.model_selection.metrics import Metric, Rows
+from mtlcvx.model_selection.paths import solve_in_turn
+from mtlcvx.problem import Problem
+
+
+def reweighted(training: Training, counts: Array) -> Training:
+    """The training set with each of the user's rows repeated so many times, or not at all."""
+    # Jobs on threads must not share a TaskData, which carries the solvers' caches.
+    weights = training.sample_weight * counts
+    return replace(training, data=copy(training.data), sample_weight=weights)
+
+
+def warn_of_untrained(tasks: Sequence[Any]) -> None:
+    if len(tasks):
+        others = f" and {len(tasks) - 1} more have" if len(tasks) > 1 else " has"
+        warnings.warn(
+            f"The task {tasks[0]!r}{others} held-out rows but no training rows in some split. "
+            "Those rows are not scored.",
+            stacklevel=4,
+        )
+
+
+def folds(training: Training, splits: list[tuple[Array, Array]]) -> Iterator[tuple[Array, Array]]:
+    """For each split, a count for each of the user's rows, and a mask of observations to score."""
+    data, rows, n_rows = training.data, training.observed_rows, len(training.sample_weight)
+    untrained, any_scored = np.zeros(data.n_tasks, dtype=bool), False
+    for train, test in splits:
+        counts, held = np.bincount(train, minlength=n_rows), np.isin(rows, test)
+        trained = (np.bincount(data.task_index, counts[rows]) > 0)[data.task_index]
+        untrained[data.task_index[held & ~trained]] = True
+        if (held & trained).any():
+            any_scored = True
+            yield counts, held & trained
+    if not any_scored:
+        raise NothingToScoreError
+    warn_of_untrained(data.tasks[untrained].tolist())
+
+
+class NothingToScoreError(ValueError):
+    def __init__(self, *_: Any) -> None:
+        super().__init__(
+            "No held-out row belongs to a task with training rows. cv must divide the rows "
+            "within each task, not the tasks themselves."
+        )
+
+
+def score_path(
+    training: Training,
+    counts: Array,
+    held: Array,
+    path: list[Params],
+    metric: Metric | None,
+    options: dict[str, Any],
+) -> Array:
+    """Each task's held-out score at each point of a path, signed so that more is better.
+
+    With no metric, the score is the problem's own loss under its class weights.
+    """
+    fold = reweighted(training, counts)
+    whole = training.problem(path[0])
+    problems = [fold.problem(params) for params in path]
+    data, y = training.data, whole.targets[held]
+    weights = whole.weights if metric is None else training.sample_weight[training.observed_rows]
+    rows = Rows(data.task_index[held], weights[held], data.n_tasks)
+    scores = np.empty((len(path), data.n_tasks))
+    for k, solution in enumerate(solve_in_turn(problems, **options)):
+        f = problems[k].predictions(solution.W, solution.intercept)[held]
+        if metric is None:
+            scores[k] = -rows.mean(whole.loss.value(y, f))
+        else:
+            scores[k] = metric.sign * metric.by_task(y, f, rows)
+    scores[:, ~_has_a_say(problems[0])] = np.nan
+    return scores
+
+
+def _has_a_say(problem: Problem) -> Array:
+    """False for a task trained on one class with an intercept of its own, which is arbitrary."""
+    if problem.fit_intercept == "shared":
+        return np.ones(problem.data.n_tasks, dtype=bool)
+    return np.diff(problem.observations.design.start) > 0
