@@ -25,6 +25,10 @@ class Answer(NamedTuple):
     s: Array
     verdict: str | None = None  # "infeasible" or "unbounded"
 
+    def times(self, length: float, force: float) -> Answer:
+        """The same answer in other units."""
+        return Answer(length * self.z, force * self.y, length * self.s, self.verdict)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -43,6 +47,14 @@ class Program:
         cone = {**self.cone, kind: self.cone[kind] + len(b)}
         return replace(self, A=rows, b=np.r_[self.b[:at], b, self.b[at:]], cone=cone)
 
+    def without_empty_rows(self) -> Program:
+        """Drop the linear rows that always hold. SCS lets their multipliers grow without limit."""
+        row, equal, linear = np.arange(len(self.b)), self.cone["z"], self.cone["z"] + self.cone["l"]
+        holds = np.where(row < equal, self.b == 0, self.b >= 0) & (row < linear)
+        kept = ~holds | (np.bincount(self.A.indices, minlength=len(row)) > 0)
+        cone = {**self.cone, "z": int(kept[:equal].sum()), "l": int(kept[equal:linear].sum())}
+        return replace(self, A=self.A[kept], b=self.b[kept], cone=cone)
+
     def error(self, answer: Answer) -> float:
         """The largest of the two residuals and the gap, each relative to its terms or to 1."""
         z, y, s, _ = answer
@@ -55,6 +67,8 @@ class Program:
         """The first trustworthy answer of the two solvers, or else the better one."""
         work = sum((side * (side + 1) / 2) ** 3 for side in self.cone["s"])
         attempts = [self.interior_point, lambda: Workspace(self).solve(self.c, self.b, start)]
+        if not len(self.b):
+            return self.interior_point()  # SCS needs a constraint.
         if work > INTERIOR_POINT_WORK:
             attempts = attempts[::-1] if work < 1e4 * INTERIOR_POINT_WORK else attempts[1:]
         answers = []
@@ -96,14 +110,16 @@ class Workspace:
 
     def __init__(self, program: Program) -> None:
         data = {"P": program.P, "A": program.A, "b": program.b, "c": program.c}
-        self.scs = scs.SCS(data, program.cone, verbose=False, eps_infeas=1e-10, max_iters=5_000)
+        limits = dict.fromkeys(("eps_abs", "eps_rel", "eps_infeas"), ACCURACY) | {
+            "max_iters": 5_000
+        }
+        self.scs = scs.SCS(data, program.cone, verbose=False, linear_solver="qdldl", **limits)
 
-    def solve(self, c: Array, b: Array, start: Answer | None, accuracy: float = ACCURACY) -> Answer:
-        self.scs.update(b=b, c=c, eps_abs=accuracy, eps_rel=accuracy)
+    def solve(self, c: Array, b: Array, start: Answer | None) -> Answer:
+        self.scs.update(b=b, c=c)
         warm = start is not None and not start.verdict and np.isfinite(start.z).all()
         found = self.scs.solve(True, *start[:3]) if start and warm else self.scs.solve(False)
         status = found["info"]["status_val"]
-        self.solved = status == scs.SOLVED
         if status == scs.SIGINT:
             raise KeyboardInterrupt
         verdict = {scs.INFEASIBLE: "infeasible", scs.UNBOUNDED: "unbounded"}.get(status)

@@ -29,7 +29,7 @@ class ConicFunction:
     def __init__(
         self, x: cp.Variable, expression: cp.Expression, constraints: Sequence[cp.Constraint]
     ) -> None:
-        # The zero term keeps x in the program, and the last constraint keeps the cone non-empty.
+        # The zero term keeps x in the program, and CVXPY wants a constraint for SCS.
         objective = cp.Minimize(expression + 0 * cp.sum(x))
         problem = cp.Problem(objective, [*constraints, 0 * cp.sum(x) <= 0])
         data, _, inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
@@ -40,7 +40,7 @@ class ConicFunction:
         A.eliminate_zeros()
         dims = dims_to_solver_dict(data["dims"])
         cone = {kind: dims[kind] for kind in ("z", "l", "q", "s", "ep", "p")}
-        self.program = Program(P, data["c"][order], A, data["b"], cone)
+        self.program = Program(P, data["c"][order], A, data["b"], cone).without_empty_rows()
         self.constant = float(inverse[-1][cp.settings.OFFSET])
         self.size, self.n_auxiliary = x.size, n - x.size
         self.force = max(largest(data["c"]), largest(P.data)) or 1.0  # A typical slope.
@@ -62,6 +62,13 @@ class ConicFunction:
             return Cut(np.zeros(n), np.inf)
         doubt = np.abs(slope[n:]) @ np.abs(z[n:])
         return Cut(slope[:n], z @ terms[0] / 2 + program.b @ y - self.constant + doubt)
+
+    def aimed(self, answer: Answer, slope: Array) -> Answer:
+        """Move x until the cut has the given slope, in the entries that have their own ridge."""
+        P, n = self.program.P, self.size
+        ridge = np.where(np.diff(P.indptr) == 1, P.diagonal(), 0.0)[:n]
+        move = np.divide(slope - self.cut(answer).slope, ridge, np.zeros(n), where=ridge > 0)
+        return answer._replace(z=answer.z + self.padded(move))
 
     def height(self, answer: Answer) -> float:
         """f at the answer's x, plus what its residuals may have saved; infinite if infeasible."""
@@ -85,10 +92,10 @@ class ConicFunction:
             return self.constant  # Every cone holds zero, and a residual has nothing to compare to.
         return self.height(Answer(z, np.delete(y, added), np.delete(s, added), verdict))
 
-    def tilted(self, slope: Array, length: float = 1.0) -> Answer:
+    def tilted(self, slope: Array, length: float = 1.0, near: Answer | None = None) -> Answer:
         """Minimise ``f(x) - <slope, x>``, where x is expected to have entries near ``length``."""
         program = replace(self.program, c=self.program.c - self.padded(slope))
-        return self._solve("tilted", program, length)
+        return self._solve("tilted", program, length, near)
 
     def reach(self, slope: Array) -> float:
         """The largest s <= 1 at which f*(s * slope) is finite, if that is positive.
@@ -107,12 +114,16 @@ class ConicFunction:
         answer = self._starts["reach"] = rays.solve(self._starts.get("reach"))
         return -np.inf if answer.verdict else min(1 + rays.c @ answer.z, 1.0)
 
-    def _solve(self, name: str, program: Program, length: float) -> Answer:
-        """Solve in units that make the tolerances relative, from the last answer of this name."""
+    def _solve(
+        self, name: str, program: Program, length: float, near: Answer | None = None
+    ) -> Answer:
+        """Solve in units that make the tolerances relative, from ``near`` or the last answer."""
         length = length or 1.0
         force = max(largest(program.c), length * largest(program.P.data)) or 1.0
         scaled = replace(
             program, P=program.P * (length / force), c=program.c / force, b=program.b / length
         )
-        z, y, s, verdict = self._starts[name] = scaled.solve(self._starts.get(name))
-        return Answer(length * z, force * y, length * s, verdict)
+        near = near or self._starts.get(name)
+        answer = scaled.solve(near and near.times(1 / length, 1 / force)).times(length, force)
+        self._starts[name] = answer
+        return answer

@@ -28,7 +28,7 @@ def compile_kernels(form: Callable[[cp.Expression], Form], n_tasks: int) -> "Ker
     kernels = KernelSet(form, Entries(n_tasks))
     while (directions := kernels.find_centre()) is not None:
         kernels = KernelSet(form, kernels.entries.within(directions))
-    growth = kernels.whole.reach(kernels.whole.force * kernels.entries.vector(kernels.identity))
+    growth = kernels.growth(kernels.whole.force) / kernels.whole.force
     if growth < -SINGULAR:
         raise ValueError(
             "The cost is unbounded: it falls without limit as K grows. Bound K, for example by "
@@ -110,6 +110,15 @@ class KernelSet:
         odds = _odds(g - entries.matrix(cut.slope), entries.matrix(roof.slope))
         return 1 / (1 + odds), (cut.offset + odds * roof.offset) / (1 + odds)
 
+    def growth(self, most: float) -> float:
+        """The least rate at which the cost rises with tr K as K grows for ever, up to ``most``."""
+        rate = min(self.whole.force, most)
+        while True:  # A rate far below the one tried would be lost in the solver's tolerance.
+            reach = self.whole.reach(rate * self.entries.vector(self.identity))
+            if reach < 1 - SINGULAR or not rate < most:
+                return reach * rate
+            rate = min(1e3 * rate, most)
+
     def find_centre(self) -> Array | None:
         """Find a positive definite kernel, or return directions that span every feasible one."""
         anchor = self._anchor(1.0)
@@ -161,8 +170,7 @@ class KernelSet:
         """A cut whose slope is positive definite, and near ``size * I`` if the cost allows."""
         size = _power_of_ten(size)
         if size not in self._roofs:
-            slope = size * self.entries.vector(self.identity)
-            slope *= self.whole.reach(2 * slope)
+            slope = self.growth(2 * size) / 2 * self.entries.vector(self.identity)
             cut = self.whole.cut(self.whole.tilted(slope, largest(self.centre)))
             definite = np.linalg.eigvalsh(self.entries.matrix(cut.slope))[0] > 0
             self._roofs[size] = cut if definite else Cut(slope, np.inf)

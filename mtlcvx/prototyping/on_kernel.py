@@ -61,6 +61,9 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
     def feasible_kernel(self, K: Array) -> Array:
         return self._at(len(K)).feasible(K)
 
+    def carried(self, W: Array, K: Array, feasible: Array) -> Array:
+        return W  # The feasible kernel's range holds that of K.
+
     def support(self, S: Array, multipliers: Array | None) -> float:
         return self._at(len(S)).support(S / 2)
 

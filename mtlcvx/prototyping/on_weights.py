@@ -88,7 +88,7 @@ class CvxpyPenalty(WrittenPenalty):
         w = np.zeros(U.size) if witness.W is None else witness.W.ravel("F")
         scale, bound = 1.0, np.inf
         if compiled.latest is not None:
-            bound = compiled.bound(compiled.latest, u, w)
+            bound = compiled.bound(compiled.function.aimed(compiled.latest, u), u, w)
         if bound == np.inf and compiled.finite_so_far:
             bound = compiled.conjugate(u, w)
         if bound == np.inf:
@@ -149,7 +149,7 @@ class CompiledPenalty:
         self.shape, self.W, self.lock = shape, cp.Variable(shape, name="W"), Lock()
         self.expression, constraints = form(self.W)
         self.function = ConicFunction(self.W, self.expression, constraints)
-        self.constraints = [*constraints, *self.expression.domain]
+        self.constraints = [c for c in (*constraints, *self.expression.domain) if c.variables()]
         self.prox = prox_of(self.function)
         self.latest: Answer | None = None
         self.finite_so_far = True
@@ -160,12 +160,11 @@ class CompiledPenalty:
 
     def value(self, w: Array) -> float:
         latest, own = self.latest, self.function
-        if latest is not None and np.array_equal(latest.z[: len(w)], w):
-            height = own.height(latest)
-            if self.constraints or not self.is_explicit:
-                return height
         if not self.is_explicit:
-            return own.value(w)
+            # At the solver's own W, the last prox has already found the other variables.
+            known = latest is not None and np.array_equal(latest.z[: len(w)], w)
+            height = own.height(latest) if latest and known else np.inf
+            return height if height < np.inf else own.value(w)
         with self.lock, np.errstate(all="ignore"):
             self.W.value = w.reshape(self.shape, order="F")
             value = float(self.expression.value)
@@ -179,7 +178,7 @@ class CompiledPenalty:
         return all(v is self.W for c in (self.expression, *self.constraints) for v in c.variables())
 
     def conjugate(self, u: Array, w: Array) -> float:
-        answer = self.function.tilted(u, largest(w)) if u.any() else self.lowest
+        answer = self.function.tilted(u, largest(w), self.latest) if u.any() else self.lowest
         return self.bound(answer, u, w)
 
     def bound(self, answer: Answer, u: Array, w: Array) -> float:
@@ -195,7 +194,7 @@ class CompiledPenalty:
 
     @cached_property
     def free_directions(self) -> Array:
-        """The n for which adding a n' to W, for any a, can leave every row of the program as it is."""
+        """The n for which adding any a n' to W can leave every row of the program as it is."""
         program, (D, T) = self.function.program, self.shape
         rows = sparse.vstack([program.A, program.P, sparse.csr_array(program.c[None])], "csr")
         lengths = np.sqrt(rows.power(2).sum(axis=1))

@@ -1,0 +1,159 @@
+"""Penalties written in CVXPY alone: `mtlcvx.solve` against a direct CVXPY solve.
+
+    OMP_NUM_THREADS=1 python -m benchmarks.prototyping [landmine] [acl] [by_hand]
+
+Times are processor seconds. Those of `mtlcvx.solve` include building the `Problem`, and those of
+the direct solve include CVXPY's compilation. The data is read from MTLCVX_DATA.
+"""
+
+import sys
+import time
+import warnings
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+
+import mtlcvx
+import mtlcvx_reference
+from mtlcvx import CvxpyPenalty, LearnedTaskKernel, Problem, datasets
+from mtlcvx.penalties import L21, Ridge, TaskCovariance
+
+TOL = 1e-5
+LAMBDA1, LAMBDA2, ALPHA, KAPPA = 0.01, 0.1, 0.01, 0.1
+
+
+class RowNorms(mtlcvx.Penalty):
+    """The L2,1 norm, as a user would write it."""
+
+    def __init__(self, alpha):
+        self.alpha = alpha
+
+    def value(self, W):
+        return self.alpha * np.linalg.norm(W, axis=1).sum()
+
+    def prox(self, V, step):
+        lengths = np.linalg.norm(V, axis=1, keepdims=True)
+        return V * np.maximum(1 - step * self.alpha / np.maximum(lengths, 1e-300), 0)
+
+    def conjugate(self, U):
+        return 0.0 if np.linalg.norm(U, axis=1).max() <= self.alpha else np.inf
+
+
+def timed(function, repeats=1):
+    """The result, and the least time of the repeats."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function()
+        seconds.append(time.process_time() - start)
+    return result, min(seconds)
+
+
+def landmine_data():
+    return datasets.standardize(datasets.load_landmine(), constant=True)[0]
+
+
+def landmine_models(data):
+    """By name, a penalty and the row weights."""
+    T = data.n_tasks
+    foliated = np.arange(T) < 15
+    unrelated = np.not_equal.outer(foliated, foliated)
+    row_norms = CvxpyPenalty(lambda W: ALPHA * cp.sum(cp.norm(W, 2, axis=1)))
+    graph = LearnedTaskKernel(lambda K: [cp.trace(K) == T / LAMBDA2, K[unrelated] == 0])
+    clusters = LearnedTaskKernel(
+        lambda K: [K >= 0, cp.diag(K) == 1, K[0, 3] <= 0.2], lambda K: KAPPA * cp.sum(K)
+    )
+    mtrl_l21 = CvxpyPenalty(
+        lambda W: (
+            LAMBDA1 / 2 * cp.sum_squares(W)
+            + LAMBDA2 / (2 * T) * cp.square(cp.normNuc(W))
+            + ALPHA * cp.sum(cp.norm(W, 2, axis=1))
+        )
+    )
+    return {
+        "Omega on a graph": (Ridge(LAMBDA1) + graph, None),
+        "constrained ASAP-MT": (clusters, np.ones(data.n_rows)),
+        "MTRL + L2,1, all in CVXPY": (mtrl_l21, None),
+        "built-in MTRL + L2,1 in CVXPY": (
+            Ridge(LAMBDA1) + TaskCovariance(LAMBDA2, T) + row_norms,
+            None,
+        ),
+    }
+
+
+def fit(data, penalty, weights=None, loss="hinge"):
+    return mtlcvx.solve(Problem(data, loss, penalty, weights), tol=TOL)
+
+
+def true_objective(problem, W):
+    """The objective at W. A conic solver's own value belongs to a slightly infeasible point."""
+    expression, constraints = mtlcvx_reference.penalty_form(problem.penalty, cp.Constant(W))
+    penalty = cp.Problem(cp.Minimize(expression), constraints).solve("CLARABEL")
+    return problem.task_losses(W).sum() + penalty
+
+
+def direct(problem, optimum):
+    """The faster back end, at the loosest setting whose W is within TOL of the optimum."""
+    best = ("none", np.inf)
+    for backend in ("CLARABEL", "SCS"):
+        for eps in (1e-3, 1e-4, 1e-5, 1e-6, 1e-7):
+            if backend == "SCS":
+                options = {"eps_abs": eps, "eps_rel": eps, "time_limit_secs": min(3 * best[1], 60)}
+            else:
+                options = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), eps)
+            program = mtlcvx_reference.formulate(problem)
+            with warnings.catch_warnings(action="ignore"):
+                seconds = timed(partial(program.solve, backend, **options))[1]
+                if seconds >= best[1]:
+                    break
+                excess = true_objective(problem, program.var_dict["W"].value) - optimum.objective
+            if excess <= TOL * optimum.scale:
+                best = (f"{backend} at {eps:g}", seconds)
+                break
+    return best
+
+
+def landmine():
+    data = landmine_data()
+    for name, (penalty, weights) in landmine_models(data).items():
+        solution, seconds = timed(partial(fit, data, penalty, weights), repeats=3)
+        problem = Problem(data, "hinge", penalty, weights)
+        backend, slow = direct(problem, mtlcvx.solve(problem, tol=TOL / 20, warm_start=solution))
+        print(
+            f"{name}: {seconds:.2f} s ({solution.status}, {solution.n_iter} iterations); "
+            f"direct {slow:.2f} s ({backend}); {slow / seconds:.1f}x",
+            flush=True,
+        )
+
+
+def acl():
+    data = datasets.load_processed_acl()
+    penalty = LearnedTaskKernel(
+        lambda K: [K >= 0, cp.diag(K) == 1, K[0, 3] <= 0.2], lambda K: KAPPA * cp.sum(K)
+    )
+    weights = np.ones(data.n_rows)
+    solution, seconds = timed(partial(fit, data, penalty, weights), repeats=2)
+    print(f"constrained ASAP-MT on processed_acl: {seconds:.1f} s, {solution}")
+    try:
+        mtlcvx_reference.solve(Problem(data, "hinge", penalty, weights))
+    except mtlcvx_reference.TooLargeError as error:
+        print(f"direct: {error}")
+
+
+def by_hand():
+    data = landmine_data()
+    penalties = {
+        "built in": L21(ALPHA),
+        "by hand": RowNorms(ALPHA),
+        "in CVXPY": CvxpyPenalty(lambda W: ALPHA * cp.sum(cp.norm(W, 2, axis=1))),
+    }
+    for name, penalty in penalties.items():
+        solution, seconds = timed(partial(fit, data, penalty), repeats=3)
+        print(f"L2,1 {name}: {seconds:.2f} s ({solution.status}, {solution.n_iter} iterations)")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (landmine, acl, by_hand)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
