@@ -74,7 +74,8 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
     design, W = rows.design, iterate.W
     assert iterate.theta is not None
     free = penalty.free_directions(design.n_tasks)
-    theta = feasible_theta(rows, np.nan_to_num(iterate.theta, posinf=0.0, neginf=0.0), free)
+    usable = np.isfinite(iterate.theta).all()
+    theta = feasible_theta(rows, iterate.theta if usable else np.zeros(design.n_rows), free)
     if not isinstance(W, KernelWeights):
         U = design.correlate(theta)
     elif np.array_equal(theta, W.theta):
@@ -95,8 +96,9 @@ def feasible_theta(rows: Observations, theta: Array, free: Array) -> Array:
     Each row moves in proportion to its room inside the box. Near the optimum those rows have
     zero gradient, so the repair costs only the square of the violation.
     """
-    design, (low, high) = rows.design, rows.box
-    theta = np.clip(theta, low, high)
+    design = rows.design
+    if rows.loss.classification:
+        theta = np.clip(theta, *rows.box)
     if free.size:
         return _without_free_directions(rows, theta, free)
     if not rows.fit_intercept or not len(theta):
@@ -105,13 +107,14 @@ def feasible_theta(rows: Observations, theta: Array, free: Array) -> Array:
     total_room = design.task_sums(room)
     shift = design.task_sums(theta) / np.where(total_room > 0, total_room, 1.0)
     if rows.loss.classification:
-        return rows.balanced(np.clip(theta - room * np.clip(shift, -1, 1)[design.task], low, high))
+        return rows.balanced(np.clip(theta - room * np.clip(shift, -1, 1)[design.task], *rows.box))
     return theta - room * shift[design.task]
 
 
 def _room(rows: Observations, theta: Array) -> Array:
-    low, high = rows.box
-    return np.minimum(theta - low, high - theta) if rows.loss.classification else rows.c
+    if not rows.loss.classification:
+        return rows.c
+    return np.minimum(theta - rows.box[0], rows.box[1] - theta)
 
 
 def _without_free_directions(rows: Observations, theta: Array, free: Array) -> Array:

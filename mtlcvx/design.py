@@ -112,12 +112,16 @@ def row_gram(X: Matrix) -> Array:
     common = np.diff(columns.indptr) > max(X.shape[0] / 16, 32)
     filled = columns[:, np.flatnonzero(common)].toarray()
     gram = filled @ np.ascontiguousarray(filled.T)
-    _add_rare((X.indptr, X.indices, X.data), (columns.indptr, columns.indices, columns.data), common, gram)
+    _add_rare(
+        (X.indptr, X.indices, X.data), (columns.indptr, columns.indices, columns.data), common, gram
+    )
     return gram
 
 
 @compiled
-def _add_rare(rows: tuple[Array, ...], columns: tuple[Array, ...], common: Array, gram: Array) -> None:
+def _add_rare(
+    rows: tuple[Array, ...], columns: tuple[Array, ...], common: Array, gram: Array
+) -> None:
     row_start, feature, row_value = rows
     column_start, row, column_value = columns
     for i in range(len(gram)):

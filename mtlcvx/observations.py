@@ -1,11 +1,13 @@
 """The rows of a problem that can affect its solution, sorted by task."""
 
+from copy import copy
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, Matrix
 from mtlcvx.data import TaskData
 from mtlcvx.design import Design
 from mtlcvx.losses import Loss
@@ -37,6 +39,7 @@ class Observations:
             self._settled = np.flatnonzero(kept & one_class)
             kept &= ~one_class
         self._data, self._targets = data, targets
+        self.cache: dict[str, Any] = {}  # What methods keep for the next penalty on these rows.
 
         # ``position`` is each observation's place in the user's order.
         self.position = np.flatnonzero(kept)
@@ -68,6 +71,24 @@ class Observations:
         if self.loss.smooth:
             return intercept, -c * self.loss.derivative(y, intercept[design.task])
         return intercept, self.balanced(c * y) if self.fit_intercept else c * y
+
+    @cached_property
+    def force_at_zero(self) -> Array:
+        """U at W = 0."""
+        return self.design.correlate(self.at_zero[1])
+
+    @cached_property
+    def column_squares(self) -> Array:
+        """For each feature j, the sum of c_i x_ij^2."""
+        return self.design.column_squares(self.c)
+
+    def with_features(self, features: Array, X: Matrix) -> "Observations":
+        """The same observations on some of the features, whose columns are X."""
+        other = copy(self)
+        other.design, other.cache = self.design.with_features(X), {}
+        other.force_at_zero = self.force_at_zero[features]
+        other.column_squares = self.column_squares[features]
+        return other
 
     def balanced(self, theta: Array) -> Array:
         """Shrink the side that outweighs the other until theta sums to zero in each task."""

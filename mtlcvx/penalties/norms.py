@@ -129,7 +129,7 @@ class Fused(FeatureNorm):
 
 
 def _row_lengths(W: Array) -> Array:
-    return np.sqrt(np.einsum("jt,jt->j", W, W))[:, None]
+    return np.sqrt((W * W) @ np.ones(W.shape[1]))[:, None]
 
 
 def _shrink_rows(V: Array, amount: Any) -> Array:

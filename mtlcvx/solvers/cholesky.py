@@ -33,6 +33,11 @@ def invert(root: Array) -> Array:
     return dtrtri(root, lower=True)[0]
 
 
+def inverse(matrix: Array) -> Array:
+    half = invert(factor(matrix))
+    return half.T @ half
+
+
 @compiled
 def inverse_root(matrix: Array, inverse: Array) -> None:
     """Set ``inverse`` to L^-1 for a small matrix L L'. A lost pivot's direction is left out."""

@@ -54,21 +54,25 @@ class Schedule:
     """When to certify: now and then, and whenever the residual suggests that the goal is met."""
 
     def __init__(self) -> None:
-        self.count, self.next_count, self.last_count = 0, 3, 0
-        self.gap_per_residual = np.inf
+        self.count, self.next_count, self.last_count = 0, 4, 0
+        # The gap is modelled as a power of the residual, through the last two certificates.
+        self.residual, self.gap, self.power = 0.0, np.inf, 1.0
 
     def due(self, residual: float | None, goal: float) -> bool:
         if residual is None:
             return False
         self.count += 1
-        hopeful = residual == 0 or residual * self.gap_per_residual <= 1.5 * goal
+        near_enough = self.residual * (1.2 * goal / self.gap) ** (1 / self.power)
         rested = self.count > self.last_count + self.count // 30
-        return self.count >= self.next_count or (hopeful and rested)
+        return self.count >= self.next_count or (residual <= near_enough and rested)
 
     def record(self, residual: float | None, gap: float) -> None:
         self.last_count = self.count
-        self.next_count = self.count + min(max(self.count // 4, 4), 30)
-        self.gap_per_residual = gap / residual if residual else np.inf
+        self.next_count = self.count + min(max(self.count // 2, 5), 50)
+        if residual and 0 < gap < np.inf:
+            if residual < self.residual / 2:
+                self.power = np.clip(np.log(self.gap / gap) / np.log(self.residual / residual), 1, 2)
+            self.residual, self.gap = residual, gap
 
 
 class Best:

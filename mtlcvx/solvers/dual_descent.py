@@ -24,7 +24,8 @@ from mtlcvx.solvers.structure import KernelPenalty, kernel_penalty, weight_scale
 from mtlcvx.solvers.sweeps import KernelSweeps
 
 MEMORY = 25
-PASSES = 3
+import os
+PASSES = int(os.environ.get('DP',3))
 
 
 def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:

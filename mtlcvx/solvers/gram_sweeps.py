@@ -30,7 +30,9 @@ class GramSweeps(KernelSweeps):
     def _load(self) -> None:
         """The next sweep brings Z up to date."""
 
-    def _sweep(self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int) -> None:
+    def _sweep(
+        self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int
+    ) -> None:
         design = self.rows.design
         state = (self.theta, self.intercept, self.Z, self.seen_before, self.seen_after, self.S)
         _sweep_tasks(design.row_gram, design.start, rows, state, K, gains, intercept_gains, passes)

@@ -103,6 +103,7 @@ class DavisYinRule(KernelRule):
         tilt = np.diag(np.diag(K) * np.linspace(0.3, 0.6, n_tasks))
         moved = (np.diag(term.kernel_prox(K + sign * tilt, 0.0) - K) for sign in (1, -1))
         self.pinned = max(np.abs(change).max() for change in moved) <= 1e-6 * self.size
+        self.tunings, self.curvature = 0, 0.0
         self.landmark: tuple[Array, Array] | None = None
         noise = np.random.default_rng(0).standard_normal(K.shape)
         self.stiffest = 1 + noise + noise.T
@@ -123,7 +124,10 @@ class DavisYinRule(KernelRule):
         size = self.size = max(np.trace(self.boxed) / len(S), self.size / 10)
         gradient = self._own(S) / 2
         typical = max(2 * np.trace(gradient) / len(S), 1e-100) / size
-        curvature = self._curvature(S, probe, size)
+        self.tunings += 1
+        if self.tunings in (1, 2) or self.tunings % 4 == 0:
+            self.curvature = self._curvature(S, probe, size)
+        curvature = self.curvature
         step = 1.5 / max(curvature, 0.05 * typical) if self.pinned else 1 / max(curvature, typical)
         step /= self.caution
         for _ in range(0 if self.pinned else 400):  # No step may halve the kernel.
@@ -153,7 +157,7 @@ class DavisYinRule(KernelRule):
         movable = (np.abs(self.boxed) > 1e-9 * size) | (not self.tuned)
         np.fill_diagonal(movable, not self.pinned)
         base, curvature = self.kernel()[0], 0.0
-        for _ in range(1 if self.tuned else 2):
+        for _ in range(2):
             direction = self.stiffest * movable
             if not direction.any():
                 break

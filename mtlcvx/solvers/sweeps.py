@@ -44,7 +44,8 @@ class KernelSweeps:
         ``gains`` above the diagonal of K shorten the steps without moving the optimum.
         """
         rows = self.rows
-        gains = np.diag(K).copy() if gains is None else gains
+        gains = np.diag(K) if gains is None else gains
+        gains = np.maximum(gains, 1e-6 * gains.max() or 1.0)
         self.theta, self.intercept = self.theta.copy(), self.intercept.copy()
         self.S = np.empty_like(self.S)
         constants = (rows.loss.code, rows.y, rows.c, rows.design.row_squares, self.orders)
@@ -56,7 +57,9 @@ class KernelSweeps:
     def _load(self) -> None:
         self.by_task, self.by_feature = self.table.spread(self.theta)
 
-    def _sweep(self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int) -> None:
+    def _sweep(
+        self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int
+    ) -> None:
         state = (self.theta, self.intercept, self.by_task, self.by_feature, self.S)
         _sweep_tasks(self.table.layout, rows, state, K, gains, intercept_gains, passes)
 
@@ -123,14 +126,14 @@ def _sweep_tasks(
     theta, intercept, by_task, by_feature, S = state
     for t in range(len(K)):
         w = task_weights(layout, t, by_task, by_feature, K[t])
-        before = theta[layout.row_start[t] : layout.row_start[t + 1]].copy()
+        u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
+        reach = 1.0 / gains[t]
+        for k in range(len(u)):
+            u[k] -= reach * w[k]
         intercept[t] = descend_task(
             layout, rows, t, theta, w, intercept[t], gains[t], intercept_gains[t], passes
         )
-        u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
-        for k in range(len(before)):
-            i = layout.row_start[t] + k
-            if theta[i] != before[k]:
-                row_add(layout, i, theta[i] - before[k], u)
+        for k in range(len(u)):
+            u[k] += reach * w[k]
         publish(layout, t, by_task, by_feature)
         gram_row(layout, t, by_task, by_feature, S)

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from mtlcvx.penalties import L1, FixedKernel, LearnedKernel, Penalty, Ridge, Spectral, TaskClustering, TaskL21
+from mtlcvx.penalties import (
+    L1,
+    FixedKernel,
+    LearnedKernel,
+    Penalty,
+    Ridge,
+    Spectral,
+    TaskClustering,
+    TaskL21,
+)
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.interior.systems import AllRows, AllWeights, System, TaskBlocks
 from mtlcvx.solvers.interior.term_barriers import KNOWN

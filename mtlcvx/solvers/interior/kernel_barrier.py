@@ -131,7 +131,7 @@ def kernel_barrier(
     k = spectrum.best(np.full(n, length * np.sqrt(shape[1])))[0]
     if spectrum.price:
         k = min(k, 10 * size / (n * spectrum.price))
-    elif (n == 1 or k >= (1 - 1e-12) * spectrum.high):
+    elif n == 1 or k >= (1 - 1e-12) * spectrum.high:
         return GivenKernel(identity, np.full(n, 1 / k))
     return MovingKernel(
         k * identity,

@@ -56,7 +56,9 @@ class LossBarrier:
         np.multiply(self.change[PULL], -self.rows.y * (self.sides - 1), out=self.change[ROOM])
         point, change = self.point, self.change
         least = min(
-            _follow(point[k], point[k + 2], self.goals[k], change[k], change[k + 2]).min(initial=-1e-3)
+            _follow(point[k], point[k + 2], self.goals[k], change[k], change[k + 2]).min(
+                initial=-1e-3
+            )
             for k in range(self.sides)
         )
         return -self.overshoot / least

@@ -41,7 +41,9 @@ class Pairs:
         """The upper triangle of the sum of tr(B_k left B_l right), for symmetric factors."""
         upper = np.zeros((len(self), len(self)))
         for left, right in factors:
-            _add_kronecker(np.ascontiguousarray(left), np.ascontiguousarray(right), self.i, self.j, upper)
+            _add_kronecker(
+                np.ascontiguousarray(left), np.ascontiguousarray(right), self.i, self.j, upper
+            )
         return upper
 
     def long_kronecker(self, lefts: Array, rights: Array) -> Array:

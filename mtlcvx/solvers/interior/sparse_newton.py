@@ -24,7 +24,7 @@ class SparseNewton:
         rows, self.penalty = problem.observations, problem.summed_penalty
         self.design = design = rows.design
         self.shape = n_features, n_tasks = design.n_features, design.n_tasks
-        squares = design.column_squares(rows.c)
+        squares = rows.column_squares
         squares = np.where(squares > 0, squares, squares.max() or 1.0)
         self.sizes = np.outer(np.sqrt((rows.c @ rows.y**2 or 1.0) / squares), np.ones(n_tasks))
 

@@ -152,8 +152,7 @@ class AllRows(System):
 
     def factor(self, h: Array, L: Array, prior: Array) -> None:
         self.L, sizes = L, np.diff(self.design.start)
-        half = cholesky.invert(cholesky.factor(np.diag(prior) + self.ridge * L.T @ L))
-        self.P = half.T @ half
+        self.P = cholesky.inverse(np.diag(prior) + self.ridge * L.T @ L)
         M = (L @ self.P @ L.T).repeat(sizes, axis=0).repeat(sizes, axis=1) * self.gram
         np.einsum("ii->i", M)[:] += 1 / h
         self.root = cholesky.factor(M)

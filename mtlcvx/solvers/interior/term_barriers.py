@@ -200,7 +200,9 @@ def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:
     kernel = kernel_barrier(term, sizes.shape, on_features, size, sizes.max())
     if isinstance(kernel, GivenKernel):
         return Quadratic(identity, np.full(sizes.size, 1 / kernel.prior[0]))
-    return Kernel(kernel, identity if on_features else identity[entry.reshape(sizes.shape).T.ravel()])
+    return Kernel(
+        kernel, identity if on_features else identity[entry.reshape(sizes.shape).T.ravel()]
+    )
 
 
 def _identity(size: int) -> Matrix:

@@ -4,25 +4,25 @@ The tasks are independent here. ``stiffness`` has one entry a feature.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.compiled import compiled
+from mtlcvx.design import Design
 from mtlcvx.feature_table import Layout, row_add
 from mtlcvx.losses import SQUARED
 from mtlcvx.observations import Observations
 from mtlcvx.solvers import cholesky
 from mtlcvx.solvers.splitting.task_newton import newton_tasks
-from mtlcvx.solvers.sweeps import descend_task, intercept_gains, shuffled_orders
+from mtlcvx.solvers.sweeps import Rows, descend_task, intercept_gains, shuffled_orders
 
 LARGEST_BLOCKS = 30_000_000  # Entries of one D x D matrix a task.
 import os
+
 SM = float(os.environ.get("SM", 0.05))
 PS = int(os.environ.get("PS", 4))
 
-Duals = Callable[[], tuple[Array, Array]]
 
 
 class LossProx(ABC):
@@ -38,10 +38,9 @@ class LossProx(ABC):
     @abstractmethod
     def __call__(self, centre: Array) -> Array: ...
 
-    def duals(self) -> Duals:
-        """A function that gives the intercepts and theta of the last call."""
-        intercept, theta = self.intercept, self.theta
-        return lambda: (intercept, theta)
+    def duals(self) -> tuple[Array, Array]:
+        """The intercepts and theta of the last call."""
+        return self.intercept, self.theta
 
     @property
     def state(self) -> Array:
@@ -56,61 +55,68 @@ class LeastSquares(LossProx):
 
     def __init__(self, rows: Observations, W: Array, intercept: Array, theta: Array) -> None:
         super().__init__(rows, W, intercept, theta)
-        design = self.design = rows.design.dense()
-        totals = np.maximum(design.task_sums(rows.c), 1e-300)
-        self.means = design.correlate(rows.c) / totals * rows.fit_intercept
-        self.mean_y = rows.at_zero[0]
-        self.correlations = design.correlate(rows.at_zero[1])
-        self._decompose(totals)
+        self.kept = rows.cache.setdefault("least squares", {})
+        if not self.kept:
+            design, means = rows.design.dense(), np.zeros(W.shape)
+            totals = np.maximum(design.task_sums(rows.c), 1e-300)
+            if rows.fit_intercept:
+                means = design.correlate(rows.c) / totals
+            self.kept.update(means=means, **self._decompose(design, means, totals))
 
-    def _decompose(self, totals: Array) -> None:
-        self.grams = self.design.grams(self.rows.c)
+    def _decompose(self, design: Design, means: Array, totals: Array) -> dict[str, Array]:
+        grams = design.grams(self.rows.c)
         if self.rows.fit_intercept:
-            self.grams -= (self.means * totals).T[:, :, None] * self.means.T[:, None, :]
+            grams -= (means * totals).T[:, :, None] * means.T[:, None, :]
+        return {"grams": grams}
 
     def prepare(self, stiffness: Array) -> None:
-        roots = cholesky.inverse_roots(self.grams + np.diag(stiffness))
-        self.stiffness, self.inverses = stiffness[:, None], roots.mT @ roots
+        self.stiffness = stiffness[:, None]
+        known, self.inverse = self.kept.get("inverse", (None, None))
+        if not np.array_equal(known, stiffness):
+            self.inverse = self._invert(stiffness)
+            self.kept["inverse"] = stiffness, self.inverse
+
+    def _invert(self, stiffness: Array) -> Array:
+        roots = cholesky.inverse_roots(self.kept["grams"] + np.diag(stiffness))
+        return roots.mT @ roots
 
     def __call__(self, centre: Array) -> Array:
-        right = np.ascontiguousarray((self.correlations + self.stiffness * centre).T)
-        self.W = _multiply_each(self.inverses, right).T
+        self.W = self._solve(self.rows.force_at_zero + self.stiffness * centre)
         return self.W
 
-    def duals(self) -> Duals:
-        rows, W = self.rows, self.W
+    def _solve(self, right: Array) -> Array:
+        return _multiply_each(self.inverse, np.ascontiguousarray(right.T)).T
 
-        def build() -> tuple[Array, Array]:
-            intercept = self.mean_y - np.einsum("jt,jt->t", self.means, W)
-            f = self.design.predict(W) + intercept[self.design.task]
-            return intercept, rows.c * (rows.y - f)
-
-        return build
+    def duals(self) -> tuple[Array, Array]:
+        rows = self.rows
+        residuals, intercept = rows.y - rows.design.predict(self.W), rows.at_zero[0]
+        if rows.fit_intercept:
+            intercept = intercept - np.einsum("jt,jt->t", self.kept["means"], self.W)
+            residuals -= intercept[rows.design.task]
+        return intercept, rows.c * residuals
 
 
 class SharedLeastSquares(LeastSquares):
     """The squared loss where all tasks have the same rows and weights: one solve for them all."""
 
-    def _decompose(self, totals: Array) -> None:
-        first = slice(self.design.start[1])
-        X = self.design.X[self.design.row[first]] - self.means[:, 0]
-        self.X = X * np.sqrt(self.rows.c[first, None])
-        self.gram = self.X.T @ self.X if X.shape[0] >= X.shape[1] else None
+    def _decompose(self, design: Design, means: Array, totals: Array) -> dict[str, Array]:
+        first = slice(design.start[1])
+        X = design.X[design.row[first]]
+        X -= means[:, 0]
+        X *= np.sqrt(self.rows.c[first, None])
+        return {"gram": X.T @ X} if X.shape[0] >= X.shape[1] else {"X": X}
 
-    def prepare(self, stiffness: Array) -> None:
-        self.stiffness = stiffness[:, None]
-        if self.gram is not None:
-            self.half = cholesky.invert(cholesky.factor(self.gram + np.diag(stiffness)))
-        else:  # Woodbury's identity.
-            scaled = self.X / stiffness
-            root = cholesky.factor(np.eye(len(scaled)) + scaled @ self.X.T)
-            self.half = cholesky.invert(root) @ scaled
+    def _invert(self, stiffness: Array) -> Array:
+        if "gram" in self.kept:
+            return cholesky.inverse(self.kept["gram"] + np.diag(stiffness))
+        scaled = self.kept["X"] / np.sqrt(stiffness)
+        return cholesky.inverse(np.eye(len(scaled)) + scaled @ scaled.T)
 
-    def __call__(self, centre: Array) -> Array:
-        right = self.correlations + self.stiffness * centre
-        product = self.half.T @ (self.half @ right)
-        self.W = product if self.gram is not None else right / self.stiffness - product
-        return self.W
+    def _solve(self, right: Array) -> Array:
+        if "gram" in self.kept:
+            return self.inverse @ right
+        X, free = self.kept["X"], right / self.stiffness  # Woodbury's identity.
+        return free - ((self.inverse @ (X @ free)).T @ X).T / self.stiffness
 
 
 class Newton(LossProx):
@@ -229,7 +235,7 @@ def _multiply_each(matrices: Array, vectors: Array) -> Array:
 @compiled
 def _descend_tasks(
     layout: Layout,
-    rows: tuple[int, Array, Array, Array, Array],
+    rows: Rows,
     theta: Array,
     W: Array,
     intercept: Array,

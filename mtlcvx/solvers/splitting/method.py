@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
-from copy import copy
 
 import numpy as np
 
@@ -13,10 +12,11 @@ from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.anderson import Anderson
 from mtlcvx.solvers.driver import Deferred
-from mtlcvx.solvers.splitting.loss_prox import Duals, LossProx, loss_prox
+from mtlcvx.solvers.splitting.loss_prox import LossProx, loss_prox
 from mtlcvx.solvers.splitting.network import Leaf, Node, network
 from mtlcvx.solvers.structure import weight_scale
 import os
+
 MEMORY = int(os.environ.get("MEM", 20))
 R0 = float(os.environ.get("R0", 0.1))
 
@@ -49,8 +49,7 @@ def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferr
         root.follow(loss(root.centre))
         following = anderson.next(x, _pack(root.leaves, loss))
         residual = anderson.residual_norm
-        # The driver builds the iterate, if it wants it, before this loop goes on.
-        yield Deferred(partial(_iterate, root, loss.duals(), level), residual)
+        yield Deferred(partial(_iterate, root, loss, level), residual)
 
         x = following
         _unpack(x, root.leaves, loss)
@@ -61,7 +60,8 @@ def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferr
             factor = 1.0 if 0.5 < factor < 2 else factor
             if sum(leaf.rescale() for leaf in root.leaves) or factor != 1:
                 level = Level(level * factor)
-                if os.environ.get("TRACE"): print(iteration, level)
+                if os.environ.get("TRACE"):
+                    print(iteration, level)
                 for leaf in root.leaves:
                     leaf.stiffen(factor)
                 root.reflect()
@@ -78,7 +78,7 @@ class Level(float):
 def _curvatures(problem: Problem) -> Array | float:
     """Each feature's mean curvature a task, or their mean if the prox needs a single step."""
     rows = problem.observations
-    squares = rows.design.column_squares(rows.c) / rows.design.n_tasks
+    squares = rows.column_squares / rows.design.n_tasks
     typical = float(squares[squares > 0].mean()) if squares.any() else 1.0
     if not problem.summed_penalty.by_feature:
         return typical
@@ -114,6 +114,6 @@ def _unpack(x: Array, leaves: list[Leaf], loss: LossProx) -> None:
     loss.resume(x)
 
 
-def _iterate(root: Node, duals: Duals, level: Level) -> Iterate:
+def _iterate(root: Node, loss: LossProx, level: Level) -> Iterate:
     witness = root.witness()
-    return Iterate(witness.W, *duals(), witness, level)
+    return Iterate(witness.W, *loss.duals(), witness, level)

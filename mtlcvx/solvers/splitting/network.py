@@ -132,7 +132,12 @@ class LiftedLeaf(Leaf):
 
 class Parallel(Node):
     def __init__(self, penalty: Sum, nodes: dict[int, Node], zero: Array) -> None:
-        self.ridge, self.n_terms, self.nodes, self.zero = penalty.ridge, len(penalty.terms), nodes, zero
+        self.ridge, self.n_terms, self.nodes, self.zero = (
+            penalty.ridge,
+            len(penalty.terms),
+            nodes,
+            zero,
+        )
         self.leaves = [leaf for node in nodes.values() for leaf in node.leaves]
         self.W = zero
 
@@ -209,7 +214,10 @@ def network(
     if isinstance(penalty, Decomposed):
         parts = zip(penalty.terms, penalty.parts(W, start), strict=True)
         return Series(
-            [network(p, part, U, start.term(k), stiffness, length) for k, (p, part) in enumerate(parts)]
+            [
+                network(p, part, U, start.term(k), stiffness, length)
+                for k, (p, part) in enumerate(parts)
+            ]
         )
     own = Witness(W, U, start.kernel, start.multipliers)
     if isinstance(penalty, LearnedKernel):

@@ -1,9 +1,8 @@
 """Wide data under a penalty that drops features: solve on a few, then add those that violate."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import Decomposed, Norm, Penalty, Sum, Witness
 from mtlcvx.problem import Problem
-from mtlcvx.solvers.driver import Best, Deferred, Schedule, origin
+from mtlcvx.solvers.driver import Best, Deferred, Schedule
 from mtlcvx.solvers.splitting.method import douglas_rachford
 
 FIRST_SIZE = 100
@@ -25,41 +24,47 @@ def splitting(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Def
 
 
 def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
-    design, penalty = problem.observations.design, problem.summed_penalty
-    X = design.X.tocsc() if design.is_sparse else design.X
-    lengths = np.sqrt(design.column_squares(problem.observations.c))
-    current = start if start is not None and start.theta is not None else origin(problem)
-    features, goal = np.zeros(0, dtype=int), 1e-2
+    rows, penalty = problem.observations, problem.summed_penalty
+    X = rows.design.X.tocsc() if rows.design.is_sparse else rows.design.X
+    squares = np.where(rows.column_squares > 0, rows.column_squares, 1.0)
+    features, inner = np.zeros(0, dtype=int), Iterate(np.zeros((0, rows.design.n_tasks)))
+    if start is not None and (W := start.dense_W()) is not None:
+        features = np.flatnonzero(W.any(axis=1))
+        inner = replace(start, W=W[features], witness=_moved(start.witness, len(W), features))
+    goal, stuck = 3e-2, False
     while True:
-        W = current.dense_W()
-        assert W is not None and current.theta is not None
-        excess = _at_zero(penalty, design.correlate(current.theta))[0]
-        scores = np.sqrt(np.einsum("jt,jt->j", excess, excess)) / np.where(lengths > 0, lengths, 1)
-        used = np.flatnonzero(np.einsum("jt,jt->j", W, W))
-        scores[used] = scores[features] = 0.0
-        violators = np.flatnonzero(scores)
-        room = max(FIRST_SIZE, len(used))
+        U = rows.force_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
+        scores = _at_zero(penalty, U)[0] ** 2 @ np.ones(U.shape[1]) / squares
+        scores[features] = 0.0
+        violators, used = np.flatnonzero(scores), features[np.any(inner.W, axis=1)]
+        room, kept = max(FIRST_SIZE, 2 * len(used)), features
+        if inner.witness.W is not None and (stuck or not len(violators)):
+            yield _embedded(problem, features, inner)
         # While many features are still to come, accuracy is wasted, and unused ones are let go.
         if len(violators) > room:
             violators = violators[np.argpartition(-scores[violators], room)[:room]]
-            features, goal = used, goal / 1.3
+            kept, goal = used, goal / 1.3
         else:
-            goal /= 3 if len(violators) > len(used) / 50 else 30
-        features = np.union1d(np.union1d(features, used), violators if len(violators) else [0])
+            goal /= 10 if len(violators) > len(used) / 50 else 100
+        chosen = np.union1d(kept, violators if len(violators) or len(kept) else [0])
+        place = np.searchsorted(features, chosen)
+        place[~np.isin(chosen, features)] = -1
+        witness = _moved(replace(inner.witness, W=inner.dense_W()), len(features), place)
+        features, inner = chosen, replace(inner, W=witness.W, witness=witness)
 
-        small = _restricted(problem, X[:, features].tocsr() if design.is_sparse else X[:, features])
-        inner = replace(current, W=W[features], witness=_rows(current.witness, features))
+        small = copy(problem)
+        columns = X[:, features].tocsr() if rows.design.is_sparse else X.take(features, axis=1)
+        small.observations = rows.with_features(features, columns)
         best, schedule = Best(small), Schedule()
         for step in douglas_rachford(small, inner):
             if schedule.due(step.residual, goal):
                 inner = step.build()
                 best.offer(inner)
                 schedule.record(step.residual, best.relative_gap)
-                if best.within(goal) or schedule.count > 500:
+                stuck = schedule.count > 500
+                if best.within(goal) or stuck:
                     break
-            yield Deferred(partial(_embedded, problem, features, step.build))
-        current = _embedded(problem, features, lambda: inner)  # noqa: B023  Called at once.
-        yield current
+            yield Deferred(lambda step=step, at=features: _embedded(problem, at, step.build()))
 
 
 def _drops_features(penalty: Penalty) -> bool:
@@ -85,21 +90,17 @@ def _at_zero(penalty: Penalty, U: Array) -> tuple[Array, Witness]:
     return excess, Witness(U=U - excess)
 
 
-def _restricted(problem: Problem, X: Array) -> Problem:
-    small = copy(problem)
-    small.observations = copy(problem.observations)
-    X = X if problem.observations.design.is_sparse else np.ascontiguousarray(X)
-    small.observations.design = problem.observations.design.with_features(X)
-    return small
+def _moved(witness: Witness, n_rows: int, place: Array) -> Witness:
+    """The witness on other features: ``place`` gives each one's old row, or -1 for zeros."""
+    W, U = (
+        None if matrix is None or len(matrix) != n_rows else np.pad(matrix, ((0, 1), (0, 0)))[place]
+        for matrix in (witness.W, witness.U)
+    )
+    return Witness(W, U, terms=tuple(_moved(term, n_rows, place) for term in witness.terms))
 
 
-def _rows(witness: Witness, features: Array) -> Witness:
-    W, U = (None if matrix is None else matrix[features] for matrix in (witness.W, witness.U))
-    return Witness(W, U, terms=tuple(_rows(term, features) for term in witness.terms))
-
-
-def _embedded(problem: Problem, features: Array, build: Callable[[], Iterate]) -> Iterate:
-    inner, design, penalty = build(), problem.observations.design, problem.summed_penalty
+def _embedded(problem: Problem, features: Array, inner: Iterate) -> Iterate:
+    design, penalty = problem.observations.design, problem.summed_penalty
     shape, outside = (design.n_features, design.n_tasks), Witness()
     if len(penalty.others) > 1:  # Only then does the certificate need the terms' shares.
         assert inner.theta is not None
