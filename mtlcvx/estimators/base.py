@@ -408,4 +408,4 @@ def sample_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
         return np.ones(n_rows)
     rows = TaskData(np.zeros((n_rows, 1)), np.zeros(n_rows), np.zeros(n_rows, dtype=int))
-    return row_weights(rows, sample_weight, average=False)
+    return row_weights(rows, np.asanyarray(sample_weight), average=False)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mtlcvx.arrays import Array, as_labels, encode
 from mtlcvx.estimators import tables
-from mtlcvx.estimators.base import sample_weights
+from mtlcvx.estimators.base import Estimator, sample_weights
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.metrics import as_metric
 from mtlcvx.model_selection.scoring import (
@@ -54,7 +54,8 @@ def compare(
     ----------
     models : one model, a list, or a dictionary by name. A model is any scikit-learn estimator or
         the name of a formulation, which stands for its cross-validated estimator
-    task_column : the column of X with the tasks; by default, the first model's
+    task_column : the column of X with the tasks; by default, the first model's. It also goes
+        to any mtlcvx estimator that has none
     cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
     scoring : a metric of `task_scores`; by default AUC or RMSE
     against : the row from which gains are measured; by default "independent" or the first model
@@ -245,11 +246,18 @@ def _named_models(models: Any, y: Any, task_column: Hashable) -> dict[str, Any]:
     for model in models.values():
         if not (isinstance(model, str) or hasattr(model, "fit")):
             raise TypeError(f"A model is an estimator or a formulation's name, got {model!r}.")
+    models = {name: _aware_of_tasks(model, task_column) for name, model in models.items()}
     estimators = [model for model in models.values() if not isinstance(model, str)]
     return {
         name: _tuned_like(estimators, model, y, task_column) if isinstance(model, str) else model
         for name, model in models.items()
     }
+
+
+def _aware_of_tasks(model: Any, task_column: Hashable) -> Any:
+    if isinstance(model, Estimator) and model.task_column is None:
+        return clone(model).set_params(task_column=task_column)
+    return model
 
 
 def _name(model: Any) -> str:

@@ -63,6 +63,8 @@ class Tuned(Estimator):
 
     def _metric(self, training: Training) -> Metric | None:
         loss = training.options["loss"]
+        if self.scoring is None and isinstance(self, Regressor):
+            return as_metric("mse")
         if self.scoring is None:  # With rare positives, W = 0 can have the least hinge loss.
             return as_metric("auc") if loss == "hinge" else None
         metric = as_metric(self.scoring, isinstance(self, Classifier))
@@ -98,7 +100,7 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
         need none: their values come from the data. For a `Penalty`, list penalties under "penalty"
     cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
     scoring : a metric of `task_scores`, which is averaged over the tasks. By default it is the
-        model's own loss, or AUC under the hinge loss
+        model's own loss, AUC under the hinge loss, and MSE for a regressor
     search_tol : the tolerance on the folds. The last fit uses ``tol``
     n_jobs : as in joblib, whose active backend is used
     progress : whether to show a bar; None shows it on a terminal or in a notebook

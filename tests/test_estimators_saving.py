@@ -1,0 +1,122 @@
+import datetime
+import json
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mtlcvx
+from mtlcvx import MTRLClassifier, MTRLRegressor, MultiTaskRegressor, load, save
+from site_tables import SITES, labelled_table, site_table
+
+# MTRLClassifier(task_column="site", standardize=True), fitted to labelled_table().
+VERSION_1 = Path(__file__).parent / "files" / "model_version_1.npz"
+GRAPH = pd.DataFrame(1 - np.eye(6), SITES, SITES)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.mtl"
+
+
+@pytest.mark.parametrize(
+    ("model", "loaded_type"),
+    [
+        (MTRLRegressor(standardize=True), "MTRLRegressor"),
+        (MTRLRegressor(kernel="rbf", standardize=True), "MTRLRegressor"),
+        (mtlcvx.ASAPRegressor(must_link=[("NA", "007")]), "ASAPRegressor"),
+        (mtlcvx.MTRLRegressorCV(0.01, [1, 0.1]), "MTRLRegressor"),
+        (MultiTaskRegressor("task_graph", {"graph": GRAPH, "alpha": 1}), "MultiTaskRegressor"),
+    ],
+)
+def test_a_loaded_model_predicts_adapts_and_refits_alike(model, loaded_type, path):
+    X, y = site_table()
+    save(model.set_params(task_column="site").fit(X, y), path)
+    loaded = load(path)
+    assert type(loaded).__name__ == loaded_type
+    assert_allclose(loaded.predict(X), model.predict(X), atol=1e-12)
+    assert_allclose(loaded.correlations_, model.correlations_, atol=1e-12)
+    new = X[:4].assign(site="new")
+    assert_allclose(loaded.adapt(new, y[:4]).coef_, model.adapt(new, y[:4]).coef_, atol=1e-7)
+    save(loaded, path)
+    assert_allclose(load(path).predict(new), model.predict(new), atol=1e-7)
+    assert_allclose(loaded.fit(X, y).predict(X), model.predict(X), atol=1e-7)
+
+
+def test_a_users_penalty_is_left_out(path):
+    X, y = site_table()
+    model = MultiTaskRegressor(mtlcvx.penalties.L1(0.1), task_column="site").fit(X, y)
+    save(model, path)
+    assert_allclose(load(path).predict(X), model.predict(X), atol=1e-12)
+    with pytest.raises(ValueError, match="not saved"):
+        load(path).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["007", "7"],
+        [7, "7"],
+        [False, True],
+        [2**70, 1],
+        [b"a", b"\xff"],
+        [("a", 1), ("a", 2)],
+        [Decimal("1.10"), Decimal("2")],
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+        list(pd.date_range("2020", periods=2, tz="Europe/Paris")),
+        list(pd.period_range("2020-01", periods=2, freq="M")),
+        list(pd.to_timedelta([1, 2], unit="h")),
+        list(pd.interval_range(0, 2)),
+    ],
+    ids=str,
+)
+def test_labels_keep_their_types(labels, path):
+    X = pd.DataFrame({"x": np.arange(8.0), "task": pd.Series(labels * 4)})
+    model = MTRLClassifier(task_column="task").fit(X, pd.Series(labels[:1] * 4 + labels[1:] * 4))
+    save(model, path)
+    loaded = load(path)
+    for name in ("tasks_", "classes_"):
+        assert repr(getattr(loaded, name)) == repr(getattr(model, name))
+    assert_array_equal(loaded.predict(X), model.predict(X))
+
+
+def test_version_1_still_opens():
+    X, y = labelled_table()
+    model = load(VERSION_1)
+    fresh = MTRLClassifier(task_column="site", standardize=True).fit(X, y)
+    assert model.get_params() == fresh.get_params()
+    assert_allclose(model.predict_proba(X), fresh.predict_proba(X), atol=1e-2)
+    assert list(model.classes_) == ["no", "yes"]
+
+
+def test_a_newer_file_says_so(path):
+    header = json.dumps({"format": "mtlcvx model", "version": 2}).encode()
+    with path.open("wb") as file:
+        np.savez(file, header=np.frombuffer(header, np.uint8))
+    with pytest.raises(ValueError, match="format version 2"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-200], lambda b: b[:200] + bytes(50) + b[250:]]
+)
+def test_a_damaged_file_says_so(damage, path):
+    path.write_bytes(damage(VERSION_1.read_bytes()))
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+
+
+def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
+    def fill_the_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    path.write_text("old")
+    monkeypatch.setattr(np, "savez_compressed", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        save(load(VERSION_1), path)
+    assert path.read_text() == "old"
+    assert list(path.parent.iterdir()) == [path]
