@@ -1,5 +1,6 @@
 """The ``mtlcvx`` command. A subcommand's module is imported only when it runs."""
 
+import io
 import os
 import sys
 import warnings
@@ -15,6 +16,8 @@ ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     arguments = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from mtlcvx.cli.compiling import announced
 

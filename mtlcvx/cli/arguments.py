@@ -7,10 +7,14 @@ from mtlcvx.cli.printing import printable
 
 # The formulations that need nothing but numbers, and all their parameters.
 MODELS = (
-    "mtrl asap independent pooled trace_norm l21 l1 mean_regularized temporal fused clustered "
-    "dirty robust_features robust_low_rank sparse_low_rank"
-).split()  # noqa: SIM905
-PARAMETERS = "lambda1 lambda2 C kappa alpha beta rho1 rho2 n_clusters ridge l1 l21".split()  # noqa: SIM905
+    *("mtrl", "asap", "independent", "pooled", "trace_norm", "l21", "l1", "mean_regularized"),
+    *("temporal", "fused", "clustered"),
+    *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
+)
+PARAMETERS = (
+    *("lambda1", "lambda2", "C", "kappa", "alpha", "beta", "rho1", "rho2", "n_clusters"),
+    *("ridge", "l1", "l21"),
+)
 LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 METRICS = ("auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2")
 TABLE = "a CSV, TSV or Parquet file with a header, or a .mat file with cell arrays X and Y"
@@ -134,4 +138,8 @@ def _format(command: ArgumentParser) -> None:
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
     add("--separator", metavar="CHAR", help="a character or 'tab' (default: worked out)")
     add("--decimal", choices=("point", "comma"), help="for columns that leave it in doubt")
-    add("--as-typed", action="store_true", help="accept rows like totals, and tasks 'a' and 'A'")
+    add(
+        "--as-typed",
+        action="store_true",
+        help="accept rows like totals, and tasks like 'a' and 'A'",
+    )

@@ -157,11 +157,13 @@ def _require_distinct_tasks(table: Table, column: int, tasks: list[str], index: 
             rare, common = sorted((t, twin), key=lambda k: sizes[k])
             raise ValueError(
                 f"{table.place((index == rare).argmax(), column)}: {quoted(tasks[rare])} differs "
-                f"from {quoted(tasks[common])} only in letter case. Spell them alike or, if they "
-                "are two tasks, pass --as-typed."
+                f"from {quoted(tasks[common])} only in case or a mark. Spell them alike or, if "
+                "they are two tasks, pass --as-typed."
             )
         if twin != t:
             note(f"{quoted(tasks[twin])} and {quoted(label)} are taken as two tasks")
+    if lone := [label for label, size in zip(tasks, sizes, strict=True) if size == 1]:
+        note(f"these tasks have only one row, so check their spelling: {listed(lone)}")
 
 
 def _remark_on_feature(table: Table, column: int) -> None:

@@ -13,7 +13,7 @@ BASELINES = {"independent": "independent", "pooled": "pooled"}
 MODELS = {"MTRL": "mtrl", "ASAP-MT": "asap"}
 # The other grids come from the data. ASAP-MT's own would also try a negative kappa, which pulls
 # all the tasks together, and the demo is to show the clustering that a positive one brings.
-GRIDS = {"asap": {"C": [0.3, 1.0, 3.0], "kappa": [0.3, 0.1, 0.03]}}
+GRIDS = {"asap": {"C": [0.1, 0.3, 1.0, 3.0], "kappa": [0.3, 0.1, 0.03, 0.01]}}
 
 
 def run(arguments: Namespace) -> int:
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
     print(
         f"Test accuracy (hinge loss; tuned by {N_FOLDS}-fold cross-validation on training images)"
     )
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (name, f"{model.score(*mtlcvx.as_table(test)):.1%}", printing.parameters(model.params_))
         for name, model in fitted.items()
     ]

@@ -14,8 +14,8 @@ def tidy(text: str) -> str:
 
 
 def key(text: str) -> str:
-    """What two spellings of a name share. A spreadsheet marks text with an apostrophe."""
-    return tidy(text).casefold().removeprefix("'")
+    """A name less its letter case, letter width, full stop and a spreadsheet's leading "'"."""
+    return tidy(unicodedata.normalize("NFKC", text)).casefold().removeprefix("'").removesuffix(".")
 
 
 class Names:

@@ -1,5 +1,6 @@
 """``mtlcvx predict``: apply a saved model to new rows, whose columns are matched by name."""
 
+import io
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -47,6 +48,8 @@ def run(arguments: Namespace) -> int:
     if arguments.output:
         outputs.save_csv(arguments.output, rows)
     else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
         outputs.write_csv(sys.stdout, rows)
     return 0
 

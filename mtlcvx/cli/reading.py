@@ -22,10 +22,12 @@ SEPARATORS = re.compile(r'[,;\t|"]')
 EMPTY_LINE = re.compile(r'[\s,;|]*(""[\s,;|]+)*("")?')
 
 # DuckDB works out the separator. It may not skip lines or comments, take a header or convert a
-# cell, and it lists the lines that do not fit.
+# cell, and it lists the lines that do not fit. If an empty cell were NULL, it would forgive a line
+# that is too long by an empty cell, whose other cells may have shifted.
 READ_CSV = """
     FROM read_csv($path, header = false, skip = 0, comment = '', all_varchar = true, quote = '"',
-        escape = '"', store_rejects = true, rejects_limit = 1000, hive_partitioning = false {})
+        escape = '"', nullstr = chr(0), store_rejects = true, rejects_limit = 1000,
+        hive_partitioning = false {})
 """
 
 
@@ -69,7 +71,8 @@ def read_grid(
         if content[:4] == b"PAR1" == content[-4:] or file.lower().endswith(".parquet"):
             copy.write_bytes(content)
             cells = _parquet_cells(database, copy, file)
-            return Grid(file, cells, np.arange(len(cells)), decimal, True, "row")
+            # Its numbers have become text with a point, whatever the user's other files have.
+            return Grid(file, cells, np.arange(len(cells)), None, True, "row")
         lines, numbers = _table_lines(_decoded(content, encoding, file), names, file)
         del content
         copy.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")

@@ -31,7 +31,12 @@ def read_weights(arguments: Namespace, data: Dataset) -> Weights:
     file = arguments.weights
     named = [] if all(map(looks_numeric, data.tasks)) else data.tasks
     grid = open_grid(file, named, arguments)
-    used = [any(map(str.strip, column)) for column in grid.cells.T]
+    used = [j for j, column in enumerate(grid.cells.T) if any(map(str.strip, column))]
+    if not used:
+        raise ValueError(f"{file} is empty.")
+    last = list(grid.cells[:, used[-1]])
+    if not any(map(looks_numeric, last)) and _has_all(last, data.features):
+        used = [used[-1], *used[:-1]]  # The names were appended to the weights.
     grid = replace(grid, cells=grid.cells[:, used])
     top, left, transposed = _layout(grid.cells, data, file)
 
@@ -81,6 +86,9 @@ def _layout(cells: Array, data: Dataset, file: str) -> tuple[int, int, bool]:
         if shape == (len(data.features), len(data.tasks)) and not crossed:
             return top, left, transposed
 
+    bare = cells.shape == (len(data.features), len(data.tasks))
+    if bare and not _shares_names([*cells[0], *cells[:, 0]], data.tasks + data.features):
+        return 0, 0, False  # Bare weights with bad cells, which reading them will name.
     top, left = layouts[-1] if layouts else (1, 1)
     across, down = list(cells[0, left:]), list(cells[top:, 0])
     if top and _shares_names(across, data.tasks):
@@ -90,7 +98,7 @@ def _layout(cells: Array, data: Dataset, file: str) -> tuple[int, int, bool]:
         _order([name for k, name in enumerate(down) if k != row], data.features, "feature", file)
     advice = "If a row holds the intercepts, name it 'intercept' in a first column of names."
     if len(down) != len(data.features) + 1:
-        advice = "Check for a title, missing cells or another --separator."
+        advice = "It must be CSV or TSV, with a row a feature and a column a task."
     raise ValueError(
         f"{file} has {len(down):,} x {len(across):,} weights, but the data has "
         f"{len(data.features):,} features x {len(data.tasks):,} tasks. {advice}"
