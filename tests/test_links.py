@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-from cases import make_arrays, make_data
 
 import mtlcvx_reference
+from cases import make_arrays, make_data
 from mtlcvx import TaskData, formulations, solve
 
 METHODS = ["auto", "interior_point", "dual_descent", "splitting"]

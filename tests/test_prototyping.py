@@ -6,11 +6,11 @@ from copy import deepcopy
 import cvxpy as cp
 import numpy as np
 import pytest
-from cases import LOSSES, make_arrays, make_data
 from sklearn.exceptions import ConvergenceWarning
 
 import mtlcvx_reference
 from benchmarks.prototyping import RowNorms
+from cases import LOSSES, make_arrays, make_data
 from mtlcvx import CvxpyPenalty, LearnedTaskKernel, Problem, TaskData, certify, formulations, solve
 from mtlcvx.penalties import L1, L21, Decomposed, Ridge, TaskCovariance
 from mtlcvx.prototyping import conic
@@ -126,6 +126,23 @@ def test_constraints_that_leave_only_singular_kernels(shape):
     solution = solve(built_in.with_penalty(clusters((0, 3, 1), (0, 1, 0))))
     assert_agree(solution, mtlcvx_reference.solve(built_in))
     np.testing.assert_allclose(solution.W[:, 0], solution.W[:, 3], atol=1e-9)
+
+
+def test_a_task_with_a_tiny_variance_is_not_taken_for_a_silent_one():
+    penalty = LearnedTaskKernel(lambda K: [cp.diag(K) == np.array([1e-8, 1, 1, 100])])
+    problem = Problem(make_data("wide"), "hinge", penalty)
+    assert_agree(solve(problem), mtlcvx_reference.solve(problem))
+
+
+def test_bounds_hold_when_auxiliary_variables_differ_in_size_by_1e12():
+    X, y, tasks = make_arrays("tall", "squared")
+    unit, tiny = (
+        Problem(TaskData(X, u * y, tasks), "squared", NEW["k_support"]) for u in (1, 1e-6)
+    )
+    optimum = 1e-12 * mtlcvx_reference.solve(unit).objective  # The objective has degree two.
+    with pytest.warns(ConvergenceWarning):
+        solution = solve(tiny, max_iter=30)
+    assert solution.lower_bound <= optimum <= solution.objective
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -3,8 +3,8 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from cases import make_data
 
+from cases import make_data
 from mtlcvx import CvxpyPenalty, LearnedTaskKernel, Problem
 from mtlcvx.penalties import L21, Fused, Ridge, TraceNorm, Witness
 from mtlcvx_reference import penalty_form

@@ -60,7 +60,8 @@ class ConicFunction:
         slope = terms[0] + terms[1] + terms[2]
         if verdict or not largest(slope[n:]) <= TRUSTED * max(map(largest, terms)):
             return Cut(np.zeros(n), np.inf)
-        doubt = np.abs(slope[n:]) @ np.abs(z[n:])
+        # A variable that the solver left near zero may belong anywhere up to its limit in b.
+        doubt = np.abs(slope[n:]) @ (np.abs(z[n:]) + largest(program.b))
         return Cut(slope[:n], z @ terms[0] / 2 + program.b @ y - self.constant + doubt)
 
     def aimed(self, answer: Answer, slope: Array) -> Answer:

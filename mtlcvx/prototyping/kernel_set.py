@@ -19,7 +19,7 @@ from mtlcvx.prototyping.function import ConicFunction, Cut
 from mtlcvx.prototyping.prox import prox_of
 
 Form = tuple[cp.Expression, list[cp.Constraint]]
-SINGULAR = 1e-7  # An eigenvalue this small beside the largest counts as zero.
+FLAT = 1e-7  # A cost that grows this slowly, beside its coefficients, does not grow.
 
 
 def compile_kernels(form: Callable[[cp.Expression], Form], n_tasks: int) -> "KernelSet":
@@ -29,12 +29,12 @@ def compile_kernels(form: Callable[[cp.Expression], Form], n_tasks: int) -> "Ker
     while (directions := kernels.find_centre()) is not None:
         kernels = KernelSet(form, kernels.entries.within(directions))
     growth = kernels.growth(kernels.whole.force) / kernels.whole.force
-    if growth < -SINGULAR:
+    if growth < -FLAT:
         raise ValueError(
             "The cost is unbounded: it falls without limit as K grows. Bound K, for example by "
             "cp.trace(K) <= 1 or cp.diag(K) == 1."
         )
-    if growth < SINGULAR:
+    if growth < FLAT:
         raise ValueError(
             "K is unbounded: it can grow without limit and the cost does not rise, so there is no "
             "best K. Bound it, for example by cp.trace(K) <= 1, or add cp.trace(K) to the cost."
@@ -60,7 +60,9 @@ class KernelSet:
             return self.f.value(x)
         with self.lock, np.errstate(all="ignore"):
             self.x.value = x
-            return float(np.nan_to_num(self.expression.value, nan=np.inf, posinf=np.inf))
+            return float(
+                np.nan_to_num(np.asarray(self.expression.value), nan=np.inf, posinf=np.inf)
+            )
 
     def prox(self, R: Array, step: float) -> Array:
         entries = self.entries
@@ -115,7 +117,7 @@ class KernelSet:
         rate = min(self.whole.force, most)
         while True:  # A rate far below the one tried would be lost in the solver's tolerance.
             reach = self.whole.reach(rate * self.entries.vector(self.identity))
-            if reach < 1 - SINGULAR or not rate < most:
+            if reach < 1 - FLAT or not rate < most:
                 return reach * rate
             rate = min(1e3 * rate, most)
 
@@ -135,14 +137,15 @@ class KernelSet:
             program.solve(cp.SCS, eps_abs=1e-10, eps_rel=1e-10, max_iters=10_000)
         if program.status not in cp.settings.SOLUTION_PRESENT:
             raise ValueError("The constraints contradict each other: no K satisfies them all.")
-        found = self._projected(self.k.value)
-        self.centre = self.k.value if found is None else found
+        k, least = np.asarray(self.k.value), float(np.asarray(margin.value))
+        found = self._projected(k)
+        self.centre = k if found is None else found
         values = np.linalg.eigvalsh(self.centre)
-        zero = max(SINGULAR * largest(values), 1e-10)
-        if margin.value < -zero:
+        zero = max(TRUSTED * largest(values), 1e-10)
+        if least < -zero:
             raise ValueError(
                 "No positive semidefinite K satisfies the constraints: every K that does has an "
-                f"eigenvalue of {margin.value:.3g} or less."
+                f"eigenvalue of {least:.3g} or less."
             )
         if values[0] > zero:
             return None
@@ -162,8 +165,9 @@ class KernelSet:
         size = _power_of_ten(size) if size > 0 else 1.0
         if size not in self._anchors:
             k = self._projected(size * self.identity)
-            values = np.zeros(1) if k is None else np.linalg.eigvalsh(k)
-            self._anchors[size] = k if values[0] > max(1e-2 * values[-1], 1e-7 * size) else None
+            noise = self._project.accuracy * size * self.identity
+            fit = k is not None and np.linalg.eigvalsh(k - np.diag(np.diag(k)) / 100 - noise)[0] > 0
+            self._anchors[size] = k if fit else None
         return self._anchors[size]
 
     def _roof(self, size: float) -> Cut:

@@ -167,7 +167,7 @@ class CompiledPenalty:
             return height if height < np.inf else own.value(w)
         with self.lock, np.errstate(all="ignore"):
             self.W.value = w.reshape(self.shape, order="F")
-            value = float(self.expression.value)
+            value = float(np.asarray(self.expression.value))
             room = TRUSTED * max(largest(w), largest(own.program.b))
             inside = all(largest(c.violation()) <= room for c in self.constraints)
         return value if inside and not np.isnan(value) else np.inf

@@ -18,6 +18,8 @@ class WarmProx:
     Only the linear term depends on v, so SCS keeps its factors and starts from its last answer.
     """
 
+    accuracy = TRUSTED
+
     def __init__(self, function: ConicFunction) -> None:
         self.function, self.lock = function, Lock()
         self.step = np.nan
@@ -56,10 +58,12 @@ class BoxProx:
     One more linear constraint, such as a trace, is met by a search for its multiplier.
     """
 
+    accuracy = 1e-14
+
     def __init__(self, function: ConicFunction) -> None:
         self.program = program = function.program
         entries, counts = program.A.tocoo(), np.bincount(program.A.indices)
-        self.budgets = [(k, program.A[[k]].toarray()[0]) for k in np.flatnonzero(counts > 1)]
+        self.budgets = [(int(k), program.A[[k]].toarray()[0]) for k in np.flatnonzero(counts > 1)]
         single = counts[entries.row] == 1
         row, column, factor = entries.row[single], entries.col[single], entries.data[single]
         limit, equal = program.b[row] / factor, row < program.cone["z"]
