@@ -1,12 +1,14 @@
 """`certify` names a planted slip, and none for an answer that is merely inexact."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks import checking
 from cases import LOSSES, MODELS, make_data
-from mtlcvx import TaskData, certify, solve
+from mtlcvx import TaskData, certify, kappa_max, solve
 from mtlcvx.formulations import asap, dirty, l21, mtrl
 
 
@@ -24,7 +26,6 @@ REWEIGHTINGS = [
     ("other_strengths", mtrl, (0.02, 0.1), (0.14, 0.03), {}, "in place of 0.02"),
     ("missing_half", asap, (0.2, 0.05), (0.1, 0.025), {}, "half"),
     ("other_strengths", asap, (0.2, 0.02), (0.03, 0.02), {}, "the loss times 0.1"),
-    ("other_strengths", asap, (0.2, 0.02), (0.2, 0.1), {}, "kappa at 0."),
     ("averaged_loss", asap, (0.5, 0.01), (0.5, 0.01), {"average": True}, "averaged"),
     ("summed_loss", l21, (0.3,), (0.3,), {"average": False}, "summed"),
     ("summed_loss", dirty, (0.4, 0.2), (0.4, 0.2), {"average": False}, "summed"),
@@ -42,6 +43,15 @@ def test_other_weights_are_named(kind, model, meant, solved, options, words, sha
     assert report.verdict == "suboptimal"
     assert [slip.kind for slip in report.slips] == [kind]
     assert words in str(report)
+
+
+@pytest.mark.parametrize("shape, loss", [("tall", "logistic"), ("wide", "squared")])
+def test_another_kappa_is_recovered(shape, loss):
+    data = make_data(shape, loss)
+    kappa = 0.7 * kappa_max(data, 0.2, loss)
+    report = certify(asap(data, 0.2, kappa, loss), solve(asap(data, 0.2, 0.3 * kappa, loss)).W)
+    found = re.search(r"kappa at (\S+) in place of", report.slips[0].message)[1]
+    assert float(found) == pytest.approx(0.3 * kappa, rel=0.1)
 
 
 def test_a_matrix_of_trace_one_is_both_infeasible_and_explained():

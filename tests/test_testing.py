@@ -1,4 +1,4 @@
-"""The battery passes our solvers and catches planted bugs; `check_penalty` finds the faulty part."""
+"""The battery passes our solvers and catches planted bugs; `check_penalty` blames rightly."""
 
 from dataclasses import dataclass, replace
 from functools import partial

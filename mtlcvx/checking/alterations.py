@@ -50,7 +50,7 @@ class Alteration(NamedTuple):
 
 def strengths(term: Penalty) -> dict[str, float]:
     """The parameters, by name, that multiply a simple term or its kernel's cost."""
-    names = [field.name for field in fields(term)] if is_dataclass(term) else []
+    names: list[str] = [field.name for field in fields(term)] if is_dataclass(term) else []
     return {
         name: getattr(term, name) for name in names if name in STRENGTHS and getattr(term, name)
     }
@@ -128,7 +128,8 @@ class Rivals:
     def _components(self, f: Array, W: Array, witness: Witness) -> Array:
         problem = self.problem
         losses = problem.weights * problem.loss.value(problem.targets, f)
-        fixed, terms = 0.0, []
+        fixed = 0.0
+        terms: list[float] = []
         for term, part, own in _simple_terms(problem.summed_penalty, W, witness):
             value, cost = (0.0, 0.0) if term.is_zero else term.value_bound(part, own)
             if not strengths(term):

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from mtlcvx.arrays import Array
+from mtlcvx.checking.pace import Pace
 from mtlcvx.penalties import LearnedKernel, Witness
-from mtlcvx.solvers.anderson import Anderson
 from mtlcvx.solvers.structure import psd_part
 
 STEPS = 10  # Between two candidates.
@@ -43,19 +43,9 @@ def kernel_candidates(
     U = U[kept] / unit
     multiplier = np.block([[np.eye(r), -U], [-U.T, 2 * M / unit**2]]) / 2
     Y = np.block([[U @ K @ U.T, B], [B.T, K]]) - step * multiplier
-    anderson = Anderson(Y.size, 20)
-    landmark: tuple[Array, ...] = ()
+    pace = Pace(Y.size, step)
     for iteration in count(1):
-        Z = psd_part(Y, cone)
-        if iteration % (3 * STEPS) == 1:
-            # Choose the step at which the matrix and its multiplier have lately moved equally far.
-            multiplier = (Z - Y) / step
-            factor = _balance(Z - landmark[0], step * (multiplier - landmark[1])) if landmark else 1
-            landmark = Z, multiplier
-            if not 0.5 < factor < 2:
-                step *= factor
-                Y = Z - step * multiplier
-                anderson.clear()
+        Z, step = psd_part(Y, cone), pace.step
         reflected = 2 * Z - Y
         boxed = term.kernel_prox(reflected[r:, r:], step / unit**2)
         Q = np.block([[reflected[:r, :r] - step / 2 * np.eye(r), B], [B.T, boxed]])
@@ -63,13 +53,8 @@ def kernel_candidates(
             M = (reflected[r:, r:] - boxed) * unit**2 / step
             K = cushioned(term, root, term.feasible_kernel(Z[r:, r:]), centre)
             yield Witness(kernel=K, multipliers=M), _subgradient(root, M, basis)
-        Y = anderson.next(Y.ravel(), (Y + Q - Z).ravel()).reshape(Y.shape)
+        Y = pace.next(Y, Z, Y + Q - Z)
         Y = (Y + Y.T) / 2
-
-
-def _balance(primal_move: Array, dual_move: Array) -> float:
-    primal, dual = np.linalg.norm(primal_move), np.linalg.norm(dual_move)
-    return float(np.clip((primal / dual) ** 0.7, 0.1, 10.0)) if primal and dual else 1.0
 
 
 def cushioned(term: LearnedKernel, W: Array, K: Array, centre: Array, most: float = 1.0) -> Array:

@@ -12,21 +12,22 @@ from mtlcvx.checking.report import Slip
 from mtlcvx.checking.suspects import Suspect, usual_suspects
 from mtlcvx.checking.trial import Judge, Trial
 
-MAX_GUESSES = 6  # The most solves that each kind of search may spend.
+MAX_GUESSES = 8  # The most solves that each kind of search may spend.
 FACTORS = [2.0**power for size in range(1, 7) for power in (size, -size)]
 
 
 def reweighting_slip(trial: Trial, allowed: float, tol: float) -> Slip | None:
     """A weighting under which the answer's relative excess is proved to be within ``allowed``."""
     search = _Search(trial, allowed, tol)
+    terms = range(len(adjustable(search.problem.penalty)) if trial.brackets else 0)
+    factors = [search.first_factor(term) for term in terms]
     search.try_usual_suspects()
     # Free strengths can imitate more, so more is asked of them.
     excess = search.excess
-    search.allowed = min(search.allowed, excess / 100, max(tol, min(excess / 1000, 1e-4)))
+    search.allowed = min(search.allowed, excess / 100, max(2 * tol, min(excess / 1e4, 1e-4)))
     search.fit_strengths()
-    if trial.brackets:
-        for term in range(len(adjustable(search.problem.penalty))):
-            search.follow_strength(term)
+    for term, factor in enumerate(factors):
+        search.follow_strength(term, factor)
     return search.slip
 
 
@@ -60,10 +61,14 @@ class _Search:
             ):
                 return
 
-    def follow_strength(self, term: int) -> None:
-        """The secant method on one strength, for as long as the optimum heads towards W."""
+    def first_factor(self, term: int) -> float | None:
+        """The least change to one strength that the rivals allow."""
         guesses = (f for f in FACTORS if self._plausible(Alteration.of(self.problem, 1.0, term, f)))
-        factor, W = next(guesses, None), self.trial.W
+        return next(guesses, None)
+
+    def follow_strength(self, term: int, factor: float | None) -> None:
+        """The secant method on one strength, for as long as the optimum heads towards W."""
+        W = self.trial.W
         old_factor, old = 1.0, self.trial.judge.optimum.W
         for _ in range(MAX_GUESSES):
             if self.done or factor is None:

@@ -100,11 +100,11 @@ class Trial:
         In the second case ``precise`` goes on until they are narrow beside the excess.
         Return whether the excess is within ``allowed``.
         """
-        tightenings = 0
+        tightenings, step_cost = 0, max(self.W.shape[1] / 30, 1.0) ** 3
         while self.brackets and tightenings < MAX_TIGHTENINGS and not self.judge.out_of_time:
             least, most = self.excess
-            # The first steps are cheap, so much is asked of them, and less as time goes on.
-            precision = min(1e-5 * 2.0**tightenings, 0.05) if precise else np.inf
+            # Much is asked while the search is cheap, and less as it goes on.
+            precision = min(1e-5 * step_cost * 2.0**tightenings, 0.05) if precise else np.inf
             beyond = least > allowed and self.width <= precision * least
             if most <= allowed or beyond or self.width <= self.judge.optimum.gap / 4:
                 break

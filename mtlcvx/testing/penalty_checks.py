@@ -104,7 +104,7 @@ class _Truth:
                 program.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
             except cp.SolverError:
                 program.solve(cp.SCS, eps_abs=1e-9, eps_rel=1e-9)
-        return float(program.value)
+        return np.asarray(program.value).item()
 
 
 class _Checks:
@@ -199,4 +199,4 @@ class _Checks:
             yield f"it returns shape {np.shape(found)}, not a number."
         elif not np.isclose(found, wanted, rtol=self.tol, atol=self.tol * 1e-2):
             length = np.linalg.norm(matrix)
-            yield f"at a {name} of length {length:.3g} it gives {found:.8g}, and CVXPY {wanted:.8g}."
+            yield f"at a {name} of length {length:.3g} it is {found:.8g}; CVXPY has {wanted:.8g}."
