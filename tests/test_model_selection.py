@@ -26,7 +26,6 @@ from mtlcvx import (
 )
 from mtlcvx.estimators.training import FORMULATIONS
 from mtlcvx.model_selection import held_out_scores
-from mtlcvx.model_selection.grids import AXES
 from site_tables import FEATURES, SITES, labelled_table, numbered, site_table
 
 
@@ -114,8 +113,13 @@ def test_the_search_equals_a_plain_grid_search(tuned, plain, table, metric):
     assert_allclose(ours.coef_, theirs.best_estimator_.coef_, atol=1e-2)
 
 
-def test_every_formulation_has_a_default_grid():
-    assert AXES.keys() == FORMULATIONS.keys()
+@pytest.mark.parametrize("name", FORMULATIONS)
+def test_every_formulation_has_a_default_grid(name):
+    X, y = site_table(12)
+    params = {"task_graph": {"graph": 1 - np.eye(6)}, "task_kernel": {"kernel": 1 + np.eye(6)}}
+    halves = [(np.arange(48), np.arange(48, 72))]
+    model = MultiTaskRegressorCV(name, params.get(name), task_column="site", cv=halves).fit(X, y)
+    assert model.score(*site_table(seed=1)) > (0.3 if name == "pooled" else 0.85)
 
 
 @pytest.mark.parametrize("name", ["mtrl", "asap", "pooled", "trace_norm", "l21", "temporal"])
@@ -131,7 +135,9 @@ def test_sparse_and_dense_tables_get_one_grid():
     X, y = site_table()
     model = MultiTaskRegressorCV("independent", task_column=-1, cv=2)
     dense = model.fit(numbered(X), y).cv_results_
-    assert_allclose(model.fit(sparse.csr_array(numbered(X)), y).cv_results_, dense, rtol=1e-2)
+    padded = sparse.hstack([sparse.csr_array((len(y), 3)), numbered(X)])
+    assert_allclose(model.fit(padded, y).cv_results_, dense, rtol=1e-2)
+    assert model.coef_.shape == (6, 7)
 
 
 def test_a_users_penalty_needs_a_grid():
@@ -213,6 +219,16 @@ def test_stability_tells_real_relations_from_noise():
     assert (real.stable.loc[SITES, SITES] == same_group).all(axis=None)
     noise = np.random.default_rng(1).standard_normal(len(y))
     assert np.triu(task_stability(model, X, noise, n_resamples=20).stable, 1).sum() <= 2
+
+
+def test_threads_give_the_serial_result_and_a_bar(capsys):
+    model = MTRLRegressorCV(0.01, task_column="site", cv=2)
+    serial = model.fit(*site_table()).cv_results_
+    assert not capsys.readouterr().err
+    with joblib.parallel_config(backend="threading"):
+        model.set_params(n_jobs=2, progress=True).fit(*site_table())
+    assert_frame_equal(model.cv_results_, serial)
+    assert "tuning" in capsys.readouterr().err
 
 
 def test_warnings_come_back_from_workers():

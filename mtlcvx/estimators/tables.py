@@ -71,7 +71,7 @@ def as_indexable(X: Any) -> Any:
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)  # Or NumPy would turn the numbers into text too.
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
 
@@ -161,7 +161,7 @@ def observations(features: Matrix, y: Any, tasks: Array | None) -> TaskData:
         raise ValueError(f"y must have shape (rows,) or (rows, tasks), got shape {Y.shape}.")
     present = ~pd.isna(Y)
     labels = as_labels(list(getattr(y, "columns", range(Y.shape[1]))), "The columns of y")
-    data = TaskData.from_shared(features, np.where(present, 0.0, np.nan), labels)
+    data = TaskData.from_shared(features, np.where(present, 0.0, np.nan), list(labels))
     data.task_index = positions(data.tasks, labels)[data.task_index]
     data.tasks, data.y = labels, Y[present]
     return data

@@ -47,7 +47,7 @@ class Training:
         return self.rows[self.data.row_index]
 
     def problem(self, params: Mapping[str, Any]) -> Problem:
-        options = self.options | {"sample_weight": self.sample_weight[self.rows]}
+        options: dict[str, Any] = self.options | {"sample_weight": self.sample_weight[self.rows]}
         if isinstance(self.formulation, Penalty):
             return penalized(self.data, **{"penalty": self.formulation, **params}, **options)
         build = as_function(self.formulation)

@@ -35,7 +35,7 @@ class Scales:
 
     @cached_property
     def problem(self) -> Problem:
-        options = self.options | {"fit_intercept": bool(self.options["fit_intercept"])}
+        options: Params = self.options | {"fit_intercept": bool(self.options["fit_intercept"])}
         return penalized(self.training.data, Ridge(1.0), **options)
 
     def ridges(self, per_decade: int = 2) -> Array:

@@ -1,7 +1,8 @@
 """Running jobs through joblib, on whichever backend is active."""
 
+import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
@@ -24,19 +25,28 @@ def run_jobs(
     With ``progress=None`` the bar shows only on a terminal or in a notebook.
     """
     if effective_n_jobs(n_jobs) == 1:
-        outcomes: Any = ((function(*job), []) for job in jobs)
+        results: Iterator[Result] = (function(*job) for job in jobs)
     else:
-        parallel = Parallel(n_jobs=n_jobs, return_as="generator")
-        outcomes = parallel(delayed(_in_worker)(function, job) for job in jobs)
+        results = _in_parallel(function, jobs, n_jobs)
     hidden = None if progress is None else not progress
-    results = []
-    for result, caught in tqdm(outcomes, title, len(jobs), leave=False, disable=hidden):
-        results.append(result)
-        for warning in caught:
-            warnings.warn(warning, stacklevel=3)
-    return results
+    return list(tqdm(results, title, len(jobs), leave=False, disable=hidden))
 
 
-def _in_worker(function: Callable[..., Result], job: tuple[Any, ...]) -> tuple[Result, list[Any]]:
+def _in_parallel(
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
+) -> Iterator[Result]:
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator")
+    with threadpool_limits(1):
+        for result, caught in parallel(delayed(_run)(function, job, os.getpid()) for job in jobs):
+            for warning in caught:
+                warnings.warn(warning, stacklevel=2)
+            yield result
+
+
+def _run(
+    function: Callable[..., Result], job: tuple[Any, ...], caller: int
+) -> tuple[Result, list[Any]]:
+    if os.getpid() == caller:  # A thread shares the caller's limits and warnings already.
+        return function(*job), []
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
         return function(*job), [warning.message for warning in caught]

@@ -11,9 +11,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import Array
-from mtlcvx.estimators.training import Training
+from mtlcvx.estimators.training import Training, name_of
 from mtlcvx.model_selection.grids import Params
 from mtlcvx.model_selection.metrics import Metric, Rows
 from mtlcvx.model_selection.paths import solve_in_turn
@@ -25,6 +26,16 @@ def reweighted(training: Training, counts: Array) -> Training:
     # Jobs on threads must not share a TaskData, which carries the solvers' caches.
     weights = training.sample_weight * counts
     return replace(training, data=copy(training.data), sample_weight=weights)
+
+
+def without_empty_columns(training: Training) -> Training:
+    """Every built-in formulation gives them zero weight, and text has many."""
+    X = training.data.X
+    if not (sparse.issparse(X) and X.nnz and name_of(training.formulation)):
+        return training
+    data = copy(training.data)
+    data.X = X[:, np.unique(X.indices)]
+    return replace(training, data=data)
 
 
 def warn_of_untrained(tasks: Sequence[Any]) -> None:

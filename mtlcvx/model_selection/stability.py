@@ -16,7 +16,7 @@ from mtlcvx.estimators.training import Training
 from mtlcvx.model_selection.grids import Params
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.scoring import task_index
-from mtlcvx.model_selection.search import reweighted
+from mtlcvx.model_selection.search import reweighted, without_empty_columns
 from mtlcvx.model_selection.splitting import make_splits, row_strata
 from mtlcvx.model_selection.tuned import Tuned
 from mtlcvx.solving import solve
@@ -80,7 +80,7 @@ def task_stability(
         model, X = model[-1], model[:-1].fit_transform(X, y) if len(model) > 1 else X
     if not isinstance(model, Estimator):
         raise TypeError(f"task_stability takes an mtlcvx estimator, got {type(model).__name__}.")
-    training = model._training(X, y, sample_weight)
+    training = without_empty_columns(model._training(X, y, sample_weight))
     data = training.data
     if data.n_tasks < 2:
         raise ValueError("task_stability needs at least two tasks.")
