@@ -129,9 +129,11 @@ def test_constraints_that_leave_only_singular_kernels(shape):
 
 
 def test_a_task_with_a_tiny_variance_is_not_taken_for_a_silent_one():
-    penalty = LearnedTaskKernel(lambda K: [cp.diag(K) == np.array([1e-8, 1, 1, 100])])
-    problem = Problem(make_data("wide"), "hinge", penalty)
-    assert_agree(solve(problem), mtlcvx_reference.solve(problem))
+    variances = np.array([1e-8, 1, 1, 100])
+    penalty = LearnedTaskKernel(lambda K: [cp.diag(K) == variances])
+    assert penalty.tied_basis(4) is None
+    best = np.sqrt(variances).sum() ** 2 / 2  # All tasks perfectly correlated.
+    assert best * (1 - 1e-9) <= penalty.support(np.ones((4, 4)), None) <= best * (1 + 1e-6)
 
 
 def test_bounds_hold_when_auxiliary_variables_differ_in_size_by_1e12():

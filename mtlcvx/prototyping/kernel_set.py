@@ -6,6 +6,7 @@ little of a positive definite one, which is found once.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from threading import Lock
 
 import cvxpy as cp
@@ -28,7 +29,9 @@ def compile_kernels(form: Callable[[cp.Expression], Form], n_tasks: int) -> "Ker
     kernels = KernelSet(form, Entries(n_tasks))
     while (directions := kernels.find_centre()) is not None:
         kernels = KernelSet(form, kernels.entries.within(directions))
-    growth = kernels.growth(kernels.whole.force) / kernels.whole.force
+    if kernels.quick_roof(kernels.f.force) is not None:
+        return kernels
+    growth = kernels.growth(kernels.f.force) / kernels.f.force
     if growth < -FLAT:
         raise ValueError(
             "The cost is unbounded: it falls without limit as K grows. Bound K, for example by "
@@ -48,11 +51,15 @@ class KernelSet:
         self.x, self.k, K = entries.variables()
         self.expression, self.constraints = form(K)
         self.f = ConicFunction(self.x, self.expression, self.constraints)
-        self.whole = ConicFunction(self.x, self.expression, [*self.constraints, self.k >> 0])
         # Each use keeps its own factors and its own last answer.
         self._prox, self._project, self._touch = (prox_of(self.f) for _ in range(3))
         self._anchors: dict[float, Array | None] = {}
         self._roofs: dict[float, Cut] = {}
+
+    @cached_property
+    def whole(self) -> ConicFunction:
+        """f with the psd cone, for what its prox cannot settle."""
+        return ConicFunction(self.x, self.expression, [*self.constraints, self.k >> 0])
 
     def cost(self, K: Array) -> float:
         x = self.entries.vector(self.entries.reduce(K))
@@ -85,7 +92,7 @@ class KernelSet:
         answer = self.whole.tilted(slope, largest(self.centre))
         cut = self.whole.cut(answer)
         missed = np.abs(cut.slope - slope)
-        if not largest(missed) <= TRUSTED * max(largest(slope), self.whole.force):
+        if not largest(missed) <= TRUSTED * max(largest(slope), self.f.force):
             return np.inf
         return cut.offset + missed @ np.abs(answer.z[: len(slope)])
 
@@ -106,7 +113,7 @@ class KernelSet:
             x, slope = (entries.vector(entries.reduce(matrix)) for matrix in (K, multipliers))
             step = _power_of_ten((largest(x) or 1.0) / (max(largest(slope), largest(g)) or 1.0))
             cut = self.f.cut(self._touch(x + step * slope, step))
-        roof = self._roof(float(np.linalg.norm(g)) or self.whole.force)
+        roof = self._roof(float(np.linalg.norm(g)) or self.f.force)
         if not np.isfinite(cut.offset + roof.offset):
             return 0.0, roof.offset
         odds = _odds(g - entries.matrix(cut.slope), entries.matrix(roof.slope))
@@ -114,12 +121,19 @@ class KernelSet:
 
     def growth(self, most: float) -> float:
         """The least rate at which the cost rises with tr K as K grows for ever, up to ``most``."""
-        rate = min(self.whole.force, most)
+        rate = min(self.f.force, most)
         while True:  # A rate far below the one tried would be lost in the solver's tolerance.
             reach = self.whole.reach(rate * self.entries.vector(self.identity))
             if reach < 1 - FLAT or not rate < most:
                 return reach * rate
             rate = min(1e3 * rate, most)
+
+    def quick_roof(self, size: float) -> Cut | None:
+        """A cut whose slope is at least a quarter of ``size * I``, if one prox finds it."""
+        step = 100 * _power_of_ten(largest(self.centre) / size)
+        pushed = self.entries.vector(self.centre + step * size * self.identity)
+        cut = self.f.cut(self._touch(pushed, step))
+        return cut if np.linalg.eigvalsh(self.entries.matrix(cut.slope))[0] >= size / 4 else None
 
     def find_centre(self) -> Array | None:
         """Find a positive definite kernel, or return directions that span every feasible one."""
@@ -173,6 +187,8 @@ class KernelSet:
     def _roof(self, size: float) -> Cut:
         """A cut whose slope is positive definite, and near ``size * I`` if the cost allows."""
         size = _power_of_ten(size)
+        if size not in self._roofs and (quick := self.quick_roof(size)):
+            self._roofs[size] = quick
         if size not in self._roofs:
             slope = self.growth(2 * size) / 2 * self.entries.vector(self.identity)
             cut = self.whole.cut(self.whole.tilted(slope, largest(self.centre)))
