@@ -103,7 +103,7 @@ def test_fit_tunes_compares_draws_and_saves(run, frame, tmp_path):
     rmse = {name: float(x) for name, x in re.findall(r"^  ([a-z +]+?)  +(\d\.\d+)", out, re.M)}
     assert rmse.keys() == {"mtrl", "independent", "pooled", "pooled + task intercepts"}
     assert 0.25 < rmse["mtrl"] < 0.5 < 1 < rmse["pooled"]
-    assert len(list((tmp_path / "pictures").glob("*.png"))) == 4
+    assert len(list((tmp_path / "pictures").glob("*.png"))) == 3
     assert mtlcvx.load("data.mtlcvx").score(frame.drop(columns="y"), frame.y) > 0.95
 
 

@@ -75,7 +75,7 @@ def _fit(command: ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
     add("-o", "--output", metavar="FILE", help="the model (default: TABLE's name with .mtlcvx)")
     add("--save-weights", metavar="FILE", help="the weights as CSV, in the table's units")
-    add("--pictures", metavar="FOLDER", help="draw the tasks' relations, the gains and the bounds")
+    add("--pictures", metavar="FOLDER", help="draw the tasks' relations and their gains")
     _format(command)
 
 
@@ -141,5 +141,5 @@ def _format(command: ArgumentParser) -> None:
     add(
         "--as-typed",
         action="store_true",
-        help="accept rows like totals, and tasks like 'a' and 'A'",
+        help="accept total rows, and tasks like 'a' and 'A'",
     )

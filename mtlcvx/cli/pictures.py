@@ -9,7 +9,7 @@ import mtlcvx
 from mtlcvx.cli import outputs
 from mtlcvx.model_selection.metrics import as_metric
 
-PICTURES = ("task_correlations.png", "task_clusters.png", "convergence.png", "gains.png")
+PICTURES = ("task_correlations.png", "task_clusters.png", "gains.png")
 
 
 def draw_pictures(model: Any, scores: pd.DataFrame | None, folder: Path) -> None:
@@ -21,7 +21,6 @@ def draw_pictures(model: Any, scores: pd.DataFrame | None, folder: Path) -> None
     pictures = [
         lambda ax: plots.hinton(matrix, tasks, ax=ax),
         lambda ax: plots.task_matrix(matrix, tasks, ax=ax),
-        lambda ax: plots.bounds(model.solution_, ax=ax),
     ]
     if scores is not None:
         sign = as_metric(scores.attrs["metric"]).sign
