@@ -1,0 +1,1 @@
+"""The papers' experiments, rerun through the public interface: one command a paper."""

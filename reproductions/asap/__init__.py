@@ -1,0 +1,1 @@
+"""Barzilai and Crammer (2015): ``python -m reproductions.asap``."""

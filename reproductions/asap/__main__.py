@@ -1,0 +1,49 @@
+"""Rerun the experiments of the ASAP-MT paper, and write docs/reproduction-asap.md."""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+from reproductions import pages
+from reproductions.asap import figures, published, runs, tables
+from reproductions.asap.comparison import TOL
+from reproductions.asap.structure import TOYS
+from reproductions.command import parse
+
+
+def main(arguments: Sequence[str] | None = None) -> Path:
+    run = parse(__doc__, arguments)
+    toys = runs.toys(run)
+    two, three = runs.two_thresholds(run), runs.three_thresholds(run)
+    table3, table4 = (runs.single_domains(run, setup) for setup in ("12-two-thresholds", "12"))
+    table5 = runs.several_domains(run)
+
+    setups = {
+        "Table 3": (table3, published.TWO_THRESHOLDS),
+        "Table 4": (table4, published.FOUR_THRESHOLDS),
+    }
+    for name, trials in table5.items():
+        setups[name] = {name: trials}, {name: published.SEVERAL_DOMAINS[name]}
+    trials_of = {name: chain(*results.values()) for name, (results, _) in setups.items()}
+    written = {
+        "toys": tables.toys(toys),
+        "two-thresholds": tables.structures(two, (2, 5)),
+        "three-thresholds": tables.structures(three, (2, 4, 5)),
+        "1": tables.words([each.chosen for each in two], published.WORDS_192),
+        "2": tables.words([each.chosen for each in three], published.WORDS_30),
+        "3": tables.single_domains(*setups["Table 3"]),
+        "4": tables.single_domains(*setups["Table 4"]),
+        "5": tables.several_domains(table5),
+        "6": tables.sizes({"Table 3": "12-two-thresholds", "Table 4": "12", **runs.SUBSETS}),
+        "leads": tables.leads(setups),
+        "searches": pages.searches(dict(trials_of), TOL),
+    }
+    drawn = {
+        "toys": figures.toys({toy: toys[toy, "MT-SVM"][0] for toy in TOYS}),
+        "reviews": figures.reviews([(two[0].chosen, (2, 5)), (three[0].chosen, (2, 4, 5))]),
+    }
+    return pages.write(run, "asap", written, drawn)
+
+
+if __name__ == "__main__":
+    print(main())

@@ -1,0 +1,1 @@
+"""Charuvaka and Rangwala (2014): ``python -m reproductions.mtrl``."""

@@ -1,0 +1,137 @@
+"""Tables 1-4, and the measurements behind the page's verdicts."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from mtlcvx import task_matrices
+from mtlcvx.arrays import Array
+from reproductions.mtrl import published
+from reproductions.pages import lead, scores, spread, table
+from reproductions.selection import Trial
+
+Results = dict[int, list[Trial]]  # By training size, then by seed.
+PRINTED = "MTRL, the paper's algorithm"
+BALANCED = "MTRL, balanced with intercepts"
+ORDER = ("SVM", "MTRL", "TRACE", "L21", "SVM, as MTRL with λ₂ = 0", BALANCED, PRINTED)
+SHORTFALL = 0.02
+
+
+def methods_of(results: Results) -> list[str]:
+    return sorted(next(iter(results.values()))[0], key=ORDER.index)
+
+
+def by_size(results: Results, paper: dict[str, dict[int, float]], unit: str) -> str:
+    """Table 1 or 2, with a row for each method."""
+    rows = [
+        [method]
+        + [
+            spread(scores(trials, method), published=paper.get(method, {}).get(size))
+            for size, trials in results.items()
+        ]
+        for method in methods_of(results)
+    ]
+    return table(["Method", *(f"{size}{unit}" for size in results)], rows)
+
+
+def by_domain(results: Results) -> str:
+    """Table 3."""
+    rows = []
+    for percent, trials in results.items():
+        for method in sorted(trials[0], key=ORDER.index):
+            ours = np.array([trial[method].scores for trial in trials])
+            theirs = published.REVIEWS.get(method, {}).get(percent)
+            columns = [*ours.T, ours.mean(axis=1)]
+            papers: Sequence[Any] = [*theirs, np.mean(theirs)] if theirs else [None] * len(columns)
+            cells = [spread(each, 3, paper) for each, paper in zip(columns, papers, strict=True)]
+            rows.append([f"{percent}%", method, *cells])
+    return table(["Training", "Method", *published.DOMAINS, "Mean"], rows)
+
+
+def correlations(trials: Sequence[Trial], method: str = "MTRL") -> Array:
+    """Those of Omega, for each seed."""
+    return np.array([task_matrices.correlations(trial[method].task_matrix) for trial in trials])
+
+
+def domain_correlations(results: Results) -> str:
+    """Table 4, with a row for each pair of domains."""
+    ours = {percent: correlations(trials) for percent, trials in results.items()}
+    rows = [
+        [f"{published.DOMAINS[s]}, {published.DOMAINS[t]}"]
+        + [spread(each[:, s, t], 2, published.CORRELATIONS[p][k]) for p, each in ours.items()]
+        for k, (s, t) in enumerate(combinations(range(4), 2))
+    ]
+    return table(["Pair", *(f"{percent}%" for percent in results)], rows)
+
+
+def group_correlations(results: Results, n_first: int, methods: Sequence[str], unit: str) -> str:
+    """Mean correlations within and between two groups, of which the first has ``n_first`` tasks."""
+    rows = []
+    for method in methods:
+        ours = [correlations(trials, method) for trials in results.values()]
+        s, t = np.triu_indices(ours[0].shape[1], 1)
+        first, second = t < n_first, s >= n_first
+        groups = {"first group": first, "second group": second, "between": ~(first | second)}
+        for name, pairs in groups.items():
+            means = [np.nanmean(each[:, s[pairs], t[pairs]], axis=1) for each in ours]
+            rows.append([method, name, *(spread(mean, 2) for mean in means)])
+    return table(["Model", "Pairs", *(f"{size}{unit}" for size in results)], rows)
+
+
+def leads(results: Results, unit: str, method: str = "MTRL") -> str:
+    """By how much ``method`` beats each other one, split by split."""
+    rows = [
+        [other]
+        + [
+            lead(scores(trials, method) - scores(trials, other))
+            if other in trials[0]
+            else "not run"
+            for trials in results.values()
+        ]
+        for other in methods_of(results)
+        if other != method
+    ]
+    return table([f"{method} minus", *(f"{size}{unit}" for size in results)], rows)
+
+
+def stopping_short(experiments: dict[str, Results]) -> str:
+    """How far above the optimum the printed algorithm ends."""
+    rows = []
+    for name, results in experiments.items():
+        trials = [trial for each in results.values() for trial in each if PRINTED in trial]
+        if not trials:
+            continue
+        excess = [trial[PRINTED].objective / trial["MTRL"].objective - 1 for trial in trials]
+        seconds = np.median([trial[PRINTED].seconds for trial in trials])
+        exact = np.median([trial["MTRL"].seconds / len(trial["MTRL"].gaps) for trial in trials])
+        shares = (f"{share:z.1%}" for share in np.quantile(excess, [0, 0.5, 1]))
+        rows.append([name, len(trials), *shares, f"{seconds:.2f}", f"{exact:.3f}"])
+    header = ["Data", "Problems", "Least excess", "Median", "Most", "Its seconds", "Ours"]
+    return table(header, rows)
+
+
+def shortfalls(toy: Results, landmine: Results, reviews: Results) -> str:
+    """Every published score that our mean misses by more than `SHORTFALL`."""
+    rows = [
+        [*place, spread(ours, 3, paper), f"{paper - ours.mean():.3f}", f"{ours.max():.3f}"]
+        for place, ours, paper in _beside_published(toy, landmine, reviews)
+        if paper - ours.mean() > SHORTFALL
+    ]
+    return table(["Table", "Case", "Method", "Score", "Short by", "Our best seed"], rows)
+
+
+def _beside_published(
+    toy: Results, landmine: Results, reviews: Results
+) -> Iterator[tuple[tuple[int, str, str], Array, float]]:
+    tables = ((1, toy, published.TOY, " rows"), (2, landmine, published.LANDMINE, "%"))
+    for number, results, paper, unit in tables:
+        for method, figures in paper.items():
+            for size, trials in results.items():
+                yield (number, f"{size}{unit}", method), scores(trials, method), figures[size]
+    for method, by_percent in published.REVIEWS.items():
+        for percent, trials in reviews.items():
+            ours = np.array([trial[method].scores for trial in trials]).T
+            for domain, *pair in zip(published.DOMAINS, ours, by_percent[percent], strict=True):
+                yield (3, f"{percent}%, {domain}", method), *pair

@@ -1,0 +1,102 @@
+"""Writing results into a page of the manual, between the comments that name each table."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+from scipy import stats
+
+from reproductions.command import DOCS, Run
+from reproductions.selection import Outcome, Trial
+
+SLOT = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+QUICK_NOTE = "**A quick run: the tables below are a trial, and the text does not describe them.**"
+
+
+def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def spread(values: Any, digits: int = 3, published: float | None = None) -> str:
+    """The mean and standard deviation over seeds, then any published figure in italics."""
+    ours = f"{np.mean(values):z.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
+    return ours if published is None else f"{ours} *({published:.{digits}f})*"
+
+
+def scores(trials: Sequence[Trial], method: str) -> Any:
+    return np.array([trial[method].score for trial in trials])
+
+
+def lead(differences: Any, digits: int = 3) -> str:
+    """A paired difference and its 95% t interval over seeds, in bold if that excludes zero."""
+    mean = np.mean(differences)
+    half = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
+    text = f"{mean:+z.{digits}f} ± {half:.{digits}f}"
+    return f"**{text}**" if abs(mean) > half else text
+
+
+def searches(groups: dict[str, Iterable[Trial]], tol: float) -> str:
+    """For each experiment and method: its solves, their gaps, and what validation chose most."""
+    rows = []
+    for experiment, trials in groups.items():
+        outcomes: dict[str, list[Outcome]] = defaultdict(list)
+        for trial in trials:
+            for method, outcome in trial.items():
+                outcomes[method].append(outcome)
+        rows += [[experiment, method, *_search(each, tol)] for method, each in outcomes.items()]
+    header = ["Experiment", "Method", "Commonest choice", "Solves", "Above tol", "CPU seconds"]
+    return table(header, [row for row in rows if row[2]])
+
+
+def _search(outcomes: list[Outcome], tol: float) -> list[Any]:
+    gaps = np.concatenate([outcome.gaps for outcome in outcomes])
+    choice, times = Counter(describe(outcome.parameters) for outcome in outcomes).most_common(1)[0]
+    return [
+        choice and f"{choice} ({times} of {len(outcomes)})",
+        *((f"{len(gaps):,}", f"{np.sum(gaps > tol):,}") if len(gaps) else ("", "no certificate")),
+        f"{sum(outcome.seconds for outcome in outcomes):.0f}",
+    ]
+
+
+def describe(parameters: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:g}" for name, value in parameters.items())
+
+
+def write(run: Run, paper: str, tables: dict[str, str], figures: dict[str, Figure]) -> Path:
+    """Fill the tables of docs/reproduction-``paper``.md, and save it with its images."""
+    name = f"reproduction-{paper}"
+    text = (DOCS / f"{name}.md").read_text(encoding="utf-8")
+    slots = {match[2] for match in SLOT.finditer(text)}
+    if slots != set(tables):
+        raise ValueError(f"{name}.md and its command differ in {sorted(slots ^ set(tables))}.")
+    text = SLOT.sub(lambda slot: f"{slot[1]}\n{tables[slot[2]]}\n\n{slot[3]}", text)
+
+    (run.output / "images").mkdir(parents=True, exist_ok=True)
+    for title, figure in figures.items():
+        _replace(run.output / "images" / f"{name}-{title}.png", _small_png(figure))
+    page = run.output / f"{name}.md"
+    _replace(page, (f"{QUICK_NOTE}\n\n{text}" if run.quick else text).encode())
+    return page
+
+
+def _small_png(figure: Figure) -> bytes:
+    drawn, small = BytesIO(), BytesIO()
+    figure.savefig(drawn, format="png", dpi=80)
+    plt.close(figure)
+    Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(small, "png")
+    return small.getvalue()
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all."""
+    draft = path.with_suffix(".part")
+    draft.write_bytes(content)
+    draft.replace(path)
