@@ -29,13 +29,14 @@ plugins:
         python:
           paths: [., reference]
           options:
-            docstring_style: numpy
+            docstring_style: null
+            extensions: [docs/theme/docstrings.py]
             heading_level: 3
+            line_length: 88
             members_order: source
             separate_signature: true
             show_bases: false
             show_root_heading: true
-            show_root_full_path: false
             show_source: false
             merge_init_into_class: true
             filters: ["!^_"]
