@@ -19,7 +19,7 @@ from mtlcvx.penalties import Pooled
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution, Status
 from mtlcvx.solvers import planning
-from mtlcvx.solvers.driver import Limits, Method, Stage, run
+from mtlcvx.solvers.driver import Limits, Method, Run, Stage
 
 PAPER_METHODS = ("bmrm", "gradient_projection", "single_shot")
 
@@ -73,7 +73,7 @@ def solve(
     start = _start(problem, solved, warm_start)
     with _blas_threads(solved), _progress_bar(progress) as report:
         stages = _stages(solved, solver, start)
-        solution = run(solved, stages, Limits(tol, max_iter, seconds), start, report)
+        solution = Run(solved, Limits(tol, max_iter, seconds), report)(stages, start)
     if one_task:
         n_tasks = problem.data.n_tasks
         W, intercept = solution.W.repeat(n_tasks, axis=1), solution.intercept.repeat(n_tasks)

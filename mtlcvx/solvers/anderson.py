@@ -53,4 +53,8 @@ class Anderson:
         self.overlaps[:used] += length * products
         self.overlaps[slot] = self.residual_steps[slot] @ residual
         _, weights, failed = dposv(self.gram[:used, :used], self.overlaps[:used])
-        return value if failed else value - weights @ self.value_steps[:used]
+        correction = weights @ self.value_steps[:used]
+        if failed or correction @ residual > norm**2:  # The fixed point lies ahead, not behind.
+            self.clear()
+            return value
+        return value - correction

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -126,65 +127,104 @@ class Best:
         return replace(self.primal, theta=theta, state=self.state)
 
 
-def run(
-    problem: Problem,
-    stages: Sequence[Stage],
-    limits: Limits,
-    start: Iterate | None = None,
-    progress: Callable[[int, float], None] | None = None,
-) -> Solution:
-    """Run the stages in turn until the gap is within the tolerance or a limit is reached."""
-    began = time.perf_counter()
-    best, n_iter, name = Best(problem), 0, stages[0].name
-    records: list[tuple[int, float, float, float]] = []
-    details: list[Any] = []
+class Run:
+    """One solve: runs stages until the gap is within the tolerance or a limit is reached."""
 
-    def certify(iterate: Iterate) -> None:
-        best.offer(iterate)
-        records.append((n_iter, time.perf_counter() - began, best.upper[0], best.lower[0]))
-        if iterate.detail is not None:
-            details.append(iterate.detail)
-        if progress:
-            progress(n_iter, best.relative_gap)
+    def __init__(
+        self, problem: Problem, limits: Limits, progress: Callable[[int, float], None] | None = None
+    ) -> None:
+        self.problem, self.limits, self.progress = problem, limits, progress
+        self.best, self.n_iter, self.began = Best(problem), 0, time.perf_counter()
+        self.records: list[tuple[int, float, float, float]] = []
+        self.details: list[Any] = []
+        self.limit: Status | None = None
 
-    def exhausted() -> Status | None:
-        if n_iter >= limits.max_iter:
-            return Status.ITERATION_LIMIT
-        return Status.TIME_LIMIT if time.perf_counter() - began >= limits.time_limit else None
+    def __call__(self, stages: Sequence[Stage], start: Iterate | None = None) -> Solution:
+        name = stages[0].name
+        # A method that breaks down numerically ends its stage; the bounds so far still hold.
+        with np.errstate(all="ignore"):
+            if start is not None:
+                self._certify(start)
+            for stage in stages:
+                if not self._over():
+                    name = stage.name
+                    with suppress(np.linalg.LinAlgError):
+                        self._run(stage)
+            if not np.isfinite(self.best.gap):
+                self._certify(origin(self.problem))
+            self.best.prefer_zero()
+        return self._solution(name)
 
-    if start is not None:
-        certify(start)
-    limit = None
-    for stage in stages:
-        if best.within(limits.tol) or limit:
-            break
-        name, schedule = stage.name, Schedule()
-        milestone, milestone_at = np.inf, n_iter
-        last = np.inf if stage.budget is None else n_iter + stage.budget
-        for step in stage.method(problem, best.start()):
-            n_iter += 1
-            limit = exhausted()
+    def _run(self, stage: Stage) -> None:
+        best, schedule = self.best, Schedule()
+        milestone, milestone_at = np.inf, self.n_iter
+        last = np.inf if stage.budget is None else self.n_iter + stage.budget
+        patience = np.inf if stage.patience is None else stage.patience
+        for step in stage.method(self.problem, best.start()):
+            self.n_iter += 1
+            if self.n_iter >= self.limits.max_iter:
+                self.limit = Status.ITERATION_LIMIT
+            elif self._seconds() >= self.limits.time_limit:
+                self.limit = Status.TIME_LIMIT
             if not isinstance(step, Deferred):
-                certify(step)
-            elif schedule.due(step.residual, limits.tol) or limit or n_iter >= last:
-                certify(step.build())
+                self._certify(step)
+            elif not np.isfinite(step.residual or 0.0):
+                return
+            elif schedule.due(step.residual, self.limits.tol) or self.limit or self.n_iter >= last:
+                self._certify(step.build())
                 schedule.record(step.residual, best.relative_gap)
             else:
                 continue
             if best.gap < 0.9 * milestone:
-                milestone, milestone_at = best.gap, n_iter
-            impatient = stage.patience is not None and n_iter - milestone_at > stage.patience
-            if best.within(limits.tol) or limit or impatient or n_iter >= last:
-                break
-    if not np.isfinite(best.gap):
-        certify(origin(problem))
-    best.prefer_zero()
-    records[-1] = (*records[-1][:2], best.upper.objective, best.lower.bound)
+                milestone, milestone_at = best.gap, self.n_iter
+            if self._over() or self.n_iter >= min(last, milestone_at + patience):
+                return
 
-    status = Status.CONVERGED if best.within(limits.tol) else limit or Status.STALLED
-    iteration, seconds, upper, lower = (np.array(column) for column in zip(*records, strict=True))
-    history = History(iteration, seconds, upper, lower, details)
-    return _solution(best, status, name, n_iter, began, history)
+    def _certify(self, iterate: Iterate) -> None:
+        best = self.best
+        best.offer(iterate)
+        self.records.append((self.n_iter, self._seconds(), best.upper.objective, best.lower.bound))
+        if iterate.detail is not None:
+            self.details.append(iterate.detail)
+        if self.progress:
+            self.progress(self.n_iter, best.relative_gap)
+
+    def _over(self) -> bool:
+        return self.limit is not None or self.best.within(self.limits.tol)
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self.began
+
+    def _solution(self, name: str) -> Solution:
+        best, problem, rows = self.best, self.problem, self.problem.observations
+        W, intercept = best.primal.dense_W(), best.primal.intercept
+        assert W is not None
+        if intercept is None or not rows.fit_intercept:
+            intercept = np.zeros(W.shape[1])
+        objective, bound = best.upper.objective, best.lower.bound
+        status = self.limit or Status.STALLED
+        if best.within(self.limits.tol):  # At the optimum the bounds may cross by rounding.
+            status, bound = Status.CONVERGED, min(bound, objective)
+        self.records[-1] = (*self.records[-1][:2], objective, bound)
+        iteration, seconds, upper, lower = map(np.array, zip(*self.records, strict=True))
+        return Solution(
+            W=W.copy() if W is best.primal.W else W,
+            intercept=rows.settle(W, intercept.copy()),
+            objective=objective,
+            lower_bound=bound,
+            scale=best.upper.scale,
+            status=status,
+            solver=name,
+            tasks=problem.data.tasks,
+            penalty=problem.penalty,
+            witness=best.primal.witness,
+            theta=rows.in_given_order(best.lower.theta),
+            n_iter=self.n_iter,
+            seconds=self._seconds(),
+            history=History(iteration, seconds, upper, lower, self.details),
+            exact_bounds=problem.penalty.exact,
+            state=best.state,
+        )
 
 
 def origin(problem: Problem) -> Iterate:
@@ -192,34 +232,3 @@ def origin(problem: Problem) -> Iterate:
     design = problem.observations.design
     intercept, theta = problem.observations.at_zero
     return Iterate(np.zeros((design.n_features, design.n_tasks)), intercept, theta)
-
-
-def _solution(
-    best: Best, status: Status, name: str, n_iter: int, began: float, history: History
-) -> Solution:
-    problem, rows = best.problem, best.problem.observations
-    W, intercept = best.primal.dense_W(), best.primal.intercept
-    assert W is not None
-    if intercept is None or not rows.fit_intercept:
-        intercept = np.zeros(W.shape[1])
-    objective, bound = best.upper.objective, best.lower.bound
-    if status is Status.CONVERGED:
-        bound = min(bound, objective)  # At the optimum the two may cross by rounding.
-    return Solution(
-        W=W.copy() if W is best.primal.W else W,
-        intercept=rows.settle(W, intercept.copy()),
-        objective=objective,
-        lower_bound=bound,
-        scale=best.upper.scale,
-        status=status,
-        solver=name,
-        tasks=problem.data.tasks,
-        penalty=problem.penalty,
-        witness=best.primal.witness,
-        theta=rows.in_given_order(best.lower.theta),
-        n_iter=n_iter,
-        seconds=time.perf_counter() - began,
-        history=history,
-        exact_bounds=problem.penalty.exact,
-        state=best.state,
-    )

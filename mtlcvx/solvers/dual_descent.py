@@ -24,8 +24,6 @@ from mtlcvx.solvers.structure import KernelPenalty, kernel_penalty, weight_scale
 from mtlcvx.solvers.sweeps import KernelSweeps
 
 MEMORY = 25
-import os
-PASSES = int(os.environ.get('DP',3))
 
 
 def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
@@ -38,7 +36,7 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     rule = kernel_rule(penalty, _guess(problem, start), own, 1 / (heaviest or 1.0))
     state = _JointState(rule, sweeps)
     anderson = Anderson(len(state.pack()), MEMORY)
-    passes, tune_at, review_at, reviewed = PASSES, 0, 100, np.inf
+    passes, tune_at, least, least_at = sweeps.passes, 0, np.inf, 0
     if start.theta is None:
         sweeps.sweep(rule.kernel()[0], passes, rule.kernel()[1])
 
@@ -61,12 +59,13 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
         residual = anderson.residual_norm / np.sqrt(rule.step)
         yield Deferred(build, residual)
 
-        if iteration == review_at:  # Slow progress calls for shorter steps and better sweeps.
-            if residual > 0.5 * reviewed and passes < 24:
-                rule.caution, passes = min(2 * rule.caution, 8.0), 2 * passes
-                anderson.clear()
-                tune_at = iteration
-            review_at, reviewed = iteration + 100, residual
+        if residual < 0.7 * least:
+            least, least_at = residual, iteration
+        elif iteration > least_at + rule.patience * rule.caution**0.5 and rule.caution < 100:
+            # No progress calls for shorter steps and better sweeps.
+            rule.caution, passes = 2 * rule.caution, min(passes + 2, 16)
+            anderson.clear()
+            least, least_at, tune_at = np.inf, iteration, iteration
 
 
 class _JointState:

@@ -22,6 +22,8 @@ class GramSweeps(KernelSweeps):
     part of Z remembers the theta that it stands for, and is updated by the rows that changed.
     """
 
+    passes = 4
+
     def _allocate(self) -> None:
         design = self.rows.design
         self.Z = np.zeros((design.n_tasks, design.n_rows))

@@ -19,6 +19,8 @@ Probe = Callable[[Array], Array]
 class KernelRule:
     """A kernel that does not move. Subclasses learn it."""
 
+    patience = 100  # Iterations without progress before the steps are made more cautious.
+
     def __init__(self, K: Array, ridge: float = 0.0) -> None:
         self.K, self.ridge = K, ridge
         self.state = np.zeros((0, 0))
@@ -60,6 +62,8 @@ class SpectralRule(KernelRule):
     returns. The shift lets U bring it back.
     """
 
+    patience = 12
+
     def __init__(self, term: Spectral, ridge: float, guess: Array, least_shift: float) -> None:
         self.spectrum, self.least_shift = term.spectrum(len(guess)), least_shift
         s, right = np.linalg.svd(guess)[1:]
@@ -68,9 +72,13 @@ class SpectralRule(KernelRule):
 
     def kernel(self) -> tuple[Array, Array]:
         values, vectors = np.linalg.eigh(self.state)
-        self.K = (vectors * np.clip(values, self.spectrum.low, self.spectrum.high)) @ vectors.T
-        gains = np.diag(self.with_ridge(self.K + 0.3 * self.shift * np.eye(len(values))))
-        return self.with_ridge(self.K), np.maximum(gains, 1e-6 * gains.max())
+        values = np.clip(values, self.spectrum.low, self.spectrum.high)
+        if self.spectrum.total is not None:  # Extrapolation may have left the allowed set.
+            values = self.spectrum.best(values)
+        self.K = (vectors * values) @ vectors.T
+        K = self.with_ridge(self.K)
+        least = 0.01 * self.shift / (1 + self.ridge * self.shift)
+        return K, np.maximum(np.diag(K), least or 1.0)
 
     def update(self, S: Array) -> None:
         U = self.own_share(gram_root(S))
@@ -79,8 +87,8 @@ class SpectralRule(KernelRule):
 
     def tune(self, S: Array, probe: Probe) -> bool:
         size = np.trace(self.K) / len(S)
-        shift = (0.2 * size + self.least_shift) / self.caution
-        if 0.5 * self.shift < shift < 2 * self.shift:
+        shift = (5 * size + self.least_shift) / self.caution
+        if 0.6 * self.shift < shift < 2 * self.shift:
             return False
         self.shift = shift
         self.step = (size + shift) / max(np.trace(S) / len(S), 1e-300)

@@ -20,6 +20,8 @@ class KernelSweeps:
     an augmented Lagrangian whose multiplier is the intercept.
     """
 
+    passes = 2  # Over each task's rows, beyond which a sweep gains less than it costs.
+
     def __init__(
         self, rows: Observations, theta: Array | None = None, intercept: Array | None = None
     ) -> None:

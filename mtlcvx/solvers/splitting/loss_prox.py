@@ -18,10 +18,8 @@ from mtlcvx.solvers.splitting.task_newton import newton_tasks
 from mtlcvx.solvers.sweeps import Rows, descend_task, intercept_gains, shuffled_orders
 
 LARGEST_BLOCKS = 30_000_000  # Entries of one D x D matrix a task.
-import os
-
-SM = float(os.environ.get("SM", 0.05))
-PS = int(os.environ.get("PS", 4))
+HINGE_SMOOTHING = 0.05  # In units of the margin.
+PASSES = 4
 
 
 
@@ -133,7 +131,7 @@ class Newton(LossProx):
             X, W = np.column_stack([X, np.ones(len(X))]), np.vstack([W, intercept])
         self.blocks = (design if X is design.X else design.with_features(X)).blocks
         self.weights = np.array(W.T, order="C")
-        self.smoothing = 0.0 if rows.loss.smooth else SM
+        self.smoothing = 0.0 if rows.loss.smooth else HINGE_SMOOTHING
         self.unit = np.sqrt(self.smoothing / rows.c)
         self.roots = np.zeros((design.n_tasks, len(W), len(W)))
 
@@ -189,7 +187,7 @@ class CoordinateDescent(LossProx):
         rows, W = self.rows, np.ascontiguousarray(centre * self.scale)
         self.theta, self.intercept = np.clip(self.theta, *rows.box), self.intercept.copy()
         constants = (rows.loss.code, rows.y, rows.c, self.row_squares, self.orders)
-        _descend_tasks(self.layout, constants, self.theta, W, self.intercept, self.gains, PS)
+        _descend_tasks(self.layout, constants, self.theta, W, self.intercept, self.gains, PASSES)
         return W / self.scale
 
     @property

@@ -8,17 +8,15 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import Witness
+from mtlcvx.losses import SQUARED
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.anderson import Anderson
 from mtlcvx.solvers.driver import Deferred
 from mtlcvx.solvers.splitting.loss_prox import LossProx, loss_prox
 from mtlcvx.solvers.splitting.network import Leaf, Node, network
 from mtlcvx.solvers.structure import weight_scale
-import os
 
-MEMORY = int(os.environ.get("MEM", 20))
-R0 = float(os.environ.get("R0", 0.1))
+MEMORY = 10
 
 
 def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
@@ -35,7 +33,7 @@ def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferr
             theta = -rows.c * rows.loss.derivative(rows.y, f)
         U = design.correlate(theta)
 
-    level = start.state if isinstance(start.state, Level) else Level(R0)
+    level = start.state if isinstance(start.state, Level) else Level(0.2 if rows.loss.code == SQUARED else 0.05)
     stiffness = level * _curvatures(problem)
     root = network(penalty, W, U, start.witness, stiffness, weight_scale(problem))
     loss = loss_prox(rows)(rows, W, intercept, theta)
@@ -60,8 +58,6 @@ def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferr
             factor = 1.0 if 0.5 < factor < 2 else factor
             if sum(leaf.rescale() for leaf in root.leaves) or factor != 1:
                 level = Level(level * factor)
-                if os.environ.get("TRACE"):
-                    print(iteration, level)
                 for leaf in root.leaves:
                     leaf.stiffen(factor)
                 root.reflect()
