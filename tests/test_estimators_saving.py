@@ -75,12 +75,14 @@ def test_a_users_penalty_is_left_out(path):
 )
 def test_labels_keep_their_types(labels, path):
     X = pd.DataFrame({"x": np.arange(8.0), "task": pd.Series(labels * 4)})
-    model = MTRLClassifier(task_column="task").fit(X, pd.Series(labels[:1] * 4 + labels[1:] * 4))
+    y = pd.Series(labels[:1] * 4 + labels[1:] * 4)
+    model = MTRLClassifier(task_column="task").fit(X, y)
     save(model, path)
     loaded = load(path)
     for name in ("tasks_", "classes_"):
         assert repr(getattr(loaded, name)) == repr(getattr(model, name))
     assert_array_equal(loaded.predict(X), model.predict(X))
+    assert loaded.score(X, y) == 1
 
 
 def test_version_1_still_opens():
@@ -120,3 +122,10 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
         save(load(VERSION_1), path)
     assert path.read_text() == "old"
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_saving_again_keeps_a_private_file_private(path):
+    path.touch(mode=0o600)
+    before = path.stat().st_mode
+    save(load(VERSION_1), path)
+    assert path.stat().st_mode == before

@@ -128,6 +128,7 @@ def test_units_change_nothing(name):
     changed = X.assign(**{feature: 1e3 * X[feature] + 1e5 for feature in FEATURES})
     first = MultiTaskRegressorCV(name, task_column="site", cv=2).fit(X, y)
     second = MultiTaskRegressorCV(name, task_column="site", cv=2).fit(changed, y / 50 + 3)
+    assert_allclose(50**2 * second.cv_results_["score"], first.cv_results_["score"], rtol=1e-6)
     assert_allclose(50 * (second.predict(changed) - 3), first.predict(X), atol=0.01)
 
 

@@ -179,16 +179,14 @@ class Estimator(BaseEstimator):
 
     def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
         predicted = self.predict(X)
-        if not self._shared:
-            return float(metric(y, predicted, sample_weight=sample_weight))
+        predicted = self._as_numbers(predicted.ravel()).reshape(len(predicted), -1)
         weights = sample_weights(sample_weight, len(predicted))
-        data = tables.observations(np.zeros((len(predicted), 1)), y, None)
-        scores = []
-        for t, column in enumerate(self._columns_of(y, data)):
-            rows, seen = data.row_index[data.task_index == t], data.y[data.task_index == t]
-            scores.append(
-                metric(seen.tolist(), predicted[rows, column].tolist(), sample_weight=weights[rows])
-            )
+        one_task = None if self._shared else np.zeros(len(predicted), dtype=int)
+        data = tables.observations(np.zeros((len(predicted), 1)), y, one_task)
+        targets, scores = self._as_numbers(data.y), []
+        for t, column in enumerate(self._columns_of(y, data) if self._shared else [0]):
+            rows, seen = data.row_index[data.task_index == t], targets[data.task_index == t]
+            scores.append(metric(seen, predicted[rows, column], sample_weight=weights[rows]))
         return float(np.mean(scores))
 
     def _columns_of(self, y: Any, data: TaskData) -> Array:

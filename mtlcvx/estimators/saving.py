@@ -2,7 +2,10 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from shutil import copymode
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -73,15 +76,23 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         arrays |= {f"kernel_{name}": part for name, part in steps.kernel_map.to_arrays().items()}
     present: dict[str, Any] = {name: part for name, part in arrays.items() if part is not None}
 
+    with drafted(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, **present)
+
+
+@contextmanager
+def drafted(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write to, which takes the place and the permissions of ``path`` on success."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"The folder {target.parent} does not exist.")
     with TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, "model")
-        with draft.open("wb") as file:
-            np.savez_compressed(file, **present)
-            file.flush()
+        draft = Path(folder, target.name)
+        yield draft
+        with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        if target.exists():
+            copymode(target, draft)
         draft.replace(target)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 Result = TypeVar("Result")
 
@@ -22,7 +22,7 @@ def run_jobs(
 ) -> list[Result]:
     """``function(*job)`` for each job, in order. Warnings reach the caller from any worker.
 
-    With ``progress=None`` the bar shows only on a terminal or in a notebook.
+    With ``progress=None`` the bar shows only on a terminal.
     """
     if effective_n_jobs(n_jobs) == 1:
         results: Iterator[Result] = (function(*job) for job in jobs)

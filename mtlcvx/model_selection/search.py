@@ -38,6 +38,18 @@ def without_empty_columns(training: Training) -> Training:
     return replace(training, data=data)
 
 
+def centred(training: Training, targets: bool) -> Training:
+    """Free intercepts absorb the origins of X and y, which would still sway a loose solve."""
+    if not (training.options["fit_intercept"] and name_of(training.formulation)):
+        return training
+    data, weights = copy(training.data), training.sample_weight
+    if not sparse.issparse(data.X):
+        data.X = data.X - np.average(data.X, axis=0, weights=weights[training.rows])
+    if targets:
+        data.y = data.y - np.average(data.y, weights=weights[training.observed_rows])
+    return replace(training, data=data)
+
+
 def warn_of_untrained(tasks: Sequence[Any]) -> None:
     if len(tasks):
         others = f" and {len(tasks) - 1} more have" if len(tasks) > 1 else " has"

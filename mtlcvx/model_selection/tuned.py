@@ -13,7 +13,7 @@ from mtlcvx.estimators.training import Training
 from mtlcvx.model_selection.grids import AXES, Params, candidate_paths
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.metrics import Metric, as_metric, mean_of_defined
-from mtlcvx.model_selection.search import folds, score_path, without_empty_columns
+from mtlcvx.model_selection.search import centred, folds, score_path, without_empty_columns
 from mtlcvx.model_selection.splitting import make_splits
 
 
@@ -42,7 +42,7 @@ class Tuned(Estimator):
         return self._solve(training, self._search(training, splits))
 
     def _search(self, training: Training, splits: list[Any]) -> Params:
-        training = without_empty_columns(training)
+        training = centred(without_empty_columns(training), isinstance(self, Regressor))
         metric, parts = self._metric(training), list(folds(training, splits))
         paths = candidate_paths(training, *self._candidates())
         options = {"tol": self.search_tol, "solver": self.solver, "max_iter": self.max_iter}
@@ -104,7 +104,7 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
         model's own loss, AUC under the hinge loss, and MSE for a regressor
     search_tol : the tolerance on the folds. The last fit uses ``tol``
     n_jobs : as in joblib, whose active backend is used
-    progress : whether to show a bar; None shows it on a terminal or in a notebook
+    progress : whether to show a bar; None shows it on a terminal
 
     Attributes
     ----------
