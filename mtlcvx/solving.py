@@ -40,6 +40,7 @@ def solve(
     time_limit: float | None = None,
     warm_start: Solution | Array | None = None,
     progress: bool = False,
+    full_history: bool = False,
 ) -> Solution:
     """Minimise the problem's objective until a duality gap proves it.
 
@@ -47,13 +48,14 @@ def solve(
     ----------
     problem : Problem
     tol : the largest gap to accept, relative to ``Solution.scale``
-    solver : "auto" chooses from the problem's shape. Otherwise "interior_point", "dual_descent",
-        "splitting", the papers' "bmrm", "gradient_projection" or "single_shot", or a method such
+    solver : "auto" chooses from the problem's shape. Otherwise "interior_point",
+        "sparse_interior_point", "dual_descent", "splitting", the papers' "bmrm", "gradient_projection" or "single_shot", or a method such
         as ``mtlcvx.papers.BMRM(...)``
     max_iter, time_limit : limits in iterations and seconds. A solve that reaches one returns its
         best point with true bounds, and warns
     warm_start : the solution of a similar problem, or a D x T matrix
     progress : show the gap on standard error
+    full_history : compute both bounds at every iteration, for a plot, and not only now and then
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {type(problem).__name__}.")
@@ -73,7 +75,7 @@ def solve(
     start = _start(problem, solved, warm_start)
     with _blas_threads(solved), _progress_bar(progress) as report:
         stages = _stages(solved, solver, start)
-        solution = Run(solved, Limits(tol, max_iter, seconds), report)(stages, start)
+        solution = Run(solved, Limits(tol, max_iter, seconds, full_history), report)(stages, start)
     if one_task:
         n_tasks = problem.data.n_tasks
         W, intercept = solution.W.repeat(n_tasks, axis=1), solution.intercept.repeat(n_tasks)
@@ -139,7 +141,7 @@ def _progress_bar(shown: bool) -> Iterator[Callable[[int, float], Any] | None]:
     if not shown:
         yield None
         return
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     with tqdm(desc="solving") as bar:
 

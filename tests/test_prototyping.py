@@ -125,6 +125,7 @@ def test_constraints_that_leave_only_singular_kernels(shape):
     built_in = formulations.asap(make_data(shape), 0.5, 0.05, **links)
     solution = solve(built_in.with_penalty(clusters((0, 3, 1), (0, 1, 0))))
     assert_agree(solution, mtlcvx_reference.solve(built_in))
+    assert_agree(solution, mtlcvx_reference.solve(built_in.with_penalty(solution.penalty)))
     np.testing.assert_allclose(solution.W[:, 0], solution.W[:, 3], atol=1e-9)
 
 

@@ -49,6 +49,7 @@ class Limits:
     tol: float
     max_iter: int
     time_limit: float
+    certify_all: bool = False
 
 
 class Schedule:
@@ -106,7 +107,7 @@ class Best:
         for witness in (self.primal.witness, Witness()):
             zero = replace(origin(self.problem), witness=witness)
             upper = upper_bound(self.problem, zero)
-            if upper.objective <= self.upper.objective + 1e-13 * upper.scale:
+            if upper.objective <= self.upper.objective + 1e-13 * self.upper.scale:
                 self.upper, self.primal = upper, zero
 
     @property
@@ -157,7 +158,7 @@ class Run:
 
     def _run(self, stage: Stage) -> None:
         best, schedule = self.best, Schedule()
-        milestone, milestone_at = np.inf, self.n_iter
+        milestone, milestone_at, extensions = np.inf, self.n_iter, 2
         last = np.inf if stage.budget is None else self.n_iter + stage.budget
         patience = np.inf if stage.patience is None else stage.patience
         for step in stage.method(self.problem, best.start()):
@@ -166,17 +167,20 @@ class Run:
                 self.limit = Status.ITERATION_LIMIT
             elif self._seconds() >= self.limits.time_limit:
                 self.limit = Status.TIME_LIMIT
+            forced = self.limit or self.n_iter >= last or self.limits.certify_all
             if not isinstance(step, Deferred):
                 self._certify(step)
             elif not np.isfinite(step.residual or 0.0):
                 return
-            elif schedule.due(step.residual, self.limits.tol) or self.limit or self.n_iter >= last:
+            elif schedule.due(step.residual, self.limits.tol) or forced:
                 self._certify(step.build())
                 schedule.record(step.residual, best.relative_gap)
             else:
                 continue
             if best.gap < 0.9 * milestone:
                 milestone, milestone_at = best.gap, self.n_iter
+            if self.n_iter >= last and best.within(30 * self.limits.tol) and extensions:
+                last, extensions = last + (stage.budget or 0), extensions - 1  # Nearly there.
             if self._over() or self.n_iter >= min(last, milestone_at + patience):
                 return
 
@@ -198,7 +202,11 @@ class Run:
     def _solution(self, name: str) -> Solution:
         best, problem, rows = self.best, self.problem, self.problem.observations
         W, intercept = best.primal.dense_W(), best.primal.intercept
-        assert W is not None
+        if W is None:
+            raise RuntimeError(
+                f"No W was found at which {problem.penalty!r} is finite. The constraints of its "
+                "terms may contradict each other; if not, raise max_iter or time_limit."
+            )
         if intercept is None or not rows.fit_intercept:
             intercept = np.zeros(W.shape[1])
         objective, bound = best.upper.objective, best.lower.bound

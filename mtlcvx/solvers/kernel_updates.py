@@ -82,8 +82,12 @@ class SpectralRule(KernelRule):
 
     def update(self, S: Array) -> None:
         U = self.own_share(gram_root(S))
-        s, right = np.linalg.svd(U @ self.K + self.shift * U)[1:]
-        self.state = (right.T * self.spectrum.best(s, self.shift)) @ right
+        # A large shift is fast near the optimum, and overshoots far from it.
+        for shift in self.shift * np.array([1, 0.2, 0.02]):
+            s, right = np.linalg.svd(U @ self.K + shift * U)[1:]
+            self.state = (right.T * self.spectrum.best(s, shift)) @ right
+            if np.linalg.norm(self.state - self.K) <= np.linalg.norm(self.K):
+                break
 
     def tune(self, S: Array, probe: Probe) -> bool:
         size = np.trace(self.K) / len(S)
@@ -101,8 +105,10 @@ class DavisYinRule(KernelRule):
     Each step costs one eigendecomposition, with no inner loop to project.
     """
 
-    def __init__(self, term: LearnedKernel, ridge: float, start: Witness, n_tasks: int) -> None:
-        K = term.feasible_kernel(np.eye(n_tasks)) if start.kernel is None else start.kernel
+    def __init__(
+        self, term: LearnedKernel, ridge: float, start: Witness, n_tasks: int, size: float
+    ) -> None:
+        K = term.feasible_kernel(size * np.eye(n_tasks)) if start.kernel is None else start.kernel
         super().__init__(K, ridge)
         self.term, self.basis = term, term.tied_basis(n_tasks)
         self.state, self.boxed, self.multipliers = K, K, start.multipliers
@@ -195,7 +201,8 @@ def kernel_rule(penalty: KernelPenalty, guess: Array, start: Witness, shift: flo
     if isinstance(term, Spectral):
         return SpectralRule(term, ridge, guess, shift)
     if isinstance(term, LearnedKernel):
-        return DavisYinRule(term, ridge, start, n_tasks)
+        # ``shift`` has the units of K, which matters where the constraints leave its size open.
+        return DavisYinRule(term, ridge, start, n_tasks, 10 * shift)
     if isinstance(term, FixedKernel):
         precision, Q = term.directions(n_tasks)
         return KernelRule((Q / (precision + ridge)) @ Q.T)

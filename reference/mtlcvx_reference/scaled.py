@@ -99,6 +99,7 @@ def _kernel(penalty: Penalty, V: cp.Expression, units: Units, blocks: bool) -> S
         K = solved(kernels.K)
         if isinstance(penalty, penalties.TaskClustering):
             return evaluate_clustering(penalty, W, K)
+        K = K if kernels.group is None else K[np.ix_(kernels.group, kernels.group)]
         return evaluate_kernel(W, K, float(solved(cp.sum(kernels.cost))), kernels.weight)
 
     return Scaled(Form(factor * term + kernels.cost / units.objective, constraints), settle)
