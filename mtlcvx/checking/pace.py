@@ -10,6 +10,9 @@ REVIEW = 30  # Iterations between two choices of the step.
 
 
 class Pace:
+    _residual: float  # At the last state that was kept,
+    _plain: Array  # and where a plain step led from it.
+
     def __init__(self, size: int, step: float) -> None:
         self.step, self._anderson, self._count = step, Anderson(size, MEMORY), 0
         self._landmark: tuple[Array, ...] = ()
