@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from scipy import stats
 
+from mtlcvx.estimators.saving import drafted
 from reproductions.command import DOCS, Run
 from reproductions.selection import Outcome, Trial
 
@@ -97,6 +98,5 @@ def _small_png(figure: Figure) -> bytes:
 
 def _replace(path: Path, content: bytes) -> None:
     """Write a file whole or not at all."""
-    draft = path.with_suffix(".part")
-    draft.write_bytes(content)
-    draft.replace(path)
+    with drafted(path) as draft:
+        draft.write_bytes(content)

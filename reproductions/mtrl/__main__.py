@@ -7,8 +7,7 @@ from typing import Any
 
 from reproductions import pages
 from reproductions.command import parse
-from reproductions.mtrl import experiments, figures, published, tables
-from reproductions.selection import Trial
+from reproductions.mtrl import experiments, figures, libsvm, published, tables
 
 ROWS, PERCENTS = (5, 10, 30, 50), (10, 20, 30, 40, 50)
 
@@ -17,8 +16,8 @@ def main(arguments: Sequence[str] | None = None) -> Path:
     run = parse(__doc__, arguments)
 
     def over(
-        experiment: Callable[..., Trial], size: str, sizes: Sequence[int], n_seeds: int, **more: Any
-    ) -> tables.Results:
+        experiment: Callable[..., Any], size: str, sizes: Sequence[int], n_seeds: int, **more: Any
+    ) -> dict[int, list[Any]]:
         more["strengths"] = (1.0, 0.1) if run.quick else experiments.STRENGTHS
         sizes, n_seeds = ((10,), 2) if run.quick else (sizes, n_seeds)
         return {each: run.repeat(experiment, n_seeds, **{size: each}, **more) for each in sizes}
@@ -26,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> Path:
     toy = over(experiments.toy, "n_train", ROWS, 20, margin=0.0)
     separated = over(experiments.toy, "n_train", ROWS, 20, margin=0.1)
     landmine = over(experiments.landmine, "percent", PERCENTS, 10)
+    peer = over(libsvm.landmine, "percent", PERCENTS, 10)
+    exact = over(experiments.exact_landmine, "percent", PERCENTS, 10)
     raw = over(experiments.raw_landmine, "percent", (10,), 10)
     reviews = over(
         experiments.reviews, "percent", PERCENTS, 5, printed=() if run.quick else (10, 50)
@@ -39,11 +40,14 @@ def main(arguments: Sequence[str] | None = None) -> Path:
         "1-leads": tables.leads(toy, " rows"),
         "1-groups": tables.group_correlations(toy, 4, ["MTRL"], " rows"),
         "2": tables.by_size(landmine, published.LANDMINE, "%"),
+        "2-exact": tables.by_size(exact, published.LANDMINE, "%"),
         "2-raw": tables.by_size(raw, published.LANDMINE, "%"),
+        "2-libsvm": tables.zero_weights(landmine, peer),
         "2-leads": tables.leads(landmine, "%"),
         "2-groups": tables.group_correlations(landmine, 15, ["MTRL", tables.BALANCED], "%"),
         "3": tables.by_domain(reviews),
         "3-leads": tables.leads(reviews, "%"),
+        "3-luck": tables.luck_of_a_split(reviews),
         "4": tables.domain_correlations(reviews),
         "stopping": tables.stopping_short({"Landmine": landmine, "Reviews": reviews}),
         "shortfalls": tables.shortfalls(toy, landmine, reviews),

@@ -40,6 +40,12 @@ def landmine(percent: int, seed: int, strengths: Sequence[float]) -> Trial:
     return trial | {"MTRL, the paper's algorithm": as_printed(split, trial["MTRL"])}
 
 
+def exact_landmine(percent: int, seed: int, strengths: Sequence[float]) -> Trial:
+    """The hinge models solved nearly to rounding, since AUC can turn on the smallest weights."""
+    parts = datasets.standardize(*quarters(load_landmine(), percent, seed), constant=True)
+    return Split(parts[0], parts[1], parts[2], auc).trial(hinge_models(parts[0], strengths, 1e-9))
+
+
 def raw_landmine(percent: int, seed: int, strengths: Sequence[float]) -> Trial:
     """The features as published: not standardised, and with no constant."""
     split = Split(*quarters(load_landmine(), percent, seed), auc)
@@ -65,16 +71,16 @@ def quarters(data: TaskData, percent: int, seed: int) -> tuple[TaskData, TaskDat
     return datasets.split(half, percent / 50, seed)[0], validation, test
 
 
-def hinge_models(train: TaskData, strengths: Sequence[float]) -> dict[str, Fits]:
+def hinge_models(train: TaskData, strengths: Sequence[float], tol: float = TOL) -> dict[str, Fits]:
     def libsvm(C: float) -> Problem:
         return formulations.independent(train, 1 / C, "hinge", average=False, fit_intercept=True)
 
     alone = partial(formulations.mtrl, train, lambda2=0.0)
     together = partial(formulations.mtrl, train)
     return {
-        "SVM": solve_each(libsvm, grid(C=strengths[::-1]), tol=TOL),
-        "SVM, as MTRL with λ₂ = 0": solve_each(alone, grid(lambda1=strengths), tol=TOL),
-        "MTRL": solve_each(together, grid(lambda1=strengths, lambda2=strengths), tol=TOL),
+        "SVM": solve_each(libsvm, grid(C=strengths[::-1]), tol=tol),
+        "SVM, as MTRL with λ₂ = 0": solve_each(alone, grid(lambda1=strengths), tol=tol),
+        "MTRL": solve_each(together, grid(lambda1=strengths, lambda2=strengths), tol=tol),
     }
 
 

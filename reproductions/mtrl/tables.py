@@ -1,7 +1,7 @@
 """Tables 1-4, and the measurements behind the page's verdicts."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from mtlcvx import task_matrices
 from mtlcvx.arrays import Array
 from reproductions.mtrl import published
 from reproductions.pages import lead, scores, spread, table
-from reproductions.selection import Trial
+from reproductions.selection import Outcome, Trial
 
 Results = dict[int, list[Trial]]  # By training size, then by seed.
 PRINTED = "MTRL, the paper's algorithm"
@@ -36,6 +36,18 @@ def by_size(results: Results, paper: dict[str, dict[int, float]], unit: str) -> 
     return table(["Method", *(f"{size}{unit}" for size in results)], rows)
 
 
+def zero_weights(ours: Results, peer: dict[int, list[tuple[Outcome, int]]]) -> str:
+    """The Landmine SVM as libSVM solves it, on the same splits."""
+    columns = []
+    for percent, seeds in peer.items():
+        libsvm = np.array([outcome.score for outcome, _ in seeds])
+        zeros = spread([count for _, count in seeds], 1)
+        auc = spread(libsvm, published=published.LANDMINE["SVM"][percent])
+        columns.append([zeros, auc, lead(scores(ours[percent], "MTRL") - libsvm)])
+    names = ["Tasks of 29 with w = 0", "AUC by libSVM", "MTRL minus libSVM"]
+    return table(["", *(f"{percent}%" for percent in peer)], zip(names, *columns, strict=True))
+
+
 def by_domain(results: Results) -> str:
     """Table 3."""
     rows = []
@@ -48,6 +60,23 @@ def by_domain(results: Results) -> str:
             cells = [spread(each, 3, paper) for each, paper in zip(columns, papers, strict=True)]
             rows.append([f"{percent}%", method, *cells])
     return table(["Training", "Method", *published.DOMAINS, "Mean"], rows)
+
+
+def luck_of_a_split(results: Results) -> str:
+    """The paper against our mean, and each of our seeds against the mean of the others."""
+    cells = list(product(published.REVIEWS, results))
+    paper = np.array([published.REVIEWS[method][percent] for method, percent in cells])
+    ours = np.array([[trial[method].scores for trial in results[p]] for method, p in cells])
+    excesses = {"The paper": paper - ours.mean(axis=1)}
+    for seed in range(ours.shape[1]):
+        excesses[f"Our seed {seed}"] = ours[:, seed] - np.delete(ours, seed, axis=1).mean(axis=1)
+    rows = [
+        [name, *(f"{mean:+z.3f}" for mean in [*excess.mean(axis=0), excess.mean()])]
+        + [f"{np.sum(side * excess > SHORTFALL)} of {excess.size}" for side in (1, -1)]
+        for name, excess in excesses.items()
+    ]
+    counts = [f"{side} by over {SHORTFALL}" for side in ("Higher", "Lower")]
+    return table(["Split", *published.DOMAINS, "All", *counts], rows)
 
 
 def correlations(trials: Sequence[Trial], method: str = "MTRL") -> Array:
