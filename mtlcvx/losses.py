@@ -174,8 +174,6 @@ def coordinate_step(code: int, y: float, pull: float, f: float, stiffness: float
         return y * max(1.0 - margin, 0.0) / (0.5 + stiffness)
     if code == HINGE:
         return 0.0 if margin >= 1.0 else y * min((1.0 - margin) / stiffness, 1.0)
-    if stiffness == 0.0:
-        return y / (1.0 + math.exp(margin))
 
     # Solve z + margin + stiffness * sigmoid(z) = 0, mirrored so that z <= 0. There the left
     # side is convex, and Newton's method converges from anywhere.
@@ -192,6 +190,19 @@ def coordinate_step(code: int, y: float, pull: float, f: float, stiffness: float
             break
         z = min(z - step, -offset, 0.0)
     return y * (1.0 - a if mirrored else a)
+
+
+@compiled
+def logistic_pull(y: float, f: float) -> float:
+    """y / (1 + exp(y f)), in plain arithmetic: a loop that calls exp is not vectorised."""
+    margin = y * f
+    x = (60.0 if margin > 60.0 else -60.0 if margin < -60.0 else margin) / 512
+    power = 1.0
+    for k in range(10, 0, -1):
+        power = 1.0 + power * x * (1.0 / k)
+    for _ in range(9):
+        power *= power
+    return y / (1.0 + power)
 
 
 @compiled

@@ -73,7 +73,9 @@ class Schedule:
         self.next_count = self.count + min(max(self.count // 2, 5), 50)
         if residual and 0 < gap < np.inf:
             if residual < self.residual / 2:
-                self.power = np.clip(np.log(self.gap / gap) / np.log(self.residual / residual), 1, 2)
+                self.power = np.clip(
+                    np.log(self.gap / gap) / np.log(self.residual / residual), 1, 2
+                )
             self.residual, self.gap = residual, gap
 
 

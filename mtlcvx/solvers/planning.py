@@ -68,9 +68,9 @@ def step_costs(problem: Problem) -> dict[str, float]:
     design, prox = rows.design, loss_prox(rows)
     N, D, T, entries = design.n_rows, design.n_features, design.n_tasks, design.n_entries
     if prox is Newton:
-        splits = (4e-8 * N + 1e-9 * N * D + 2e-11 * N * D**2) * (1 if rows.loss.smooth else 2)
+        splits = (5e-9 * N + 5e-10 * N * D + 1e-11 * N * D**2) * (1 if rows.loss.smooth else 5)
     else:
-        splits = 4e-9 * entries if prox is CoordinateDescent else 3e-10 * T * D * min(D, N / T)
+        splits = 3e-9 * entries if prox is CoordinateDescent else 3e-10 * T * D * min(D, N / T)
     splits += 6e-5 + 2e-8 * D * T * len(penalty.terms)
     if _learns_entries(problem):
         splits += 5e-8 * (D + T) ** 2 + 1e-10 * (D + T) ** 3 if D + T <= LARGEST_LIFT else np.inf
@@ -81,7 +81,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
         sweeps = np.inf
     return {
         "interior_point": 3e-4 + 3e-8 * N + cheapest_system(problem)[0] / 5e10,
-        "sparse_interior_point": 4e-3 + 1e-7 * (entries + 10 * D * T) + sparse_cost(problem) / 3e9,
+        "sparse_interior_point": 5e-3 + 3e-7 * (entries + 10 * D * T) + sparse_cost(problem) / 3e9,
         "dual_descent": sweeps,
         "splitting": splits,
     }

@@ -19,8 +19,7 @@ from mtlcvx.solvers.sweeps import Rows, descend_task, intercept_gains, shuffled_
 
 LARGEST_BLOCKS = 30_000_000  # Entries of one D x D matrix a task.
 HINGE_SMOOTHING = 0.05  # In units of the margin.
-PASSES = 4
-
+PASSES = 2
 
 
 class LossProx(ABC):
@@ -133,6 +132,7 @@ class Newton(LossProx):
         self.weights = np.array(W.T, order="C")
         self.smoothing = 0.0 if rows.loss.smooth else HINGE_SMOOTHING
         self.unit = np.sqrt(self.smoothing / rows.c)
+        self.f, self.calls = np.empty(len(theta)), 0
         self.roots = np.zeros((design.n_tasks, len(W), len(W)))
 
     def prepare(self, stiffness: Array) -> None:
@@ -146,8 +146,10 @@ class Newton(LossProx):
             self.blocks,
             (rows.loss.code, rows.y, rows.c, self.smoothing),
             (self.stiffness, np.ascontiguousarray(centre.T)),
-            (self.weights, self.theta, self.roots, self.stale),
+            (self.weights, self.f, self.theta, self.roots, self.stale),
+            self.calls % 20 > 0,  # Now and then, clear the predictions of rounding errors.
         )
+        self.calls += 1
         if rows.fit_intercept:
             self.intercept = self.weights[:, n].copy()
         return self.weights[:, :n].T.copy()

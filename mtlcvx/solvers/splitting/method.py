@@ -33,7 +33,11 @@ def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferr
             theta = -rows.c * rows.loss.derivative(rows.y, f)
         U = design.correlate(theta)
 
-    level = start.state if isinstance(start.state, Level) else Level(0.2 if rows.loss.code == SQUARED else 0.05)
+    level = (
+        start.state
+        if isinstance(start.state, Level)
+        else Level(0.2 if rows.loss.code == SQUARED else 0.05)
+    )
     stiffness = level * _curvatures(problem)
     root = network(penalty, W, U, start.witness, stiffness, weight_scale(problem))
     loss = loss_prox(rows)(rows, W, intercept, theta)

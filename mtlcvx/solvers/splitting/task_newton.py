@@ -4,13 +4,13 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.compiled import compiled
-from mtlcvx.losses import coordinate_step, dual_curvature
+from mtlcvx.losses import LOGISTIC, coordinate_step, dual_curvature, logistic_pull
 from mtlcvx.solvers.cholesky import inverse_root
 from mtlcvx.task_blocks import Blocks, correlate, gram, predict, task_block
 
 MAX_STEPS = 50
 
-Rows = tuple[int, Array, Array, Array, float]  # A loss's code, y, c, the last theta, smoothing.
+Rows = tuple[int, Array, Array, Array, float]  # A loss's code, y, c, the last pulls, smoothing.
 
 
 @compiled
@@ -18,16 +18,19 @@ def newton_tasks(
     blocks: Blocks,
     loss: tuple[int, Array, Array, float],
     spring: tuple[Array, Array],
-    state: tuple[Array, Array, Array, Array],
+    state: tuple[Array, Array, Array, Array, Array],
+    resumed: bool,
 ) -> None:
-    """Minimise each task's loss plus its spring, until the gradient has fallen a hundredfold.
+    """Minimise each task's loss plus its spring, until the gradient has fallen far enough.
 
     A feature beyond the spring's is an intercept. The inverse Cholesky factor of a task's
-    Hessian is kept for as long as it gives good steps.
+    Hessian is kept for as long as it gives good steps. When ``resumed``, the predictions, and
+    a smooth loss's theta, are still those of the weights.
     """
     code, targets, row_weights, smoothing = loss
     stiffness, centres = spring
-    weights, all_theta, roots, stale = state
+    weights, predictions, all_theta, roots, stale = state
+    reduction = 1e-4 if smoothing > 0.0 else 1e-2  # Of the squared gradient.
     n, n_held = weights.shape[1], len(stiffness)
     force, step, hessian = np.empty(n), np.empty(n), np.empty((n, n))
 
@@ -35,10 +38,12 @@ def newton_tasks(
         first, end = blocks.start[t], blocks.start[t + 1]
         y, c, theta = targets[first:end], row_weights[first:end], all_theta[first:end]
         w, centre, block = weights[t], centres[t], task_block(blocks, t)
-        anchor, f, f_step, h = theta.copy(), np.empty(len(y)), np.zeros(len(y)), np.empty(len(y))
+        anchor, f, f_step, h = theta / c, predictions[first:end], np.zeros(len(y)), np.empty(len(y))
         rows = (code, y, c, anchor, smoothing)
-        predict(block, w, f)
-        _pull(rows, f, f_step, 0.0, theta)
+        if not resumed:
+            predict(block, w, f)
+        if not resumed or smoothing > 0.0:
+            _pull(rows, f, f_step, 0.0, theta)
         goal, previous = -1.0, np.inf
         for _ in range(MAX_STEPS):
             correlate(block, theta, force)
@@ -61,7 +66,7 @@ def newton_tasks(
                 stale[t], decrement = False, _newton_step(roots[t], force, step)
             if not decrement > 0.0:
                 break
-            goal, previous = goal if goal >= 0.0 else 1e-4 * decrement, decrement
+            goal, previous = goal if goal >= 0.0 else reduction * decrement, decrement
 
             predict(block, step, f_step)
             held, bend = 0.0, 0.0
@@ -81,10 +86,15 @@ def newton_tasks(
 def _pull(rows: Rows, f: Array, f_step: Array, length: float, theta: Array) -> tuple[float, float]:
     """Set theta at ``f + length * f_step``. Return its product with the step, and that sum's size."""
     code, y, c, anchor, smoothing = rows
+    if code == LOGISTIC:
+        for i in range(len(y)):
+            theta[i] = c[i] * logistic_pull(y[i], f[i] + length * f_step[i])
+    else:
+        for i in range(len(y)):
+            moved = f[i] + length * f_step[i]
+            theta[i] = c[i] * coordinate_step(code, y[i], anchor[i], moved, smoothing)
     total, size = 0.0, 0.0
     for i in range(len(y)):
-        moved = f[i] + length * f_step[i]
-        theta[i] = c[i] * coordinate_step(code, y[i], anchor[i] / c[i], moved, smoothing)
         total += theta[i] * f_step[i]
         size += abs(theta[i] * f_step[i])
     return total, size

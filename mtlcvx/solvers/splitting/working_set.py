@@ -3,76 +3,90 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import Decomposed, Norm, Penalty, Sum, Witness
+from mtlcvx.penalties import L1, L21, Decomposed, L1Inf, Norm, Penalty, Sum, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.driver import Best, Deferred, Schedule
+from mtlcvx.solvers.splitting.loss_prox import SharedLeastSquares, loss_prox
 from mtlcvx.solvers.splitting.method import douglas_rachford
 
 FIRST_SIZE = 100
 
 
 def splitting(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
-    penalty, n_features = problem.summed_penalty, problem.data.n_features
-    if penalty.by_feature and _drops_features(penalty) and n_features > 2 * FIRST_SIZE:
+    """Douglas-Rachford splitting, on a working set of the features where that saves time."""
+    rows, penalty = problem.observations, problem.summed_penalty
+    few = 1_000 if loss_prox(rows) is SharedLeastSquares else 2 * FIRST_SIZE
+    if penalty.by_feature and _threshold(penalty) and rows.design.n_features > few:
         return _on_working_sets(problem, start)
     return douglas_rachford(problem, start)
 
 
 def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
-    rows, penalty = problem.observations, problem.summed_penalty
+    rows = problem.observations
     X = rows.design.X.tocsc() if rows.design.is_sparse else rows.design.X
-    squares = np.where(rows.column_squares > 0, rows.column_squares, 1.0)
     features, inner = np.zeros(0, dtype=int), Iterate(np.zeros((0, rows.design.n_tasks)))
     if start is not None and (W := start.dense_W()) is not None:
-        features = np.flatnonzero(W.any(axis=1))
+        features = np.flatnonzero(np.abs(W) @ np.ones(W.shape[1]))
         inner = replace(start, W=W[features], witness=_moved(start.witness, len(W), features))
-    goal, stuck = 3e-2, False
+    digits, stuck = 1.0, False
     while True:
-        U = rows.force_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
-        scores = _at_zero(penalty, U)[0] ** 2 @ np.ones(U.shape[1]) / squares
-        scores[features] = 0.0
-        violators, used = np.flatnonzero(scores), features[np.any(inner.W, axis=1)]
-        room, kept = max(FIRST_SIZE, 2 * len(used)), features
+        violators, used = _violators(problem, inner, features), features[np.any(inner.W, axis=1)]
         if inner.witness.W is not None and (stuck or not len(violators)):
             yield _embedded(problem, features, inner)
         # While many features are still to come, accuracy is wasted, and unused ones are let go.
+        room, kept = max(FIRST_SIZE, 3 * len(used)), features
         if len(violators) > room:
-            violators = violators[np.argpartition(-scores[violators], room)[:room]]
-            kept, goal = used, goal / 1.3
+            kept, digits = used, digits + 0.2
         else:
-            goal /= 10 if len(violators) > len(used) / 50 else 100
-        chosen = np.union1d(kept, violators if len(violators) or len(kept) else [0])
-        place = np.searchsorted(features, chosen)
-        place[~np.isin(chosen, features)] = -1
+            settled = len(violators) <= len(used) / 20
+            digits = 2 * (digits // 2 + 1) if settled else digits // 1 + 1
+        chosen = np.union1d(kept, violators[:room] if len(violators) or len(kept) else [0])
+        place = np.where(np.isin(chosen, features), np.searchsorted(features, chosen), -1)
         witness = _moved(replace(inner.witness, W=inner.dense_W()), len(features), place)
         features, inner = chosen, replace(inner, W=witness.W, witness=witness)
 
         small = copy(problem)
         columns = X[:, features].tocsr() if rows.design.is_sparse else X.take(features, axis=1)
         small.observations = rows.with_features(features, columns)
-        best, schedule = Best(small), Schedule()
+        schedule, goal = Schedule(), 0.99 * 10**-digits
         for step in douglas_rachford(small, inner):
+            if not np.isfinite(step.residual or 0.0):
+                return
             if schedule.due(step.residual, goal):
-                inner = step.build()
-                best.offer(inner)
-                schedule.record(step.residual, best.relative_gap)
+                inner, bounds = step.build(), Best(small)
+                bounds.offer(inner)
+                schedule.record(step.residual, bounds.relative_gap)
                 stuck = schedule.count > 500
-                if best.within(goal) or stuck:
+                if bounds.within(goal) or stuck:
                     break
-            yield Deferred(lambda step=step, at=features: _embedded(problem, at, step.build()))
+            yield Deferred(partial(_embedded_step, problem, features, step))
 
 
-def _drops_features(penalty: Penalty) -> bool:
+def _violators(problem: Problem, inner: Iterate, features: Array) -> Array:
+    """The other features whose weights would not stay zero, the most promising first."""
+    rows, penalty = problem.observations, problem.summed_penalty
+    U = rows.force_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
+    suspect = np.abs(U) @ np.ones(U.shape[1]) > _threshold(penalty)
+    suspect[features] = False
+    suspects = np.flatnonzero(suspect)
+    excess = np.linalg.norm(_at_zero(penalty, U[suspects])[0], axis=1)
+    order = np.argsort(-excess / np.sqrt(rows.column_squares[suspects]))
+    return suspects[order[: np.count_nonzero(excess)]]
+
+
+def _threshold(penalty: Penalty) -> float:
+    """A feature's weights stay zero while the absolute sum of its row of U is below this."""
     if isinstance(penalty, Sum):
-        return any(map(_drops_features, penalty.others.values()))
+        return sum(map(_threshold, penalty.others.values()))
     if isinstance(penalty, Decomposed):
-        return all(map(_drops_features, penalty.terms))
-    return isinstance(penalty, Norm) and not penalty.free_directions(2).size
+        return min(map(_threshold, penalty.terms))
+    return penalty.alpha if isinstance(penalty, L1 | L21 | L1Inf) else 0.0
 
 
 def _at_zero(penalty: Penalty, U: Array) -> tuple[Array, Witness]:
@@ -97,6 +111,10 @@ def _moved(witness: Witness, n_rows: int, place: Array) -> Witness:
         for matrix in (witness.W, witness.U)
     )
     return Witness(W, U, terms=tuple(_moved(term, n_rows, place) for term in witness.terms))
+
+
+def _embedded_step(problem: Problem, features: Array, step: Deferred) -> Iterate:
+    return _embedded(problem, features, step.build())
 
 
 def _embedded(problem: Problem, features: Array, inner: Iterate) -> Iterate:
