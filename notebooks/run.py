@@ -4,6 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
+import matplotlib.font_manager  # noqa: F401  Builds its cache now, or a notebook would warn of it.
 import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
