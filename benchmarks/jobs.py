@@ -146,7 +146,9 @@ def reviews_144():
         answer = mtlcvx.solve(build(fresh(data)), **options)
         theirs = min(theirs, answer.seconds) if answer.converged else theirs
     peer = '`"gradient_projection"`, best step'
-    yield faster("The selected parameters, to 1e-4", time_solve(build, data, tol=1e-4), peer, theirs, 3)
+    yield faster(
+        "The selected parameters, to 1e-4", time_solve(build, data, tol=1e-4), peer, theirs, 3
+    )
 
     large = review_tasks(192).train
     fraction = build.keywords["kappa"] / formulations.kappa_max(data, C)
@@ -158,7 +160,9 @@ def reviews_144():
 
 def malsar():
     optima = Path(os.environ["MTLCVX_DATA"]).parent / "peers" / "optima.json"
-    recorded = {case["name"]: case for case in json.loads(optima.read_text())} if optima.exists() else {}
+    recorded = (
+        {case["name"]: case for case in json.loads(optima.read_text())} if optima.exists() else {}
+    )
     school, landmine = (
         datasets.standardize(load())[0] for load in (datasets.load_school, datasets.load_landmine)
     )
@@ -173,13 +177,17 @@ def malsar():
             ("L1", formulations.l1, "lasso"),
             ("CMTL", formulations.clustered, "cmtl"),
         ):
-            strengths = cmtl if key == "cmtl" else [0.1 * formulations.alpha_max(model(data, 1, **options))]
+            strengths = (
+                cmtl if key == "cmtl" else [0.1 * formulations.alpha_max(model(data, 1, **options))]
+            )
 
             def build(data, model=model, strengths=strengths, options=options):
                 return model(data, *strengths, **options)
 
             ours = time_solve(build, data)
-            yield faster(f"{name}, {place}", ours, "NumPy FISTA", opponents.time_fista(build, data), 3)
+            yield faster(
+                f"{name}, {place}", ours, "NumPy FISTA", opponents.time_fista(build, data), 3
+            )
             case = recorded.get(prefix.format(key), {})
             if case.get("peer_seconds_to_1e-6"):
                 peer = f"{case['peer'].split()[0]}, recorded"
@@ -204,10 +212,15 @@ def shared_x():
             assert mtlcvx.solve(formulations.l21(TaskData.from_shared(X, Y), alpha)).converged
 
         solve()
-        ours, job = timed(solve, 1.0), f"L2,1, shared X of {n_rows:,} x {n_features:,}, {n_tasks} tasks"
+        ours, job = (
+            timed(solve, 1.0),
+            f"L2,1, shared X of {n_rows:,} x {n_features:,}, {n_tasks} tasks",
+        )
         theirs = opponents.time_lasso(MultiTaskLasso, X, Y, problem)
         yield faster(job, ours, "scikit-learn", theirs, 1)
-        yield faster("The same", ours, "skglm", opponents.time_lasso(skglm.MultiTaskLasso, X, Y, problem))
+        yield faster(
+            "The same", ours, "skglm", opponents.time_lasso(skglm.MultiTaskLasso, X, Y, problem)
+        )
 
 
 def paths():
@@ -249,14 +262,23 @@ def growth():
     ):
         times = [time_solve(build, clustered_tasks(*shape)) for shape in (small, large)]
         row = within(job, times[1], "a tenth of it", times[0])
-        yield Row(row.job, show(times[1]), row.against, row.measured, "about 10x", times[1] < 12.5 * times[0])
+        yield Row(
+            row.job,
+            show(times[1]),
+            row.against,
+            row.measured,
+            "about 10x",
+            times[1] < 12.5 * times[0],
+        )
         peaks = [
             peak_megabytes(lambda shape=shape: solved(build, clustered_tasks(*shape)))
             for shape in (small, large)
         ]
         against, measured = f"a tenth of it: {peaks[0]:,.0f} MB", f"{peaks[1] / peaks[0]:.2g}x"
         met = peaks[1] <= 10 * peaks[0]
-        yield Row("The same: peak memory", f"{peaks[1]:,.0f} MB", against, measured, "within 10x", met)
+        yield Row(
+            "The same: peak memory", f"{peaks[1]:,.0f} MB", against, measured, "within 10x", met
+        )
 
 
 JOBS = (landmine_mtrl, landmine_asap, reviews_12, acl, reviews_144, malsar, shared_x, paths, growth)

@@ -39,9 +39,15 @@ def time_cvxpy(build, data, form, backend, time_limit=None):
 def best_cvxpy(build, data):
     """The time, form and back end of CVXPY's quickest accurate solve."""
     best = (30.0, None, None)
-    forms = sorted(mtlcvx_reference.available_forms(build(data)), key=["dual", "primal", "blocks"].index)
+    forms = sorted(
+        mtlcvx_reference.available_forms(build(data)), key=["dual", "primal", "blocks"].index
+    )
     for backend, form in itertools.product(("CLARABEL", "SCS"), forms):
-        best = min(best, (time_cvxpy(build, data, form, backend, best[0]), form, backend), key=lambda b: b[0])
+        best = min(
+            best,
+            (time_cvxpy(build, data, form, backend, best[0]), form, backend),
+            key=lambda b: b[0],
+        )
     return best
 
 

@@ -48,7 +48,9 @@ def real():
             for kappa in formulations.kappa_grid(data, C, loss):
                 yield formulations.asap(data, C, kappa, loss), f"{name}: asap {C:g} {kappa:.3g}"
         smooth = "logistic" if loss == "hinge" else loss
-        for model, alpha in itertools.product((formulations.trace_norm, formulations.l21), PAPER_GRID):
+        for model, alpha in itertools.product(
+            (formulations.trace_norm, formulations.l21), PAPER_GRID
+        ):
             problem = model(data, alpha, smooth, fit_intercept=True)
             yield problem, f"{name}: {model.__name__} {alpha:g}"
 

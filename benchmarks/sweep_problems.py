@@ -22,12 +22,15 @@ PARTS = {
 }
 
 
-def draw(seed):
+def draw(seed, most_tasks=200):
     """Return a problem and a description of how it was made."""
     rng = np.random.default_rng(seed)
     model = MODELS[seed % len(MODELS)]
     loss = "squared" if model == "zhang_yeung" else str(rng.choice(list(LOSSES)))
-    n_tasks = int(rng.choice([1, 2, 3, 5, 10, 25, 60, 200], p=np.array([2, 2, 4, 5, 5, 3, 0.6, 0.4]) / 22))
+    n_tasks = int(
+        rng.choice([1, 2, 3, 5, 10, 25, 60, 200], p=np.array([2, 2, 4, 5, 5, 3, 0.6, 0.4]) / 22)
+    )
+    n_tasks = min(n_tasks, most_tasks)
     shape = str(rng.choice(["tall", "square", "wide"]))
     base = int(rng.integers(2, 13 if n_tasks <= 25 else 6))
     n_rows, n_features = {"tall": (6, 1), "square": (1, 1), "wide": (1, 5)}[shape] * np.array(base)
@@ -36,7 +39,9 @@ def draw(seed):
     data = _data(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws)
     options = {"fit_intercept": bool(rng.random() < 0.5)}
     if rng.random() < 0.3:
-        options["sample_weight"] = rng.exponential(size=data.n_rows) * (rng.random(data.n_rows) > 0.1)
+        options["sample_weight"] = rng.exponential(size=data.n_rows) * (
+            rng.random(data.n_rows) > 0.1
+        )
         options["sample_weight"][0] = 1.0
     if loss != "squared" and rng.random() < 0.2:
         options["class_weight"] = "balanced_per_task"
@@ -93,7 +98,9 @@ def _model(rng, model, data, loss, strength, options):
     unpenalised = formulations.independent(data, 1.0, loss, **options)
     build, n_tasks = getattr(formulations, model), data.n_tasks
     if model == "mtrl":
-        lambdas = [(strength, near()), (0.0, strength), (strength, 0.0)][rng.choice(3, p=[0.7, 0.2, 0.1])]
+        lambdas = [(strength, near()), (0.0, strength), (strength, 0.0)][
+            rng.choice(3, p=[0.7, 0.2, 0.1])
+        ]
         return build(data, *lambdas, loss, **options)
     if model == "zhang_yeung":
         return build(data, strength, near(), **options)

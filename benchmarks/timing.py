@@ -79,7 +79,9 @@ def peak_megabytes(function):
 
 def memory(job, function, limit):
     peak = peak_megabytes(function)
-    return Row(f"{job}: peak memory", f"{peak:,.0f} MB", "", "", f"under {limit} GB", peak < 1e3 * limit)
+    return Row(
+        f"{job}: peak memory", f"{peak:,.0f} MB", "", "", f"under {limit} GB", peak < 1e3 * limit
+    )
 
 
 def selected(builds, train, validation):

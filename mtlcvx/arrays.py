@@ -1,5 +1,6 @@
 """Array types, and the checks that turn a user's input into them."""
 
+from copy import copy
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -9,6 +10,8 @@ from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # A float64 array or a scipy.sparse.csr_array.
+
+MAX_SQUARE = 10_000  # The side of a T x T matrix: 800 MB.
 
 
 def as_floats(values: Any, name: str) -> Array:
@@ -45,6 +48,25 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
             f"{name} holds {_spelled(X.data[entry])} in row {row}, column {X.indices[entry]}."
         )
     return X
+
+
+def read_only(values: Any) -> Any:
+    """A view that cannot be written to, of an array or a CSR matrix. Anything else is kept."""
+    if sparse.issparse(values):
+        values = copy(values.tocsr())
+        for part in ("data", "indices", "indptr"):
+            setattr(values, part, read_only(getattr(values, part)))
+    elif isinstance(values, np.ndarray):
+        values = values.view()
+        values.flags.writeable = False
+    return values
+
+
+def require_few_tasks(n_tasks: int, what: str) -> None:
+    if n_tasks > MAX_SQUARE:
+        raise ValueError(
+            f"{what} needs a T x T matrix, so its limit is {MAX_SQUARE:,} tasks, not {n_tasks:,}."
+        )
 
 
 def require_finite(values: Array, name: str) -> None:

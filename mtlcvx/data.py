@@ -9,10 +9,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import Array, Matrix, as_floats, as_labels, as_matrix, encode, require_finite
+from mtlcvx.arrays import (
+    Array,
+    Matrix,
+    as_floats,
+    as_labels,
+    as_matrix,
+    encode,
+    read_only,
+    require_finite,
+)
 from mtlcvx.design import Design
 
-MAX_WEIGHTS = 1_000_000_000  # Entries of W, which is returned dense: 8 GB.
+MAX_WEIGHTS = 250_000_000  # Entries of W, which is returned dense: 2 GB.
+
+
+class Version:
+    """Stands for the contents of a `TaskData` and of its copies, until one of them changes."""
 
 
 class TaskData:
@@ -26,9 +39,10 @@ class TaskData:
 
     Attributes
     ----------
-    X : a float64 copy, dense or CSR
+    X : a read-only float64 copy, dense or CSR
     y : the target of each observation, in the order given
-    tasks : the distinct task labels, sorted; column t of W belongs to ``tasks[t]``
+    tasks : the distinct task labels, sorted (an ordered categorical's in its own order); column t
+        of W belongs to ``tasks[t]``
     task_index : each observation's position in ``tasks``
     row_index : each observation's row of ``X``; rows repeat only where ``X`` is shared
     feature_names : the columns of a data frame, else None
@@ -37,14 +51,27 @@ class TaskData:
 
     feature_map: Any = None
     shared = False
+    version: Version
 
     def __init__(self, X: Any, y: Any, tasks: Any) -> None:
         self._set_features(X)
+        kind = getattr(tasks, "dtype", None)
         y, tasks = _targets(y, "y"), as_labels(tasks, "tasks")
         for name, values in (("y", y), ("tasks", tasks)):
             if len(values) != self.X.shape[0]:
                 raise ValueError(f"X has {self.X.shape[0]} rows but {name} has {len(values)}.")
-        self._set_observations(y, *encode(tasks), np.arange(len(y)))
+        labels, task = encode(tasks)
+        if kind is not None and getattr(kind, "ordered", False):
+            order = np.argsort(kind.categories.get_indexer(labels))
+            labels, task = labels[order], np.argsort(order)[task]
+        self._set_observations(y, labels, task, np.arange(len(y)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Solvers keep what they derive from the arrays, so those may be replaced but not edited.
+        vars(self).update({name: read_only(value), "version": Version()})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: read_only(value) for name, value in state.items()})
 
     @classmethod
     def from_tasks(cls, Xs: Any, ys: Any, tasks: Sequence[Any] | None = None) -> TaskData:

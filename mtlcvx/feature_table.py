@@ -113,7 +113,7 @@ def _lay_out(X: Matrix, row: Array, row_start: Array) -> Layout:
         row_start=row_start,
         entry_start=entry_start,
         entry_column=np.empty(len(feature), np.uint32),
-        entry_value=X.data,
+        entry_value=X.data.copy(),
         pair_start=np.zeros(n_tasks + 1, np.int64),
         shared_end=np.zeros(n_tasks, np.int64),
         pair_feature=np.empty(n_pairs, np.uint32),

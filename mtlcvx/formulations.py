@@ -14,7 +14,7 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 
 from mtlcvx import penalties
-from mtlcvx.arrays import require_non_negative, require_positive
+from mtlcvx.arrays import require_few_tasks, require_non_negative, require_positive
 from mtlcvx.data import TaskData
 from mtlcvx.losses import as_loss
 from mtlcvx.penalties import L1, L21, Decomposed, Penalty, Ridge, TaskL21, TraceNorm
@@ -74,7 +74,7 @@ def asap(
         joined = "are the same task" if s == t else "must_link joins, directly or through others"
         raise ValueError(f"cannot_link separates {labels[s]!r} and {labels[t]!r}, which {joined}.")
     options.setdefault("average", False)
-    return _assemble(data, loss, penalty, multiple=C, **options)
+    return _assemble(data, loss, penalty, C, **options)
 
 
 def zhang_yeung(
@@ -88,7 +88,7 @@ def zhang_yeung(
     require_non_negative(lambda1=lambda1, lambda2=lambda2)
     penalty = Ridge(lambda1) + penalties.TaskCovariance(lambda2 * data.n_tasks, data.n_tasks)
     options.setdefault("fit_intercept", True)
-    return _assemble(data, "squared", penalty, multiple=2.0, **options)
+    return _assemble(data, "squared", penalty, 2.0, **options)
 
 
 def independent(
@@ -190,7 +190,7 @@ def task_kernel(
     ridge: float = 0.0,
     **options: Unpack[Options],
 ) -> Problem:
-    """A given psd similarity of tasks, ordered as in `task_graph`: ``alpha/2 tr(W kernel^+ W')``."""
+    """A psd similarity of tasks, ordered as in `task_graph`: ``alpha/2 tr(W kernel^+ W')``."""
     require_positive(alpha=alpha)
     penalty = penalties.TaskKernel(alpha, _in_task_order(data, kernel, "kernel"))
     return _assemble(data, loss, _plus(penalty, ridge, l1), **options)
@@ -208,6 +208,7 @@ def temporal(
     """Tasks that drift, in the sorted order of their labels: ``alpha/2 sum ||w_t+1 - w_t||^2``."""
     require_task_data(data)
     require_non_negative(alpha=alpha)
+    require_few_tasks(data.n_tasks, "temporal")
     chain = np.eye(data.n_tasks, k=1) + np.eye(data.n_tasks, k=-1)
     return _assemble(
         data, loss, _plus(penalties.TaskGraph(alpha, chain), ridge, l21=l21), **options
@@ -295,6 +296,7 @@ def _assemble(
     loss: str,
     penalty: Penalty,
     multiple: float = 1.0,
+    /,
     *,
     fit_intercept: bool | Literal["shared"] = False,
     sample_weight: Any = None,
@@ -318,7 +320,7 @@ def _plus(penalty: Penalty, ridge: float, l1: float = 0.0, l21: float = 0.0) -> 
 def _positions(
     data: TaskData, pairs: Iterable[tuple[Any, Any]], name: str
 ) -> tuple[tuple[int, int], ...]:
-    position = {label: t for t, label in enumerate(data.tasks.tolist())}
+    position = {label: t for t, label in enumerate(data.tasks)}
     found = []
     for pair in pairs:
         if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:

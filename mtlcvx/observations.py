@@ -6,14 +6,15 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.data import TaskData
+from mtlcvx.data import TaskData, Version
 from mtlcvx.design import Design
 from mtlcvx.losses import Loss
 
 # Problems on the same rows share one design, and whatever it has cached.
-_designs: WeakKeyDictionary[TaskData, tuple[Array, Design]] = WeakKeyDictionary()
+_designs: WeakKeyDictionary[Version, tuple[Array, Array, Design]] = WeakKeyDictionary()
 
 
 class Observations:
@@ -44,10 +45,14 @@ class Observations:
         # ``position`` is each observation's place in the user's order.
         self.position = np.flatnonzero(kept)
         self.position = self.position[np.argsort(data.task_index[kept], kind="stable")]
-        if data not in _designs or not np.array_equal(_designs[data][0], self.position):
+        self.offsets = _offsets(data.X) if self.fit_intercept else np.zeros(0)
+        known = _designs.get(data.version)
+        if known is None or not all(map(np.array_equal, known[:2], (self.position, self.offsets))):
             row, task = data.row_index[self.position], data.task_index[self.position]
-            _designs[data] = self.position, Design(data.X, row, task, data.n_tasks)
-        self.design = _designs[data][1]
+            X = data.X - self.offsets if self.offsets.size else data.X
+            known = self.position, self.offsets, Design(X, row, task, data.n_tasks)
+            _designs[data.version] = known
+        self.design = known[2]
         self.y, self.c = targets[self.position], weights[self.position]
 
     def total_loss(self, f: Array) -> float:
@@ -98,14 +103,18 @@ class Observations:
         up, down = (both / np.where(side > 0, side, 1.0) for side in (up, down))
         return theta * np.where(theta > 0, up[design.task], down[design.task])
 
+    def offset_effect(self, W: Array) -> Array | float:
+        """What must be added to intercepts for the user's X, to make them those for ``design``."""
+        return self.offsets @ W if self.offsets.size else 0.0
+
     def settle(self, W: Array, intercept: Array) -> Array:
-        """The intercepts, with those of the one-class tasks large enough for no loss."""
+        """The intercepts for the user's X; a one-class task's is large enough for no loss."""
+        intercept = intercept - self.offset_effect(W)
         if not len(self._settled):
             return intercept
         task, y = self._data.task_index[self._settled], self._targets[self._settled]
         worst = np.full(len(intercept), np.inf)
         np.minimum.at(worst, task, y * self._data.predict(W)[self._settled])
-        intercept = intercept.copy()
         intercept[task] = y * (self.loss.safe_margin - worst[task])
         return intercept
 
@@ -113,3 +122,18 @@ class Observations:
         given = np.zeros(self._data.n_rows)
         given[self.position] = theta
         return given
+
+
+def _offsets(X: Matrix) -> Array:
+    """The level of each column, such as a timestamp, that lies far from zero; empty if none does.
+
+    Intercepts can absorb it. Left in X, it would magnify the rounding error of theta's sums.
+    """
+    if sparse.issparse(X):
+        return np.zeros(0)
+    far = np.flatnonzero(np.abs(X[0]) > 1e4 * np.ptp(X[:64], axis=0))
+    far = far[np.abs(X[0, far]) > 1e4 * np.ptp(X[:, far], axis=0)]
+    far = far[
+        (np.abs(X[0, far]) > 1e4) | (np.ptp(X[:, far], axis=0) > 0)
+    ]  # Spare a column of ones.
+    return np.where(np.isin(np.arange(X.shape[1]), far), X[0], 0.0) if len(far) else np.zeros(0)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from mtlcvx.arrays import Array, as_floats, require_finite
+from mtlcvx.arrays import Array, as_floats, read_only, require_finite
 from mtlcvx.data import TaskData
 from mtlcvx.losses import Loss, as_loss
 from mtlcvx.observations import Observations
@@ -53,17 +54,23 @@ class Problem:
                 "not have. Use a penalty that depends on W only through W'W."
             )
         penalty.check(data.n_features, data.n_tasks)
-        self.data, self.loss, self.penalty = data, as_loss(loss), penalty
+        self.data, self.loss, self.penalty = copy(data), as_loss(loss), penalty
         self.fit_intercept = fit_intercept
         self.weights = (
             row_weights(data) if weights is None else checked_weights(data, weights, "weights")
         )
-        self.classes: Array | None = None
-        if self.loss.classification:
-            self.classes, self.targets = class_signs(data)
-        else:
-            self.targets = as_floats(data.y, "y")
-            require_finite(self.targets, "y")
+        self.classes: Array | None
+        self.classes, self.targets = (
+            class_signs(data) if self.loss.classification else (None, as_floats(data.y, "y"))
+        )
+        require_finite(self.targets, "y")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) and name != "observations":
+            raise AttributeError(
+                f"A Problem's {name} cannot change. Build another, or use with_penalty."
+            )
+        vars(self)[name] = read_only(value)
 
     def with_penalty(self, penalty: Penalty) -> Problem:
         """The same rows, loss and weights under another penalty."""

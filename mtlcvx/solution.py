@@ -66,6 +66,7 @@ class Solution:
     seconds: float = 0.0
     history: History = field(default_factory=History)
     exact_bounds: bool = True
+    feature_names: list[Any] | None = None
     state: Any = None  # What the method needs to resume, when this is a warm start.
 
     @property
@@ -96,6 +97,8 @@ class Solution:
 
     def predict(self, data: TaskData) -> Array:
         """``x . w_t + b_t`` for each observation of ``data``, whose tasks must all be known."""
+        if self.feature_names and data.feature_names not in (None, self.feature_names):
+            raise ValueError("The data does not have the training columns, in the training order.")
         return data.predict(self.W, self.intercept, self.tasks)
 
     def __repr__(self) -> str:

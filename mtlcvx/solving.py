@@ -26,7 +26,7 @@ PAPER_METHODS = ("bmrm", "gradient_projection", "single_shot")
 REMEDIES = {
     Status.ITERATION_LIMIT: "it reached max_iter",
     Status.TIME_LIMIT: "it reached time_limit",
-    Status.STALLED: "the method could not close the gap further (standardised features, more "
+    Status.STALLED: "the method could not close the gap further (standardised data, a ridge, more "
     "regularisation or solver='auto' may help)",
 }
 
@@ -49,8 +49,8 @@ def solve(
     problem : Problem
     tol : the largest gap to accept, relative to ``Solution.scale``
     solver : "auto" chooses from the problem's shape. Otherwise "interior_point",
-        "sparse_interior_point", "dual_descent", "splitting", the papers' "bmrm", "gradient_projection" or "single_shot", or a method such
-        as ``mtlcvx.papers.BMRM(...)``
+        "sparse_interior_point", "dual_descent" or "splitting"; the papers' "bmrm",
+        "gradient_projection" or "single_shot"; or a method such as ``mtlcvx.papers.BMRM(...)``
     max_iter, time_limit : limits in iterations and seconds. A solve that reaches one returns its
         best point with true bounds, and warns
     warm_start : the solution of a similar problem, or a D x T matrix
@@ -113,15 +113,15 @@ def _start(problem: Problem, solved: Problem, given: Solution | Array | None) ->
     if W.shape != shape:
         raise ValueError(f"warm_start has shape {W.shape}, but the problem needs {shape}.")
     require_finite(W, "warm_start")
-    n_tasks = solved.data.n_tasks
+    rows, W = solved.observations, W[:, : solved.data.n_tasks]
     if not isinstance(given, Solution):
-        return Iterate(W[:, :n_tasks], solved.observations.at_zero[0])
-    same_rows = given.theta is not None and len(given.theta) == problem.data.n_rows
+        return Iterate(W, rows.at_zero[0])
+    theta = given.theta
     theta = (
-        given.theta[solved.observations.position] if given.theta is not None and same_rows else None
+        theta[rows.position] if theta is not None and len(theta) == problem.data.n_rows else None
     )
-    witness = solved.summed_penalty.adopt(given.witness)
-    return Iterate(W[:, :n_tasks], given.intercept[:n_tasks], theta, witness, given.state)
+    intercept = given.intercept[: W.shape[1]] + rows.offset_effect(W)
+    return Iterate(W, intercept, theta, solved.summed_penalty.adopt(given.witness), given.state)
 
 
 @cache

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mtlcvx.arrays import Array, require_positive
+from mtlcvx.arrays import Array, require_few_tasks, require_positive
 from mtlcvx.data import TaskData
 from mtlcvx.penalties import Norm, Ridge
 from mtlcvx.problem import Problem, require_task_data
@@ -33,7 +33,7 @@ def kappa_max(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: An
     """The kappa from which E = I is optimal in ASAP-MT. It may be negative.
 
     It is the largest w_s . w_t / 2 between two independent models, and 0 for a single task.
-    The options are those of `formulations.asap`.
+    The options are those of `formulations.asap`, without the links.
     """
     return _largest_off_diagonal(_independent_gram(data, C, loss, **options)) / 2
 
@@ -55,6 +55,7 @@ def _independent_gram(
 ) -> Array:
     require_task_data(data)
     require_positive(C=C)
+    require_few_tasks(data.n_tasks, "ASAP-MT")
     weights = C * row_weights(data, average=average, **weighting)
     W = solve(Problem(data, loss, Ridge(1.0), weights, fit_intercept), tol=1e-9).W
     return W.T @ W

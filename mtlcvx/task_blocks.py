@@ -26,7 +26,7 @@ class Blocks(NamedTuple):
 
 def lay_out(X: Array, row: Array, start: Array) -> Blocks:
     if len(row) > len(X):  # The tasks share rows, which are stored once.
-        return Blocks(np.ascontiguousarray(X.T), row, start)
+        return Blocks(np.array(X.T, order="C"), row, start)
     columns = np.empty((X.shape[1], len(row)))
     for first in range(0, len(row), CHUNK):
         columns[:, first : first + CHUNK] = X.take(row[first : first + CHUNK], axis=0).T

@@ -122,7 +122,8 @@ class Trial:
         self.judge = replace(old, optimum=replace(new, lower_bound=bound))
 
     def _evaluate(self) -> None:
-        point = Iterate(self.W, self.intercept, witness=self.witness)
+        intercept = self.intercept + self.judge.problem.observations.offset_effect(self.W)
+        point = Iterate(self.W, intercept, witness=self.witness)
         total = upper_bound(self.judge.problem, point).objective + self._extra
         if np.isinf(total):
             raise Infeasible("The penalty is infinite at W.")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cholesky, eigh, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, require_few_tasks
 from mtlcvx.penalties.base import Penalty, Witness
 
 
@@ -95,6 +95,7 @@ class TaskClustering(LearnedKernel):
             raise ValueError(f"kappa must be a finite number, got {self.kappa!r}.")
 
     def check(self, n_features: int, n_tasks: int) -> None:
+        require_few_tasks(n_tasks, "ASAP-MT")
         for pair in (*self.must_link, *self.cannot_link):
             if not all(0 <= task < n_tasks for task in pair):
                 raise ValueError(f"The link {pair} is outside the {n_tasks} tasks.")

@@ -3,13 +3,21 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import helmert
+from scipy.sparse.csgraph import connected_components
 
-from mtlcvx.arrays import Array, as_matrix, require_non_negative, require_positive
+from mtlcvx.arrays import (
+    Array,
+    as_matrix,
+    read_only,
+    require_few_tasks,
+    require_non_negative,
+    require_positive,
+)
 from mtlcvx.penalties.base import Penalty, Witness, negligible
 
 
@@ -79,6 +87,9 @@ class FixedKernel(Penalty, ABC):
         precision, Q = self.directions(n_tasks)
         return Q[:, precision == 0]
 
+    def check(self, n_features: int, n_tasks: int) -> None:
+        require_few_tasks(n_tasks, type(self).__name__)
+
     def confines(self, n_tasks: int) -> bool:
         return bool(np.isinf(self.directions(n_tasks)[0]).any())
 
@@ -137,11 +148,15 @@ class _GivenMatrix(FixedKernel):
     """A fixed kernel that comes from a user's matrix, with one row a task."""
 
     matrix: Any
+    _noise: ClassVar[float]  # The relative precision in which it was given.
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        single = getattr(self.matrix, "dtype", None) == np.float32
         matrix = as_matrix(self.matrix, self._name)
-        object.__setattr__(self, "matrix", matrix.toarray() if sparse.issparse(matrix) else matrix)
+        require_few_tasks(matrix.shape[0], type(self).__name__)
+        matrix = read_only(matrix.toarray() if sparse.issparse(matrix) else matrix)
+        vars(self).update(matrix=matrix, _noise=1e-7 if single else 1e-15)
         self._eigenpairs  # noqa: B018  Refuse a bad matrix now.
 
     @property
@@ -164,12 +179,14 @@ class _GivenMatrix(FixedKernel):
 
     def _require_symmetric(self) -> None:
         matrix = self.matrix
-        if matrix.shape != matrix.T.shape or not negligible(matrix - matrix.T, matrix):
+        if matrix.shape != matrix.T.shape or np.abs(matrix - matrix.T).max() > (
+            100 * self._noise * np.abs(matrix).max()
+        ):
             raise ValueError(f"{self._name} must be square and symmetric.")
 
-    def _psd_eigenpairs(self, matrix: Array) -> tuple[Array, Array]:
+    def _psd_eigenpairs(self, matrix: Array, noise: float = 1e-15) -> tuple[Array, Array]:
         values, vectors = np.linalg.eigh(matrix)
-        noise = 1e-14 * len(values) * np.abs(values).max()
+        noise *= 2 * len(values) * np.abs(values).max()
         if values[0] < -noise:
             raise ValueError(f"{self._name} has the negative eigenvalue {values[0]:.3g}.")
         return np.where(values > noise, values, 0.0), vectors
@@ -183,6 +200,8 @@ class TaskGraph(_GivenMatrix):
         if (self.matrix < 0).any():
             raise ValueError(f"{self._name} has a negative edge weight.")
         values, vectors = self._psd_eigenpairs(np.diag(self.matrix.sum(axis=1)) - self.matrix)
+        if np.sum(values < 1e-12 * values.max()) > connected_components(self.matrix > 0)[0]:
+            raise ValueError(f"{self._name} has edge weights too far apart for double precision.")
         return self.strength * values, vectors
 
 
@@ -190,8 +209,11 @@ class TaskContrasts(_GivenMatrix):
     """``strength / 2 * ||W R||_F^2``, where each column of R in ``matrix`` compares tasks."""
 
     def _decompose(self) -> tuple[Array, Array]:
-        values, vectors = self._psd_eigenpairs(self.matrix @ self.matrix.T)
-        return self.strength * values, vectors
+        vectors, s, _ = np.linalg.svd(
+            self.matrix, full_matrices=len(self.matrix.T) < len(self.matrix)
+        )
+        s = np.where(s > self._noise * len(vectors) * s.max(initial=0.0), s, 0.0)
+        return self.strength * np.pad(s, (0, len(vectors) - len(s))) ** 2, vectors
 
 
 class TaskKernel(_GivenMatrix):
@@ -200,6 +222,6 @@ class TaskKernel(_GivenMatrix):
     def _decompose(self) -> tuple[Array, Array]:
         require_positive(strength=self.strength)
         self._require_symmetric()
-        values, vectors = self._psd_eigenpairs(self.matrix)
+        values, vectors = self._psd_eigenpairs(self.matrix, self._noise)
         with np.errstate(divide="ignore"):
             return self.strength / values, vectors

@@ -15,7 +15,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate, Lower, Upper, lower_bound, upper_bound
+from mtlcvx.feature_table import KernelWeights
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solution import History, Solution, Status
@@ -121,7 +123,22 @@ class Best:
         return self.gap / self.upper.scale if np.isfinite(self.gap) else np.inf
 
     def within(self, tol: float) -> bool:
-        return bool(np.isfinite(self.gap) and abs(self.gap) <= tol * self.upper.scale)
+        return bool(
+            np.isfinite(self.gap) and abs(self.gap) + self.rounding <= tol * self.upper.scale
+        )
+
+    @property
+    def rounding(self) -> float:
+        """How far the bounds may be off. A kernel's cost can dwarf all that depends on W."""
+        return 4e-15 * abs(self.upper.objective) if np.isfinite(self.gap) else 0.0
+
+    def confirm(self, W: Array) -> None:
+        """Judge the W that is returned, if cancellation has parted it from its factored form."""
+        factored = self.primal.W
+        if isinstance(factored, KernelWeights):
+            f = self.problem.observations.design.predict(W)
+            if np.abs(f - factored.predictions).max(initial=0) > 1e-11 * np.abs(f).max(initial=0):
+                self.upper = upper_bound(self.problem, replace(self.primal, W=W))
 
     def start(self) -> Iterate | None:
         if self.primal.W is None:
@@ -179,8 +196,8 @@ class Run:
                 schedule.record(step.residual, best.relative_gap)
             else:
                 continue
-            if best.gap < 0.9 * milestone:
-                milestone, milestone_at = best.gap, self.n_iter
+            if abs(best.gap) < 0.9 * milestone:
+                milestone, milestone_at = abs(best.gap), self.n_iter
             if self.n_iter >= last and best.within(30 * self.limits.tol) and extensions:
                 last, extensions = last + (stage.budget or 0), extensions - 1  # Nearly there.
             if self._over() or self.n_iter >= min(last, milestone_at + patience):
@@ -196,7 +213,8 @@ class Run:
             self.progress(self.n_iter, best.relative_gap)
 
     def _over(self) -> bool:
-        return self.limit is not None or self.best.within(self.limits.tol)
+        best = self.best
+        return bool(self.limit or best.within(self.limits.tol) or abs(best.gap) <= best.rounding)
 
     def _seconds(self) -> float:
         return time.perf_counter() - self.began
@@ -211,15 +229,18 @@ class Run:
             )
         if intercept is None or not rows.fit_intercept:
             intercept = np.zeros(W.shape[1])
+        best.confirm(W)
         objective, bound = best.upper.objective, best.lower.bound
         status = self.limit or Status.STALLED
         if best.within(self.limits.tol):  # At the optimum the bounds may cross by rounding.
             status, bound = Status.CONVERGED, min(bound, objective)
+        elif abs(best.gap) <= best.rounding:
+            bound = objective - 2 * best.rounding
         self.records[-1] = (*self.records[-1][:2], objective, bound)
         iteration, seconds, upper, lower = map(np.array, zip(*self.records, strict=True))
         return Solution(
             W=W.copy() if W is best.primal.W else W,
-            intercept=rows.settle(W, intercept.copy()),
+            intercept=rows.settle(W, intercept),
             objective=objective,
             lower_bound=bound,
             scale=best.upper.scale,
@@ -227,6 +248,7 @@ class Run:
             solver=name,
             tasks=problem.data.tasks,
             penalty=problem.penalty,
+            feature_names=problem.data.feature_names,
             witness=best.primal.witness,
             theta=rows.in_given_order(best.lower.theta),
             n_iter=self.n_iter,

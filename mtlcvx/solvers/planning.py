@@ -17,7 +17,7 @@ from mtlcvx.solvers.dual_descent import dual_descent
 from mtlcvx.solvers.interior.cost import cheapest_system, sparse_cost
 from mtlcvx.solvers.interior.method import interior_point, sparse_interior_point
 from mtlcvx.solvers.splitting.loss_prox import CoordinateDescent, Newton, loss_prox
-from mtlcvx.solvers.splitting.working_set import splitting
+from mtlcvx.solvers.splitting.working_set import splitting, uses_working_sets
 from mtlcvx.solvers.structure import kernel_penalty
 
 METHODS: dict[str, Method] = {
@@ -28,6 +28,7 @@ METHODS: dict[str, Method] = {
 }
 SECOND_ORDER = ("interior_point", "sparse_interior_point")
 LARGEST_LIFT = 3_000  # D + T, where splitting decomposes a matrix of that side at every step.
+LARGEST_SPLIT = 20_000_000  # D x T, of which splitting holds some fifty copies: 8 GB.
 
 
 def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
@@ -38,13 +39,14 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
     exact = [_stage(name) for name in SECOND_ORDER if costs[name] < np.inf]
     if not cheap + exact:
         raise ValueError(
-            f"{problem!r} is too large: a learned kernel beside another penalty is limited to "
-            f"{LARGEST_LIFT:,} features and tasks together."
+            f"{problem!r} is too large. A learned task kernel is limited to {LARGEST_LIFT:,} tasks "
+            f"(tasks and features together, beside another penalty), and a penalty that is "
+            f"neither a task kernel nor drops features to {LARGEST_SPLIT:,} weights."
         )
     stages = [Stage("origin", _origin)] if _zero_is_optimal(problem) else []
     if cheap and exact:
         affordable = (9 if rows.loss.smooth else 20) * costs[exact[0].name] / costs[cheap[0].name]
-        expected = (25 if rows.loss.smooth else 60) * (5 if _learns_entries(problem) else 1)
+        expected = (15 if rows.loss.smooth else 60) * (5 if _learns_entries(problem) else 1)
         if affordable > (expected if start is None else expected / 2):
             stages.append(cheap[0]._replace(budget=int(2 * affordable), patience=300))
     elif len(cheap) > 1:
@@ -76,6 +78,8 @@ def step_costs(problem: Problem) -> dict[str, float]:
         splits += 5e-8 * (D + T) ** 2 + 1e-10 * (D + T) ** 3 if D + T <= LARGEST_LIFT else np.inf
     elif any(isinstance(term, Spectral) for term in penalty.terms):
         splits += 1e-4 + 1e-9 * D * T * min(D, T)
+    if D * T > LARGEST_SPLIT and not uses_working_sets(problem):
+        splits = np.inf
     sweeps = 2e-4 + entries * (5e-9 + 1e-10 * T) + 5e-8 * T**2 + 1e-10 * T**3
     if kernel_penalty(problem) is None or penalty.free_directions(T).size or T > LARGEST_LIFT:
         sweeps = np.inf

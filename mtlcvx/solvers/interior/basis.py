@@ -1,4 +1,4 @@
-"""A better basis for the features, which a rotation-invariant penalty cannot tell from the first."""
+"""A better basis for the features, which changes nothing for a rotation-invariant penalty."""
 
 from collections.abc import Callable
 

@@ -58,7 +58,7 @@ class KernelNewton:
         return theta_change, f_change, length
 
     def _learn(self, kernel: MovingKernel, mu: float, corrected: bool) -> tuple[Array, float]:
-        """First U's response to the rows alone, then the kernel's step, then U's response to both."""
+        """U's response to the rows alone, then the kernel's step, then U's response to both."""
         system, U, force = self.system, kernel.U, self.root.T @ kernel.U
         product, right = kernel.residuals(mu, corrected)
         response = self.inverse_root.T @ system.solve(self._offset(kernel, product), force)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.driver import Deferred
+from mtlcvx.solvers.interior.cones import Orthant
 from mtlcvx.solvers.interior.kernel_newton import KernelNewton
 from mtlcvx.solvers.interior.loss_barrier import LossBarrier
 from mtlcvx.solvers.interior.sparse_newton import SparseNewton, with_exact_zeros
@@ -51,7 +51,7 @@ def _central_path(
     rows = problem.observations
     losses = LossBarrier(rows, bold=equations is KernelNewton)
     newton = equations(problem, PENALTY_SHARE * (rows.loss_at_zero or 1.0))
-    cones = (losses, *newton.cones)
+    cones: list[LossBarrier | Orthant] = [losses, *newton.cones]
     degree = sum(cone.degree for cone in cones)
     f = np.zeros(rows.design.n_rows)
 
@@ -84,7 +84,8 @@ def _central_path(
             return  # Rounding has taken over.
         if not (np.isfinite(f_change).all() and length > 1e-10):
             return
-        for part in (newton, *cones):
-            part.move(length)
+        newton.move(length)
+        for cone in cones:
+            cone.move(length)
         f, total = f + length * f_change, complementarity()
         yield Deferred(newton.iterate(losses.theta), total)

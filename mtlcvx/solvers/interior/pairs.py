@@ -5,7 +5,6 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.compiled import compiled
 
-
 Factors = list[tuple[Array, Array]]
 
 

@@ -23,7 +23,7 @@ class SparseNewton:
     def __init__(self, problem: Problem, size: float) -> None:
         rows, self.penalty = problem.observations, problem.summed_penalty
         self.design = design = rows.design
-        self.shape = n_features, n_tasks = design.n_features, design.n_tasks
+        self.shape, n_tasks = (design.n_features, design.n_tasks), design.n_tasks
         squares = rows.column_squares
         squares = np.where(squares > 0, squares, squares.max() or 1.0)
         self.sizes = np.outer(np.sqrt((rows.c @ rows.y**2 or 1.0) / squares), np.ones(n_tasks))
@@ -74,8 +74,8 @@ class SparseNewton:
                 return replace(barrier.witness(), W=W, U=U)
             terms = tuple(reader() for reader in readers)
             forces = [term.U for term in terms if term.U is not None]
-            U = sum(forces) if isinstance(penalty, Sum) else forces[-1] if forces else None
-            return Witness(W, U, terms=terms)
+            shared = forces if isinstance(penalty, Sum) else forces[:1]
+            return Witness(W, np.sum(shared, axis=0) if shared else None, terms=terms)
 
         return read
 

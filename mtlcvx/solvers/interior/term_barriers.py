@@ -70,7 +70,7 @@ class Quadratic(TermBarrier):
 
 
 class LargestEntries(TermBarrier):
-    """alpha times the sum over groups of the largest |entry|: a level e above each +entry, -entry."""
+    """alpha times the sum of each group's largest |entry|: a level e above +entry and -entry."""
 
     def __init__(self, alpha: float, map: Matrix, group: Array, sizes: Array, size: float) -> None:
         self.alpha, self.map = alpha, sparse.vstack([map, -map])

@@ -172,7 +172,7 @@ class Parallel(Node):
         confined = witness.kernel is not None or (
             isinstance(node, Leaf) and node.penalty.confines(witness.W.shape[1])
         )
-        return confined, -np.count_nonzero(witness.W)
+        return confined, -int(np.count_nonzero(witness.W))
 
 
 class Series(Node):

@@ -84,7 +84,7 @@ def newton_tasks(
 
 @compiled
 def _pull(rows: Rows, f: Array, f_step: Array, length: float, theta: Array) -> tuple[float, float]:
-    """Set theta at ``f + length * f_step``. Return its product with the step, and that sum's size."""
+    """Set theta at ``f + length * f_step``. Return its product with the step, and its size."""
     code, y, c, anchor, smoothing = rows
     if code == LOGISTIC:
         for i in range(len(y)):

@@ -20,11 +20,13 @@ FIRST_SIZE = 100
 
 def splitting(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """Douglas-Rachford splitting, on a working set of the features where that saves time."""
+    return (_on_working_sets if uses_working_sets(problem) else douglas_rachford)(problem, start)
+
+
+def uses_working_sets(problem: Problem) -> bool:
     rows, penalty = problem.observations, problem.summed_penalty
     few = 1_000 if loss_prox(rows) is SharedLeastSquares else 2 * FIRST_SIZE
-    if penalty.by_feature and _threshold(penalty) and rows.design.n_features > few:
-        return _on_working_sets(problem, start)
-    return douglas_rachford(problem, start)
+    return penalty.by_feature and _threshold(penalty) > 0 and rows.design.n_features > few
 
 
 def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
@@ -36,7 +38,8 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         inner = replace(start, W=W[features], witness=_moved(start.witness, len(W), features))
     digits, stuck = 1.0, False
     while True:
-        violators, used = _violators(problem, inner, features), features[np.any(inner.W, axis=1)]
+        violators = _violators(problem, inner, features)
+        used = features[np.asarray(inner.W).any(axis=1)]
         if inner.witness.W is not None and (stuck or not len(violators)):
             yield _embedded(problem, features, inner)
         # While many features are still to come, accuracy is wasted, and unused ones are let go.
