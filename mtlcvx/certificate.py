@@ -1,7 +1,7 @@
 """Bounds on the optimum from any point, whichever solver it came from.
 
 For theta in the domain of the losses' conjugates, summing to zero in each task that has an
-intercept, and U = X' theta,
+intercept, and U = X' theta, which must vanish wherever the penalty leaves W free,
 
     L(theta) = - sum_i c_i loss*(y_i, -theta_i / c_i) - R*(U)  <=  optimum  <=  P(W, b).
 """
@@ -12,16 +12,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import pinvh
 
 from mtlcvx.arrays import Array
+from mtlcvx.feasible_theta import feasible_theta
 from mtlcvx.feature_table import KernelWeights, gram_root
-from mtlcvx.observations import Observations
 from mtlcvx.penalties import Witness
-from mtlcvx.penalties.base import without
+from mtlcvx.penalties.base import NO_ENTRIES, cleared, without
 from mtlcvx.problem import Problem
 
-LARGEST_PROJECTION = 4_000  # Constraints on theta from free directions; past this, theta = 0.
+FAINT = 1e-4  # The root of the relative error that a conic solver is allowed.
 
 
 @dataclass(frozen=True)
@@ -73,16 +72,20 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
     rows, penalty = problem.observations, problem.summed_penalty
     design, W = rows.design, iterate.W
     assert iterate.theta is not None
-    free = penalty.free_directions(design.n_tasks)
-    usable = np.isfinite(iterate.theta).all()
-    theta = feasible_theta(rows, iterate.theta if usable else np.zeros(design.n_rows), free)
+    theta = iterate.theta if np.isfinite(iterate.theta).all() else np.zeros(design.n_rows)
+    directions = penalty.free_directions(design.n_tasks)
+    entries = penalty.free_entries(design.n_features, design.n_tasks)
+    theta = feasible_theta(rows, theta, directions, entries)
+    if (doubtful := _doubtful_entries(problem, theta, directions, entries)).any():
+        entries = entries | doubtful
+        theta = feasible_theta(rows, theta, directions, entries)
     if not isinstance(W, KernelWeights):
         U = design.correlate(theta)
     elif np.array_equal(theta, W.theta):
         U = W.root
     else:
         U = gram_root(W.table.gram(theta))
-    terms = penalty.dual_terms(without(U, free), iterate.witness)
+    terms = penalty.dual_terms(cleared(without(U, directions), entries), iterate.witness)
     scale = min(term.penalty.dual_scale(term.matrix) for term in terms)
     conjugate = sum(p.conjugate_bound(scale * share, witness) for p, share, witness in terms)
     theta = scale * theta
@@ -90,52 +93,22 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
     return Lower(-np.inf if np.isnan(bound) else float(bound), theta)
 
 
-def feasible_theta(rows: Observations, theta: Array, free: Array) -> Array:
-    """Move theta into its box, and onto the constraints of the intercepts and free directions.
+def _doubtful_entries(problem: Problem, theta: Array, directions: Array, free: Array) -> Array:
+    """The entries of U that must be zero, because a conic solver cannot vouch for them.
 
-    Each row moves in proportion to its room inside the box. Near the optimum those rows have
-    zero gradient, so the repair costs only the square of the violation.
+    A feature far smaller than the rest has a U that is lost in the solver's error, yet fitting it
+    may gain much. So such entries are magnified, to see whether the penalty still holds them.
     """
+    rows, penalty = problem.observations, problem.summed_penalty
+    if penalty.exact or penalty.ridge or penalty.rotation_invariant:
+        return NO_ENTRIES
     design = rows.design
-    if rows.loss.classification:
-        theta = np.clip(theta, *rows.box)
-    if free.size:
-        return _without_free_directions(rows, theta, free)
-    if not rows.fit_intercept or not len(theta):
-        return theta
-    room = _room(rows, theta)
-    total_room = design.task_sums(room)
-    shift = design.task_sums(theta) / np.where(total_room > 0, total_room, 1.0)
-    if rows.loss.classification:
-        return rows.balanced(np.clip(theta - room * np.clip(shift, -1, 1)[design.task], *rows.box))
-    return theta - room * shift[design.task]
-
-
-def _room(rows: Observations, theta: Array) -> Array:
-    if not rows.loss.classification:
-        return rows.c
-    return np.minimum(theta - rows.box[0], rows.box[1] - theta)
-
-
-def _without_free_directions(rows: Observations, theta: Array, free: Array) -> Array:
-    """Project theta onto A' theta = 0, where A predicts from what the penalty leaves free."""
-    design = rows.design
-    if design.n_features * free.shape[1] > LARGEST_PROJECTION:
-        return np.zeros_like(theta)
-    X = design.dense().X[design.row]
-    A = (X[:, :, None] * free[design.task][:, None, :]).reshape(len(X), X.shape[1] * free.shape[1])
-    magnitude = np.abs(A)
-    for _ in range(8):
-        theta = feasible_theta(rows, theta, free[:, :0])
-        if (np.abs(theta @ A) <= 1e-13 * (np.abs(theta) @ magnitude)).all():
-            return theta
-        room, centred = _room(rows, theta), A
-        if rows.fit_intercept:  # Then moves along these columns keep each task's sum at zero.
-            sums = np.zeros((design.n_tasks, A.shape[1]))
-            np.add.at(sums, design.task, room[:, None] * A)
-            centred = A - (sums / np.maximum(design.task_sums(room), 1e-300)[:, None])[design.task]
-        lengths = np.sqrt(room @ A**2)
-        unit = centred / np.where(lengths > 0, lengths, 1.0)
-        inverse = pinvh((unit.T * room) @ unit, atol=1e-14, rtol=0.0)
-        theta = theta - room * (unit @ (inverse @ (theta @ unit)))
-    return np.zeros_like(theta)
+    sizes = design.with_features(abs(design.X)).correlate(rows.c)
+    faint = (sizes > 0) & (sizes < FAINT * sizes.max()) & ~free
+    U = design.correlate(theta)
+    probe = without(np.divide(U, sizes, np.zeros_like(U), where=faint), directions)
+    if not probe.any():
+        return NO_ENTRIES
+    terms = penalty.dual_terms(probe * (np.abs(U).max() / np.abs(probe).max()), Witness())
+    held = all(term.penalty.dual_scale(term.matrix) > FAINT for term in terms)
+    return NO_ENTRIES if held else faint

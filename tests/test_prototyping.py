@@ -1,6 +1,7 @@
 """Penalties written in CVXPY, or by hand, solved by `mtlcvx.solve` and judged by the reference."""
 
 import pickle
+import warnings
 from copy import deepcopy
 
 import cvxpy as cp
@@ -91,6 +92,19 @@ def assert_agree(solution, exact):
     assert solution.objective - exact.objective <= 1e-6 * solution.scale + slack
 
 
+def assert_right_or_warned(problem, exact, **options):
+    """Every bound holds, and the solve either reaches the optimum or says that it has not."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        solution = solve(problem, **options)
+    slack = 2e-7 * exact.scale
+    assert solution.history.lower.max() - slack <= exact.objective <= solution.objective + slack
+    assert [w.category for w in caught] == ([] if solution.converged else [ConvergenceWarning])
+    if solution.converged:
+        assert_agree(solution, exact)
+    return solution
+
+
 @pytest.mark.parametrize(("shape", "loss"), [("tall", "hinge"), ("wide", "squared")])
 @pytest.mark.parametrize("name", NEW)
 def test_new_penalties_match_the_reference(name, shape, loss):
@@ -135,6 +149,17 @@ def test_a_task_with_a_tiny_variance_is_not_taken_for_a_silent_one():
     assert penalty.tied_basis(4) is None
     best = np.sqrt(variances).sum() ** 2 / 2  # All tasks perfectly correlated.
     assert best * (1 - 1e-9) <= penalty.support(np.ones((4, 4)), None) <= best * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "loss"), [("wide", "hinge"), ("wide", "squared"), ("tall", "hinge")]
+)
+def test_a_full_solve_with_variances_1e10_apart(shape, loss):
+    penalty = LearnedTaskKernel(lambda K: [cp.diag(K) == np.array([1e-8, 1, 1, 100])])
+    problem = Problem(make_data(shape, loss), loss, penalty)
+    exact = mtlcvx_reference.solve(problem, tol=2e-7)  # The slack that its bounds are given.
+    solution = assert_right_or_warned(problem, exact)
+    assert solution.lower_bound == pytest.approx(exact.objective, rel=1e-3)
 
 
 def test_bounds_hold_when_auxiliary_variables_differ_in_size_by_1e12():
@@ -193,6 +218,98 @@ def test_unpenalised_directions(function, fit_intercept):
     data = make_data("tall", "squared")
     problem = Problem(data, "squared", CvxpyPenalty(function), fit_intercept=fit_intercept)
     assert_agree(solve(problem), mtlcvx_reference.solve(problem))
+
+
+def others(W):
+    return 0.05 * cp.norm1(W[1:])
+
+
+def weighted(first):
+    return CvxpyPenalty(lambda W: 0.05 * cp.norm1(cp.multiply(np.c_[[first, 1, 1]], W)))
+
+
+# Penalties that pose the same problem whatever the unit of the first feature.
+UNIT_FREE = {
+    "left_out": lambda unit: CvxpyPenalty(others),
+    "zero_weight": lambda unit: weighted(0.0),
+    "tiny_weight": weighted,
+    "one_task_free": lambda unit: CvxpyPenalty(lambda W: (others(W), [W[0, 1:] == 0])),
+    "only_a_sign": lambda unit: CvxpyPenalty(lambda W: (others(W), [W[0] <= 0])),
+    "only_tied": lambda unit: CvxpyPenalty(lambda W: (others(W), [W[0, 1:] == W[0, 0]])),
+    "tiny_ridge": lambda unit: CvxpyPenalty(lambda W: others(W) + cp.sum_squares(unit * W[0]) / 9),
+    "in_a_sum": lambda unit: CvxpyPenalty(others) + CvxpyPenalty(lambda W: row_norms(W[1:2])),
+    "in_parts": lambda unit: Decomposed(CvxpyPenalty(others), L21(0.07)),
+}
+
+
+def with_first_feature_in(unit, loss, penalty):
+    X, y, tasks = make_arrays("tall", loss)
+    return Problem(TaskData(X * [unit, 1, 1], y, tasks), loss, penalty)
+
+
+@pytest.mark.parametrize("loss", ["squared", "hinge"])
+@pytest.mark.parametrize("name", UNIT_FREE)
+def test_a_tiny_unpenalised_feature_is_never_overlooked(name, loss):
+    plain, tiny = (with_first_feature_in(u, loss, UNIT_FREE[name](u)) for u in (1.0, 1e-10))
+    exact = mtlcvx_reference.solve(plain)
+    assert_agree(solve(plain), exact)
+    assert_right_or_warned(tiny, exact, max_iter=60)
+
+
+def test_a_tiny_feature_that_is_penalised_does_not_delay_the_proof():
+    problem = with_first_feature_in(1e-10, "hinge", weighted(1.0))
+    assert_agree(solve(problem, max_iter=100), solve(problem.with_penalty(L1(0.05)), tol=1e-8))
+
+
+class RowNormsButTheFirst(RowNorms):
+    def value(self, W):
+        return super().value(W[1:])
+
+    def prox(self, V, step):
+        return np.vstack([V[:1], super().prox(V[1:], step)])
+
+    def conjugate(self, U):
+        return np.inf if U[0].any() else super().conjugate(U)
+
+    def free_entries(self, n_features, n_tasks):
+        return np.arange(n_features)[:, None] == 0
+
+
+@pytest.mark.parametrize("storage", ["dense", "sparse"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_penalty_written_by_hand_declares_a_free_feature(loss, storage):
+    data = make_data("tall", loss, storage=storage)
+    problem = Problem(data, loss, RowNormsButTheFirst(0.1), fit_intercept=True)
+    exact = mtlcvx_reference.solve(problem.with_penalty(CvxpyPenalty(lambda W: row_norms(W[1:]))))
+    solution = solve(problem)
+    assert solution.converged and solution.exact_bounds
+    assert solution.lower_bound <= exact.objective * (1 + 1e-8)
+    assert solution.objective == pytest.approx(exact.objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    "penalty",
+    [
+        CvxpyPenalty(others) + CvxpyPenalty(lambda W: row_norms(W[:-1])),
+        CvxpyPenalty(others) + L21(0.02),
+        CvxpyPenalty(lambda W: row_norms(W[:, 1:])),
+        CvxpyPenalty(lambda W: 0.05 * cp.norm1(cp.diff(W[1:], axis=1))),
+    ],
+    ids=["each_frees_another", "one_holds_all", "free_task", "free_mean_and_feature"],
+)
+def test_free_entries_beside_other_terms_and_directions(penalty, shape):
+    data = make_data(shape, "squared", sizes=(12, 9, 10, 11))
+    problem = Problem(data, "squared", penalty, fit_intercept=True)
+    assert_agree(solve(problem), mtlcvx_reference.solve(problem))
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_a_fused_penalty_reaches_zero_where_one_model_fits_every_row(fit_intercept):
+    penalty = CvxpyPenalty(lambda W: 0.05 * cp.norm1(cp.diff(W, axis=1)))
+    problem = Problem(make_data("wide", "squared"), "squared", penalty, fit_intercept=fit_intercept)
+    solution = solve(problem, max_iter=1_000)
+    assert solution.converged and solution.objective < 1e-14
 
 
 @pytest.mark.parametrize(

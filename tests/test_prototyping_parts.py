@@ -57,6 +57,25 @@ def test_free_directions_are_found():
         assert not penalty.confines(4)
 
 
+def test_free_entries_are_found():
+    def absorbed(W):
+        V = cp.Variable(W.shape)
+        return cp.norm1(W - V), [V[1:] == 0]
+
+    weights, first = np.ones((3, 4)), np.arange(12).reshape(3, 4) < 4
+    weights[1, 2], weights[2, 0] = 0.0, 1e-14
+    expected = [
+        (lambda W: cp.norm1(W[1:]), first),
+        (absorbed, first),
+        (lambda W: cp.sum_squares(cp.multiply(weights, W)), weights == 0),
+        (lambda W: (cp.norm1(W[1:]), [W >= 0]), False),
+        (lambda W: penalty_form(Fused(1.0), W), False),
+        (cp.normNuc, False),
+    ]
+    for function, entries in expected:
+        np.testing.assert_array_equal(CvxpyPenalty(function).free_entries(3, 4), entries)
+
+
 KERNELS = {
     "clip": (lambda K: [K >= 0, cp.diag(K) == 1, K[0, 3] <= 0.2], lambda K: 0.1 * cp.sum(K)),
     "trace": (lambda K: [cp.trace(K) == 3, K[0, 1] >= 0.1], lambda K: cp.sum_squares(K)),

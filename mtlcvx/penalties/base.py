@@ -9,6 +9,8 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 
+NO_ENTRIES = np.zeros((1, 1), dtype=bool)
+
 
 @dataclass(frozen=True)
 class Witness:
@@ -97,6 +99,10 @@ class Penalty:
         """Orthonormal columns N such that R(W + A N') = R(W) for every A."""
         return np.zeros((n_tasks, 0))
 
+    def free_entries(self, n_features: int, n_tasks: int) -> Array:
+        """True for each entry of W on which R does not depend. It broadcasts to D x T."""
+        return NO_ENTRIES
+
     def confines(self, n_tasks: int) -> bool:
         """Whether R is infinite for some W."""
         return False
@@ -122,7 +128,7 @@ class Penalty:
         return self.value(W), 0.0
 
     def conjugate_bound(self, U: Array, witness: Witness) -> float:
-        """An upper bound on R*(U), for U known to vanish along the free directions."""
+        """An upper bound on R*(U), for U known to vanish wherever W is free."""
         return self.conjugate(U)
 
     def share_beside_ridge(self, U: Array, ridge: float, witness: Witness) -> Array:
@@ -146,6 +152,11 @@ class Penalty:
 def without(U: Array, directions: Array) -> Array:
     """Project the rows of U off the given orthonormal columns."""
     return U - (U @ directions) @ directions.T if directions.size else U
+
+
+def cleared(U: Array, entries: Array) -> Array:
+    """U with zeros in the given entries."""
+    return np.where(entries, 0.0, U) if entries.any() else U
 
 
 def negligible(part: Array, whole: Array) -> bool:

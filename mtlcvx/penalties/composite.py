@@ -1,13 +1,14 @@
 """The two ways to combine penalties: add their values, or add their weights."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy.linalg import orth
 
 from mtlcvx.arrays import Array
-from mtlcvx.penalties.base import Penalty, Term, Witness, without
+from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness, cleared, without
 from mtlcvx.penalties.quadratic import Ridge
 
 
@@ -73,6 +74,12 @@ class Sum(Penalty):
         _, s, directions = np.linalg.svd(np.vstack([np.zeros((1, n_tasks)), *penalised]))
         return directions[(s > 1e-9).sum() :].T
 
+    def free_entries(self, n_features: int, n_tasks: int) -> Array:
+        if self.ridge or self.is_zero:
+            return NO_ENTRIES
+        each = (term.free_entries(n_features, n_tasks) for term in self.others.values())
+        return reduce(np.logical_and, each)
+
     def value(self, W: Array) -> float:
         return sum(term.value(W) for term in self.terms if not term.is_zero)
 
@@ -101,9 +108,11 @@ class Sum(Penalty):
         others, n_tasks = self.others, U.shape[1]
         # One term takes whatever the others leave of U: the ridge, whose conjugate is always
         # finite, or else the term with the largest share among those that accept most directions.
+        refused = NO_ENTRIES
         if not self.ridge:
-            last = min(others, key=lambda k: self._reluctance(k, n_tasks, witness))
+            last = min(others, key=lambda k: self._reluctance(k, U.shape, witness))
             taker = others.pop(last)
+            refused = taker.free_entries(*U.shape)
         terms: list[Term] = []
         rest = U
         for k, term in others.items():
@@ -112,9 +121,13 @@ class Sum(Penalty):
                 share = term.share_beside_ridge(U, self.ridge, witness.term(k))
             elif share is None:
                 share = np.zeros_like(U)
+            # What the taker leaves free, this term must take in full if it can.
+            free = term.free_entries(*U.shape)
+            obliged = refused.any() and (refused & ~free).any()
+            share = cleared(np.where(refused, rest, share) if obliged else share, free)
             share = without(share, term.free_directions(n_tasks))
             pieces = term.dual_terms(share, witness.term(k))
-            scale = min(piece.penalty.dual_scale(piece.matrix) for piece in pieces)
+            scale = 1.0 if obliged else min(p.dual_scale(matrix) for p, matrix, _ in pieces)
             terms += [piece._replace(matrix=scale * piece.matrix) for piece in pieces]
             rest = rest - scale * share
         if self.ridge:
@@ -126,10 +139,11 @@ class Sum(Penalty):
             )
         return terms + taker.dual_terms(rest, witness.term(last))
 
-    def _reluctance(self, k: int, n_tasks: int, witness: Witness) -> tuple[int, float]:
-        share = witness.term(k).U
+    def _reluctance(self, k: int, shape: tuple[int, ...], witness: Witness) -> tuple[float, ...]:
+        term, share = self.terms[k], witness.term(k).U
         size = 0.0 if share is None else float(np.linalg.norm(share))
-        return self.terms[k].free_directions(n_tasks).shape[1], -size
+        entries = term.free_entries(*shape)
+        return term.free_directions(shape[1]).shape[1], entries.sum() / entries.size, -size
 
 
 @dataclass(frozen=True)
@@ -161,6 +175,10 @@ class Decomposed(Penalty):
     def free_directions(self, n_tasks: int) -> Array:
         either = np.hstack([term.free_directions(n_tasks) for term in self.terms])
         return orth(either) if either.size else either
+
+    def free_entries(self, n_features: int, n_tasks: int) -> Array:
+        first, second = (term.free_entries(n_features, n_tasks) for term in self.terms)
+        return first | second
 
     def conjugate(self, U: Array) -> float:
         return self.first.conjugate(U) + self.second.conjugate(U)

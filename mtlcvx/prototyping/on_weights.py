@@ -8,13 +8,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import Penalty, Witness
-from mtlcvx.penalties.base import Term
-from mtlcvx.prototyping.conic import TRUSTED, Answer, largest
+from mtlcvx.penalties.base import Term, without
+from mtlcvx.prototyping.conic import ACCURACY, TRUSTED, Answer, largest
+from mtlcvx.prototyping.freedom import Freedom, find_freedom
 from mtlcvx.prototyping.function import ConicFunction, Cut
 from mtlcvx.prototyping.prox import prox_of
 from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
@@ -70,7 +69,12 @@ class CvxpyPenalty(WrittenPenalty):
     def prox(self, V: Array, step: Any) -> Array:
         compiled = self._at(V.shape)
         answer = compiled.latest = compiled.prox(V.ravel("F"), float(step))
-        return answer.z[: V.size].reshape(V.shape, order="F").copy()
+        W = answer.z[: V.size].reshape(V.shape, order="F")
+        if (free := compiled.freedom.free_directions).size:
+            # Noise, where the penalty means a row that lies wholly along the free directions.
+            rest = without(W, free)
+            W -= rest * (np.abs(rest).max(axis=1, keepdims=True) < ACCURACY * largest(V))
+        return W.copy()
 
     def conjugate(self, U: Array) -> float:
         return self._at(U.shape).conjugate(U.ravel("F"), np.zeros(U.size))
@@ -103,7 +107,10 @@ class CvxpyPenalty(WrittenPenalty):
     def free_directions(self, n_tasks: int) -> Array:
         if n_tasks not in self._n_features:
             return super().free_directions(n_tasks)
-        return self._at((self._n_features[n_tasks], n_tasks)).free_directions
+        return self._at((self._n_features[n_tasks], n_tasks)).freedom.free_directions
+
+    def free_entries(self, n_features: int, n_tasks: int) -> Array:
+        return self._at((n_features, n_tasks)).freedom.free_entries
 
     def confines(self, n_tasks: int) -> bool:
         if n_tasks not in self._n_features:
@@ -193,27 +200,8 @@ class CompiledPenalty:
         return cut.offset + missed @ (np.abs(answer.z[: len(u)]) + np.abs(w))
 
     @cached_property
-    def free_directions(self) -> Array:
-        """The n for which adding any a n' to W can leave every row of the program as it is."""
-        program, (D, T) = self.function.program, self.shape
-        rows = sparse.vstack([program.A, program.P, sparse.csr_array(program.c[None])], "csr")
-        lengths = np.sqrt(rows.power(2).sum(axis=1))
-        rows = sparse.csc_array(sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows)
-        auxiliary, roots = rows[:, D * T :], []
-        n_rows, n_auxiliary = auxiliary.shape
-        # Least squares for what the auxiliary variables can absorb, in its sparse augmented form.
-        blocks = [
-            [sparse.eye_array(n_rows), auxiliary],
-            [auxiliary.T, -1e-10 * sparse.eye_array(n_auxiliary)],
-        ]
-        factors = splu(sparse.block_array(blocks, format="csc"), "COLAMD", 0.0)
-        for a in np.random.default_rng(0).standard_normal((3, D, 1)):
-            moved = (rows[:, : D * T] @ sparse.kron(np.eye(T), a / np.linalg.norm(a))).toarray()
-            for _ in range(3):
-                moved = factors.solve(np.vstack([moved, np.zeros((n_auxiliary, T))]))[:n_rows]
-            roots.append(np.linalg.qr(moved, mode="r"))
-        _, s, directions = np.linalg.svd(np.vstack(roots))
-        return directions[np.count_nonzero(s > 1e-12) :].T
+    def freedom(self) -> Freedom:
+        return find_freedom(self.function.program, *self.shape)
 
 
 def _is_pair(given: Any) -> bool:
