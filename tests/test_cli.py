@@ -263,6 +263,102 @@ def test_check_refuses_weights_that_do_not_match(refused, optimum, tmp_path, wri
     assert message in refused(CHECK)
 
 
+def saved_by_numpy(W, **options):
+    np.savetxt(text := io.StringIO(), W, **options)
+    return text.getvalue()
+
+
+def saved_by_r(W, separator=" ", **options):
+    """As ``write.table`` does it: quoted names, and no corner in the header."""
+    return W.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC, **options)
+
+
+UNNAMED = [FEATURE_ORDER, TASK_ORDER]
+BY_PROGRAMS = {
+    "savetxt": (saved_by_numpy, UNNAMED),
+    "savetxt_transposed": (lambda W: saved_by_numpy(W.T), ["transposed", *UNNAMED]),
+    "savetxt_comments": (lambda W: saved_by_numpy(W, header="W\nrun 3", footer="end"), UNNAMED),
+    "savetxt_header": (
+        lambda W: saved_by_numpy(W[TASKS[::-1]], header=" ".join(TASKS[::-1])),
+        [FEATURE_ORDER],
+    ),
+    "savetxt_csv_header": (
+        lambda W: saved_by_numpy(W[TASKS[::-1]], delimiter=",", header=",".join(TASKS[::-1])),
+        [FEATURE_ORDER],
+    ),
+    "ascii": (lambda W: saved_by_numpy(W, fmt="%16.7e", delimiter="", newline="\r\n"), UNNAMED),
+    "ascii_tabs": (lambda W: saved_by_numpy(W, fmt="%16.7e\t", delimiter=""), UNNAMED),
+    "r": (lambda W: saved_by_r(W.iloc[::-1, ::-1]), []),
+    "r_tabs": (lambda W: saved_by_r(W.iloc[::-1, ::-1], "\t"), []),
+    "r_unquoted": (lambda W: saved_by_r(W.iloc[::-1, ::-1]).replace('"', ""), []),
+    "r_decimal_commas": (lambda W: saved_by_r(W.iloc[::-1]).replace(".", ","), []),
+    "r_no_row_names": (lambda W: saved_by_r(W.iloc[:, ::-1], index=False), [FEATURE_ORDER]),
+    "r_counted": (
+        lambda W: saved_by_r(pd.DataFrame(W.to_numpy(), list("123"), ["V1", "V2", "V3", "V4"])),
+        UNNAMED,
+    ),
+    "aligned_under_a_title": (lambda W: "The weights\n" + W.to_string(float_format=str), []),
+}
+
+
+@pytest.mark.parametrize("name", BY_PROGRAMS)
+def test_check_reads_what_numpy_matlab_and_r_write(run, optimum, tmp_path, name):
+    written, assumed = BY_PROGRAMS[name]
+    (tmp_path / "W.csv").write_text(written(optimum))
+    out = run(CHECK).out
+    assert "Optimal" in out
+    assert [text for text in ("transposed", *UNNAMED) if text in out] == assumed
+
+
+def test_names_in_a_weights_file_may_hold_spaces_commas_and_hashes(run, frame, optimum, tmp_path):
+    names = {"age": "# visits", "rate": "rate, per 10"}
+    frame.rename(columns=names).to_csv("data.csv", index=False)
+    W = optimum.rename(index=names)
+    for text in (saved_by_r(W), W.to_csv(header=False), W.iloc[::-1].to_csv()):
+        (tmp_path / "W.csv").write_text(text)
+        assert "does not name the features" not in run(CHECK).out
+
+
+def test_a_fault_among_spaced_weights_is_placed(refused, optimum, tmp_path):
+    text = saved_by_numpy(optimum, header="W")
+    (tmp_path / "W.csv").write_text(text.replace(f"{optimum.t2.dose:.18e}", "nan"))
+    assert "line 3, column 2" in refused(CHECK)
+    (tmp_path / "W.csv").write_text(text.replace(f"{optimum.t2.dose:.18e}", ""))
+    assert "line 3 has fewer cells" in refused(CHECK)
+
+
+CHECK_MAT = CHECK.replace("W.csv", "W.mat")
+
+
+def test_check_reads_weights_and_intercepts_from_a_mat_file(run, frame, optimum):
+    W = optimum.to_numpy()
+    for variables in ({"W": W, "C": 10.0}, {"W_hat": sparse.csc_array(W)}, {"w": W.T, "k": 1}):
+        savemat("W.mat", variables)
+        assert "intercepts: none" in run(CHECK_MAT).out
+    problem = formulations.mtrl(task_data(frame), 0.01, 0.1, "squared", fit_intercept=True)
+    best = mtlcvx.solve(problem, tol=1e-9)
+    for variables in ({"c": best.intercept}, {"C": best.intercept[:, None], "funcVal": W}):
+        savemat("W.mat", {"W": best.W, **variables})
+        assert "intercepts: given" in run(CHECK_MAT).out
+    savemat("W.mat", {"W": best.W, "c": best.intercept[::-1]})
+    run(CHECK_MAT, status=1)
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"P": np.ones((3, 4)), "Q": np.ones((3, 4))}, "no variable 'W'. It has: P, Q"),
+        ({"W": np.ones((4, 4))}, "is 4 x 4, but the data has 3 features x 4 tasks"),
+        ({"W": np.full((3, 4), np.nan)}, "finite real numbers"),
+        ({"W": np.full((3, 4), 1j)}, "finite real numbers"),
+        ({"W": np.ones((3, 4)), "c": np.ones(4), "C": np.ones(4)}, "may be the intercepts"),
+    ],
+)
+def test_check_refuses_a_mat_file_that_does_not_fit(refused, frame, variables, message):
+    savemat("W.mat", variables)
+    assert message in refused(CHECK_MAT)
+
+
 def test_check_exits_by_the_verdict_and_prints_the_true_objective(run, frame, optimum):
     W = 1.1 * optimum
     W.to_csv("W.csv")
@@ -304,5 +400,7 @@ def test_cell_arrays_serve_all_three_commands(run, frame, optimum, storage):
     assert "order: 1, 2, 3, 4." in run(f"check data.mat {GIVEN} --weights W.csv").out
     run(f"fit data.mat {GIVEN} --no-compare --no-standardize --no-intercept")
     expected = np.concatenate([X[0, t] @ optimum[task].to_numpy() for t, task in enumerate(TASKS)])
-    found = predictions(run("predict data.mtlcvx data.mat"))
-    np.testing.assert_allclose(found.prediction, expected, atol=1e-2)
+    savemat("new.mat", {"X": X})
+    for file in ("data.mat", "new.mat"):
+        found = predictions(run(f"predict data.mtlcvx {file}"))
+        np.testing.assert_allclose(found.prediction, expected, atol=1e-2)

@@ -82,7 +82,7 @@ def _fit(command: ArgumentParser) -> None:
 def _predict(command: ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file saved by mtlcvx fit or mtlcvx.save")
-    add("table", metavar="TABLE", help=TABLE)
+    add("table", metavar="TABLE", help=TABLE.replace("cell arrays X and Y", "a cell array X"))
     add("-o", "--output", metavar="FILE", help="a CSV file (default: standard output)")
     add("--keep", **COLUMNS, help="columns to copy to the output, such as an id")
     _format(command)
@@ -92,7 +92,10 @@ def _check(command: ArgumentParser) -> None:
     command.epilog = "Exit status: 0 optimal, 1 suboptimal or infeasible, 2 error, 3 undecided."
     _data(command)
     command.add_argument(
-        "--weights", required=True, metavar="FILE", help="a row a feature and a column a task"
+        "--weights",
+        required=True,
+        metavar="FILE",
+        help="text with a row a feature and a column a task, or a .mat file with W",
     )
     add = _model(command, "required", "hinge in mtrl and asap with two classes, else squared")
     add("--intercept", action="store_true", help="the problem has intercepts that FILE lacks")

@@ -77,13 +77,8 @@ def is_mat(file: str) -> bool:
     return file.lower().endswith(".mat")
 
 
-def read_cell_arrays(file: str) -> tuple[TaskData, list[str]]:
-    """The tasks of a .mat file, and names for its features."""
-    from mtlcvx.datasets.matlab import read_mat
-
-    require_small(file)
-    data = read_mat(file)
-    return data, [f"x{j + 1}" for j in range(data.n_features)]
+def mat_features(data: TaskData) -> list[str]:
+    return [f"x{j + 1}" for j in range(data.n_features)]
 
 
 def require_no_total(table: Table, X: Array) -> None:
@@ -98,9 +93,13 @@ def require_no_total(table: Table, X: Array) -> None:
 
 
 def _from_mat(arguments: Namespace, loss: str | None) -> Dataset:
+    from mtlcvx.datasets.matlab import read_mat
+
     if arguments.task or arguments.target or arguments.features or arguments.ignore:
         raise ValueError("A .mat file has cell arrays X and Y, and no columns to name.")
-    data, features = read_cell_arrays(arguments.table)
+    require_small(arguments.table)
+    data = read_mat(arguments.table)
+    features = mat_features(data)
     values, y, classes = np.unique(data.y), data.y, None
     if len(values) == 2 and loss != "squared":
         classes, y = [f"{value:.15g}" for value in values], np.where(y == values[1], 1.0, -1.0)

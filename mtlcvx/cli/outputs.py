@@ -2,14 +2,12 @@
 
 import csv
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from shutil import copymode
-from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 from mtlcvx.cli.labels import is_number
+from mtlcvx.drafts import drafted
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -30,18 +28,6 @@ def require_writable(outputs: Iterable[str | Path | None], inputs: Sequence[str]
         if not all(os.access(path, os.W_OK) for path in (target.parent, target) if path.exists()):
             raise ValueError(f"There is no permission to write {output}.")
         seen.add(target)
-
-
-@contextmanager
-def drafted(path: str | Path) -> Iterator[Path]:
-    """A path to write to, which replaces ``path`` once all has gone well."""
-    target = Path(path).resolve()
-    with TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        yield draft
-        if target.exists():
-            copymode(target, draft)
-        draft.replace(target)
 
 
 def save_csv(path: str, rows: Iterable[Iterable[Any]]) -> None:

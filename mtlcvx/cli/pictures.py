@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 import mtlcvx
-from mtlcvx.cli import outputs
+from mtlcvx.drafts import drafted
 from mtlcvx.model_selection.metrics import as_metric
 
 PICTURES = ("task_correlations.png", "task_clusters.png", "gains.png")
@@ -33,5 +33,5 @@ def draw_pictures(model: Any, scores: pd.DataFrame | None, folder: Path) -> None
     for name, draw in zip(PICTURES, pictures, strict=False):
         figure = Figure((side, 0.85 * side), layout="constrained")
         draw(figure.subplots())
-        with outputs.drafted(folder / name) as draft:
+        with drafted(folder / name) as draft:
             figure.savefig(draft, dpi=150, bbox_inches="tight")

@@ -13,8 +13,9 @@ import pandas as pd
 import mtlcvx
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.cli import outputs
-from mtlcvx.cli.dataset import is_mat, read_cell_arrays, require_no_total
+from mtlcvx.cli.dataset import is_mat, mat_features, require_no_total
 from mtlcvx.cli.labels import Names
+from mtlcvx.cli.mat_file import read_rows
 from mtlcvx.cli.printing import listed, quoted
 from mtlcvx.cli.table import Table, open_grid
 
@@ -74,7 +75,8 @@ def _from_table(
 def _from_mat(
     arguments: Namespace, model: Any, names: list[str], position: int
 ) -> tuple[Matrix, Array, list[Column]]:
-    data, features = read_cell_arrays(arguments.table)
+    data = read_rows(arguments.table)
+    features = mat_features(data)
     if arguments.keep:
         raise ValueError("A .mat file has no columns to keep.")
     if position != len(features) or names[:-1] not in ([], features):

@@ -3,7 +3,7 @@
 import glob
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ MAX_TITLE_LINES = 50
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 SEPARATORS = re.compile(r'[,;\t|"]')
 EMPTY_LINE = re.compile(r'[\s,;|]*(""[\s,;|]+)*("")?')
+Rewrite = Callable[[list[str], str | None], list[str]]  # Of the lines, given any --separator.
 
 # DuckDB works out the separator. It may not skip lines or comments, take a header or convert a
 # cell, and it lists the lines that do not fit. If an empty cell were NULL, it would forgive a line
@@ -54,7 +55,12 @@ class Grid:
 
 
 def read_grid(
-    file: str, names: Sequence[str], encoding: str, separator: str | None, decimal: str | None
+    file: str,
+    names: Sequence[str],
+    encoding: str,
+    separator: str | None,
+    decimal: str | None,
+    rewrite: Rewrite | None = None,
 ) -> Grid:
     """Read a table. Whatever stands above the first line with all of ``names`` is a title."""
     require_small(file)
@@ -73,8 +79,9 @@ def read_grid(
             cells = _parquet_cells(database, copy, file)
             # Its numbers have become text with a point, whatever the user's other files have.
             return Grid(file, cells, np.arange(len(cells)), None, True, "row")
-        lines, numbers = _table_lines(_decoded(content, encoding, file), names, file)
+        lines = _decoded(content, encoding, file).split("\n")
         del content
+        lines, numbers = _table_lines(rewrite(lines, separator) if rewrite else lines, names, file)
         copy.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
         cells = _csv_cells(database, copy, separator, file, lines, numbers)
     point_is_usual = cells.shape[1] == 1 or not any(mark in lines[0] for mark in ";\t|")
@@ -108,9 +115,8 @@ def _decoded(content: bytes, encoding: str, file: str) -> str:
     return text.lstrip("\ufeff")
 
 
-def _table_lines(text: str, names: Sequence[str], file: str) -> tuple[list[str], Array]:
+def _table_lines(lines: list[str], names: Sequence[str], file: str) -> tuple[list[str], Array]:
     """The lines that are not empty, from the header on, and their numbers."""
-    lines = text.split("\n")
     numbers = np.flatnonzero([not EMPTY_LINE.fullmatch(line) for line in lines])
     if len(numbers) == 0:
         raise ValueError(f"{file} is empty.")

@@ -12,16 +12,19 @@ from mtlcvx.cli import labels
 from mtlcvx.cli.labels import Names, key, tidy
 from mtlcvx.cli.numbers import read_numbers
 from mtlcvx.cli.printing import listed, note, quoted
-from mtlcvx.cli.reading import Grid, read_grid
+from mtlcvx.cli.reading import Grid, Rewrite, read_grid
 
 # What pandas, R and Parquet call a column of row names.
 UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
 DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 
 
-def open_grid(file: str, names: Sequence[str], arguments: Namespace) -> Grid:
+def open_grid(
+    file: str, names: Sequence[str], arguments: Namespace, rewrite: Rewrite | None = None
+) -> Grid:
     separator = "\t" if arguments.separator in ("tab", r"\t") else arguments.separator
-    return read_grid(file, names, arguments.encoding, separator, DECIMAL_MARKS[arguments.decimal])
+    decimal = DECIMAL_MARKS[arguments.decimal]
+    return read_grid(file, names, arguments.encoding, separator, decimal, rewrite)
 
 
 class Table:

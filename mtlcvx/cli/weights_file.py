@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.cli.dataset import Dataset, is_mat
 from mtlcvx.cli.labels import Names, key, tidy
+from mtlcvx.cli.mat_file import read_matrices
+from mtlcvx.cli.matrix_text import as_table
 from mtlcvx.cli.numbers import looks_numeric, read_numbers
 from mtlcvx.cli.printing import listed, quoted
 from mtlcvx.cli.table import open_grid
@@ -29,8 +32,12 @@ class Weights(NamedTuple):
 
 def read_weights(arguments: Namespace, data: Dataset) -> Weights:
     file = arguments.weights
+    if is_mat(file):
+        W, intercept, remarks = read_matrices(file, len(data.features), len(data.tasks))
+        kinds = ("feature", data.features), ("task", data.tasks)
+        return Weights(W, intercept, remarks + [_assumed(file, *kind) for kind in kinds])
     named = [] if all(map(looks_numeric, data.tasks)) else data.tasks
-    grid = open_grid(file, named, arguments)
+    grid = open_grid(file, named, arguments, partial(as_table, names=(*data.features, *data.tasks)))
     used = [j for j, column in enumerate(grid.cells.T) if any(map(str.strip, column))]
     if not used:
         raise ValueError(f"{file} is empty.")
@@ -59,11 +66,14 @@ def read_weights(arguments: Namespace, data: Dataset) -> Weights:
         unnamed = kind == "feature" and is_mat(arguments.table)
         order = _order(found, wanted, kind, file, unnamed)
         if order is None:
-            shown = listed(wanted, 200)
-            assumptions.append(f"{file} does not name the {kind}s. Assumed order: {shown}.")
+            assumptions.append(_assumed(file, kind, wanted))
         orders.append(np.arange(len(wanted)) if order is None else np.array(order))
     intercept = None if intercept is None else intercept[orders[1]]
     return Weights(W[np.ix_(*orders)], intercept, assumptions)
+
+
+def _assumed(file: str, kind: str, names: list[str]) -> str:
+    return f"{file} does not name the {kind}s. Assumed order: {listed(names, 200)}."
 
 
 def _layout(cells: Array, data: Dataset, file: str) -> tuple[int, int, bool]:
@@ -98,7 +108,7 @@ def _layout(cells: Array, data: Dataset, file: str) -> tuple[int, int, bool]:
         _order([name for k, name in enumerate(down) if k != row], data.features, "feature", file)
     advice = "If a row holds the intercepts, name it 'intercept' in a first column of names."
     if len(down) != len(data.features) + 1:
-        advice = "It must be CSV or TSV, with a row a feature and a column a task."
+        advice = "It must have a row a feature and a column a task."
     raise ValueError(
         f"{file} has {len(down):,} x {len(across):,} weights, but the data has "
         f"{len(data.features):,} features x {len(data.tasks):,} tasks. {advice}"

@@ -2,17 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from shutil import copymode
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mtlcvx.arrays import Array
+from mtlcvx.drafts import drafted
 from mtlcvx.estimators import named
 from mtlcvx.estimators.adapting import Prior
 from mtlcvx.estimators.base import Classifier, Estimator, MultiTaskClassifier, MultiTaskRegressor
@@ -78,22 +74,6 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
 
     with drafted(path) as draft, draft.open("wb") as file:
         np.savez_compressed(file, **present)
-
-
-@contextmanager
-def drafted(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write to, which takes the place and the permissions of ``path`` on success."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"The folder {target.parent} does not exist.")
-    with TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            copymode(target, draft)
-        draft.replace(target)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
