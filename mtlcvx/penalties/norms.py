@@ -84,6 +84,10 @@ class L21(FeatureNorm):
 class TaskL21(Norm):
     """Keep or drop each task's whole column: $\\alpha \\sum_t \\|w_t\\|_2$."""
 
+    @property
+    def rotation_invariant(self) -> bool:
+        return True
+
     def norm(self, W: Array) -> float:
         return _row_lengths(W.T).sum()
 
