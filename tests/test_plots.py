@@ -155,7 +155,7 @@ def test_weight_paths_show_the_largest_features_or_one_feature():
 
 def test_boundaries_lie_where_the_score_is_zero_and_point_to_the_positive_side():
     toy, rng = make_xor(), np.random.default_rng(0)
-    toy.train.X[:, 0] *= 100
+    toy.train.X = toy.train.X * [100, 1]
     W, b = rng.normal(size=(2, 20)), rng.normal(size=20)
     W[:, -1] = 0
     ax = plots.decision_boundaries(toy.train, W, b, clusters=toy.clusters)

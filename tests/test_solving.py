@@ -150,7 +150,7 @@ def test_working_sets_find_the_optimum_of_all_the_features(penalty, storage):
     assert uses_working_sets(problem)
     solution = mtlcvx.solve(problem, solver="splitting")
     assert solution.objective == pytest.approx(mtlcvx_reference.solve(problem).objective, 1.1e-6)
-    assert 0 < solution.W.any(axis=1).sum() < 60
+    assert 0 < solution.W.any(axis=1).sum() < data.n_features / 2
 
 
 @pytest.mark.parametrize("n_features", [6, 90])

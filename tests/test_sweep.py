@@ -7,6 +7,7 @@ from benchmarks.sweep import fault
 from benchmarks.sweep_problems import draw
 
 
+@pytest.mark.filterwarnings("ignore:The reference stopped")  # Its point is feasible all the same.
 @pytest.mark.parametrize("seed", range(132))
 def test_defaults_converge_with_true_bounds(seed):
     problem, description = draw(seed, most_tasks=10)

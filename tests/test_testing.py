@@ -96,7 +96,7 @@ def test_the_unsmoothed_alternation_is_caught():
 
 def spoil_the_data(problem):
     solution = solve(problem)
-    problem.data.X *= 2
+    problem.data.X = 2 * problem.data.X
     return solution
 
 

@@ -100,6 +100,10 @@ class _Search:
         except ValueError:  # A strength may not be zero, or too little of the penalty is left.
             return None
         retrial, scale = Trial(judge, Answer(self.trial.W)), judge.optimum.scale
+        # Any small W is nearly optimal under a strong enough penalty, so that explains nothing.
+        rows = problem.observations
+        gain = rows.total_loss(rows.at_zero[0][rows.design.task]) / scale - 1
+        allowed = min(allowed, max(self.tol, abs(gain) / 50))
         if retrial.settle(allowed * scale):
             retrial.settle(max(self.tol, allowed / 10) * scale)
             left = retrial.excess[1] / scale

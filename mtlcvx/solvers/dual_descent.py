@@ -31,9 +31,8 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     assert penalty is not None
     start = start or Iterate()
     sweeps = cheapest_sweeps(rows)(rows, start.theta, start.intercept)
-    heaviest = rows.design.task_sums(rows.c * rows.design.row_squares).max()
     own = start.witness.term(penalty.position)
-    rule = kernel_rule(penalty, _guess(problem, start), own, 1 / (heaviest or 1.0))
+    rule = kernel_rule(penalty, _guess(problem, start), own, rows)
     state = _JointState(rule, sweeps)
     anderson = Anderson(len(state.pack()), MEMORY)
     passes, tune_at, least, least_at = sweeps.passes, 0, np.inf, 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.feature_table import gram_root
+from mtlcvx.observations import Observations
 from mtlcvx.penalties import FixedKernel, LearnedKernel, Spectral, Witness
 from mtlcvx.solvers.structure import KernelPenalty, psd_part
 
@@ -64,8 +65,9 @@ class SpectralRule(KernelRule):
 
     patience = 12
 
-    def __init__(self, term: Spectral, ridge: float, guess: Array, least_shift: float) -> None:
-        self.spectrum, self.least_shift = term.spectrum(len(guess)), least_shift
+    def __init__(self, term: Spectral, ridge: float, guess: Array, rows: Observations) -> None:
+        self.spectrum, self.least_shift = term.spectrum(len(guess)), _kernel_unit(rows)
+        self.budget = rows.loss_at_zero / 2  # The most that an optimal kernel can cost.
         s, right = np.linalg.svd(guess)[1:]
         super().__init__((right.T * self.spectrum.best(s)) @ right, ridge)
         self.state, self.shift = self.K, 0.0
@@ -75,6 +77,8 @@ class SpectralRule(KernelRule):
         values = np.clip(values, self.spectrum.low, self.spectrum.high)
         if self.spectrum.total is not None:  # Extrapolation may have left the allowed set.
             values = self.spectrum.best(values)
+        elif (cost := self.spectrum.price * values.sum()) > self.budget:
+            values *= self.budget / cost
         self.K = (vectors * values) @ vectors.T
         K = self.with_ridge(self.K)
         least = 0.01 * self.shift / (1 + self.ridge * self.shift)
@@ -195,15 +199,22 @@ class DavisYinRule(KernelRule):
         return build
 
 
-def kernel_rule(penalty: KernelPenalty, guess: Array, start: Witness, shift: float) -> KernelRule:
+def kernel_rule(
+    penalty: KernelPenalty, guess: Array, start: Witness, rows: Observations
+) -> KernelRule:
     """``guess`` is a T x T matrix with about the Gram matrix of the optimal W."""
     term, ridge, n_tasks = penalty.term, penalty.ridge, len(guess)
     if isinstance(term, Spectral):
-        return SpectralRule(term, ridge, guess, shift)
+        return SpectralRule(term, ridge, guess, rows)
     if isinstance(term, LearnedKernel):
-        # ``shift`` has the units of K, which matters where the constraints leave its size open.
-        return DavisYinRule(term, ridge, start, n_tasks, 10 * shift)
+        # The unit matters where the constraints leave the size of K open.
+        return DavisYinRule(term, ridge, start, n_tasks, 10 * _kernel_unit(rows))
     if isinstance(term, FixedKernel):
         precision, Q = term.directions(n_tasks)
         return KernelRule((Q / (precision + ridge)) @ Q.T)
     return KernelRule(np.eye(n_tasks) / ridge)
+
+
+def _kernel_unit(rows: Observations) -> float:
+    """The size of K at which the penalty is about as stiff as a squared loss."""
+    return 1 / (rows.design.task_sums(rows.c * rows.design.row_squares).max() or 1.0)
