@@ -24,4 +24,5 @@ def on_page_content(html: str, page: Page, **_: Any) -> str:
             return formula[0]
         return f'<{tag} class="formula">{mathml}</{tag}>'
 
-    return FORMULA.sub(convert, html)
+    # In a narrow column, a spread stays on one line with its sign.
+    return FORMULA.sub(convert, html).replace("± ", "±\N{NO-BREAK SPACE}")
