@@ -1,14 +1,16 @@
 """The repair of any theta into one that meets the dual problem's box and linear constraints."""
 
 import numpy as np
-from scipy.linalg import pinvh
+from scipy import sparse
+from scipy.linalg import cho_solve
+from scipy.linalg.lapack import dpstrf
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, Matrix
 from mtlcvx.design import Design
 from mtlcvx.observations import Observations
 
 LARGEST_PROJECTION = 4_000  # Constraints that are met together; past this, theta = 0.
-Block = tuple[slice, Array]  # Some observations, and the A for which they need A' theta = 0.
+Block = tuple[slice, Matrix]  # Some observations, and the A for which they need A' theta = 0.
 
 
 def feasible_theta(rows: Observations, theta: Array, directions: Array, entries: Array) -> Array:
@@ -70,26 +72,50 @@ def _constraints(design: Design, directions: Array, entries: Array) -> list[Bloc
         X = design.with_features(design.X[:, used]).dense().X
         parts = map(slice, design.start, design.start[1:])
         return [(part, X[design.row[part]][:, entries[used, t]]) for t, part in enumerate(parts)]
-    feature, task = np.nonzero(entries)
-    width = design.n_features * directions.shape[1]
-    if width + len(feature) > LARGEST_PROJECTION:
+    if count_constraints(design, directions) + entries.sum() > LARGEST_PROJECTION:
         return None
-    X = design.dense().X[design.row]
-    along = (X[:, :, None] * directions[design.task][:, None, :]).reshape(len(X), width)
-    return [(slice(None), np.hstack([along, X[:, feature] * (design.task[:, None] == task)]))]
+    X = design.X[design.row][:, _used_features(design)]
+    if design.is_sparse or directions.shape[1] > 1:
+        X = sparse.csr_array(X)
+    columns = [X * direction[design.task, None] for direction in directions.T]
+    for t in np.flatnonzero(entries.any(axis=0)):
+        columns.append(X[:, entries[_used_features(design), t]] * (design.task == t)[:, None])
+    A = sparse.hstack(columns, format="csr") if sparse.issparse(X) else np.hstack(columns)
+    return [(slice(None), A)]
 
 
-def _is_orthogonal(theta: Array, A: Array) -> bool:
-    return bool((np.abs(theta @ A) <= 1e-13 * (np.abs(theta) @ np.abs(A))).all())
+def count_constraints(design: Design, directions: Array) -> int:
+    return len(_used_features(design)) * directions.shape[1] if directions.size else 0
 
 
-def _move(rows: Observations, part: slice, A: Array, theta: Array, room: Array) -> Array:
+def _used_features(design: Design) -> Array:
+    everything = np.arange(design.n_features)
+    return np.unique(design.X.indices) if design.is_sparse else everything
+
+
+def _is_orthogonal(theta: Array, A: Matrix) -> bool:
+    return bool((np.abs(theta @ A) <= 1e-13 * (np.abs(theta) @ abs(A))).all())
+
+
+def _move(rows: Observations, part: slice, A: Matrix, theta: Array, room: Array) -> Array:
     """The least change, relative to each row's room, whose removal leaves A' theta = 0."""
-    lengths = np.sqrt(room @ A**2)
+    weighted = A * room[:, None]
+    gram = _dense(A.T @ weighted)
+    lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1.0))
+    task, means = rows.design.task[part], np.zeros((rows.design.n_tasks, len(gram)))
     if rows.fit_intercept:  # Moves along centred columns keep each task's sum at zero.
-        _, first, task = np.unique(rows.design.task[part], return_index=True, return_inverse=True)
-        totals = np.maximum(np.add.reduceat(room, first), 1e-300)
-        A = A - (np.add.reduceat(room[:, None] * A, first) / totals[:, None])[task]
-    unit = A / np.where(lengths > 0, lengths, 1.0)
-    inverse = pinvh((unit.T * room) @ unit, atol=1e-14, rtol=0.0)
-    return room * (unit @ (inverse @ (theta @ unit)))
+        members = sparse.eye_array(len(means), format="csr")[task].T
+        sums = _dense(members @ weighted)
+        means = sums / np.maximum(members @ room, 1e-300)[:, None]
+        gram -= sums.T @ means
+    # Pivoting picks constraints that are independent; the others then hold too.
+    root, pivots, rank, _ = dpstrf(gram / np.outer(lengths, lengths), tol=1e-14, lower=True)
+    chosen, step = pivots[:rank] - 1, np.zeros(len(gram))
+    if rank:
+        violation = (theta @ A / lengths)[chosen]
+        step[chosen] = cho_solve((root[:rank, :rank], True), violation) / lengths[chosen]
+    return room * (A @ step - (means @ step)[task])
+
+
+def _dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
-from mtlcvx import TaskData, formulations, solve
+import mtlcvx_reference
+from mtlcvx import TaskData, certify, formulations, solve
 from mtlcvx.kernels import MAX_ROWS, KernelMap, kernelize
 
 RNG = np.random.default_rng(0)
@@ -97,6 +98,19 @@ def test_mtrl_matches_its_kernel_dual():
     assert solution.objective == pytest.approx(dual.solve(solver=cp.CLARABEL), rel=1e-6)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
+def test_robust_low_rank_matches_its_kernel_dual_and_the_reference(kernel):
+    alpha, U = dual_parts(pairwise_kernels(X, metric=kernel), 1 / 8)
+    balls = [cp.sigma_max(U) <= 0.1, cp.norm(U, axis=0) <= 0.08]
+    optimum = cp.Problem(cp.Maximize(cp.sum(alpha)), balls).solve(solver=cp.CLARABEL)
+    problem = formulations.robust_low_rank(kernelize(DATA, kernel), 0.1, 0.08, "hinge")
+    solution = solve(problem, tol=1e-7)
+    assert solution.objective == pytest.approx(optimum, rel=1e-6)
+    assert mtlcvx_reference.solve(problem).objective == pytest.approx(optimum, rel=1e-6)
+    assert certify(problem, solution.W, tol=1e-5).verdict == "optimal"
+    assert certify(problem, 1.2 * solution.W, tol=1e-5).verdict == "suboptimal"
+
+
 def test_new_rows_get_the_predictions_of_kernel_ridge_regression():
     K, new_tasks = 0.5 + 0.5 * np.eye(3), np.arange(9) % 3
     theta = np.linalg.solve(rbf_kernel(X) * K[np.ix_(TASKS, TASKS)] + np.eye(24), Y)
@@ -120,6 +134,7 @@ def precomputed(gram):
 
 REFUSALS = [
     ("acts on single features", lambda: formulations.l21(kernelize(DATA), 0.1)),
+    ("acts on single features", lambda: formulations.sparse_low_rank(kernelize(DATA), 0.1, 0.1)),
     ("through a kernel already", lambda: kernelize(kernelize(DATA))),
     ("kernel must be one of", lambda: KernelMap("sigmoid")),
     ("gamma must be", lambda: KernelMap(gamma=0)),

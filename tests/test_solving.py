@@ -175,6 +175,16 @@ def test_dropped_features_are_exactly_zero(solver):
     )
 
 
+def test_empty_columns_do_not_count_as_free_weights():
+    X, y, tasks = make_arrays()
+    padded = sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 5_000))])
+    plain, wide = (
+        mtlcvx.solve(formulations.mean_regularized(TaskData(rows, y, tasks), 0.1, "logistic"))
+        for rows in (X, padded)
+    )
+    assert wide.objective == pytest.approx(plain.objective, 2e-6)
+
+
 def test_changed_data_is_not_solved_from_a_stale_cache():
     data = make_data(loss="squared")
     first = formulations.mtrl(data, 0.1, 0.1, "squared")
@@ -264,6 +274,7 @@ def test_given_matrices_are_read_at_their_own_precision():
     [
         (lambda data: formulations.temporal(data, 1.0), (20_000, 2)),
         (lambda data: formulations.mean_regularized(data, 1.0), (20_000, 2)),
+        (lambda data: formulations.fused(data.merged(np.arange(5000) % 3), 1.0), (5_000, 5_000)),
         (formulations.kappa_max, (20_000, 2)),
         (lambda data: formulations.asap(data, 1, 1), (5_000, 2)),
         (lambda data: formulations.sparse_low_rank(data, 1, 1), (100, 300_000)),

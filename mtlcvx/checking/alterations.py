@@ -86,7 +86,9 @@ class Rivals:
         """Take in points on the line from the answer through a solution, and multiples of it."""
         W, V, witness = self.trial.W, solution.W, self.trial.witness
         g = self.problem.predictions(V, solution.intercept)
-        if self.problem.penalty.rotation_invariant and len(W) > 2 * W.shape[1]:
+        penalty = self.problem.summed_penalty
+        in_parts = any(isinstance(term, Decomposed) for term in penalty.terms)  # Of full height.
+        if penalty.rotation_invariant and not in_parts and len(W) > 2 * W.shape[1]:
             W, V = np.hsplit(np.linalg.qr(np.hstack([W, V]), mode="r"), 2)
         # Beyond either end of the line, a kernel would be infeasible.
         shares = (0.03, 0.15, 0.5, 1.0) + (() if self.trial.brackets else (-0.03, -0.15))

@@ -36,7 +36,7 @@ class Sum(Penalty):
     @property
     def ridge(self) -> float:
         """The strength of all the ridge terms together."""
-        return sum(term.strength for term in self.terms if isinstance(term, Ridge))
+        return sum(term.strength for term in self.terms if type(term) is Ridge)
 
     @property
     def others(self) -> dict[int, Penalty]:
@@ -44,7 +44,7 @@ class Sum(Penalty):
         return {
             k: term
             for k, term in enumerate(self.terms)
-            if not (term.is_zero or isinstance(term, Ridge))
+            if not (term.is_zero or type(term) is Ridge)
         }
 
     @property
@@ -159,6 +159,11 @@ class Decomposed(Penalty):
     @property
     def terms(self) -> tuple[Penalty, ...]:
         return self.first, self.second
+
+    @property
+    def rotation_invariant(self) -> bool:
+        # If V'V <= W'W, then V = M W for a contraction M, and M P + M Q splits V at no more cost.
+        return self.first.rotation_invariant and self.second.rotation_invariant
 
     @property
     def by_feature(self) -> bool:

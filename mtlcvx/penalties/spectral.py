@@ -180,6 +180,6 @@ def singular_values(W: Array) -> Array:
 def right_singular_pairs(W: Array) -> tuple[Array, Array]:
     """The singular values of W and, as columns, its right singular vectors."""
     if W.shape[0] > 2 * W.shape[1]:
-        W = np.linalg.qr(W, mode="r")
+        W = np.asarray(np.linalg.qr(W, mode="r"))
     _, s, right = np.linalg.svd(W, full_matrices=False)
     return s, right.T

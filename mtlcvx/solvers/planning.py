@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mtlcvx.certificate import Iterate
+from mtlcvx.feasible_theta import LARGEST_PROJECTION, count_constraints
 from mtlcvx.penalties import Decomposed, LearnedKernel, Norm, Spectral, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.driver import Method, Stage, origin
@@ -42,6 +43,12 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
             f"{problem!r} is too large. A learned task kernel is limited to {LARGEST_LIFT:,} tasks "
             f"(tasks and features together, beside another penalty), and a penalty that is "
             f"neither a task kernel nor drops features to {LARGEST_SPLIT:,} weights."
+        )
+    free = problem.summed_penalty.free_directions(rows.design.n_tasks)
+    if (count := count_constraints(rows.design, free)) > LARGEST_PROJECTION:
+        raise ValueError(
+            f"{problem.penalty!r} leaves {count:,} weights unpenalised, and the limit for a "
+            f"certificate is {LARGEST_PROJECTION:,}. Add a ridge."
         )
     stages = [Stage("origin", _origin)] if _zero_is_optimal(problem) else []
     if cheap and exact:
