@@ -15,7 +15,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.feasible_theta import feasible_theta
-from mtlcvx.feature_table import KernelWeights, gram_root
+from mtlcvx.feature_table import KernelWeights
 from mtlcvx.penalties import Witness
 from mtlcvx.penalties.base import NO_ENTRIES, cleared, without
 from mtlcvx.problem import Problem
@@ -84,7 +84,7 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
     elif np.array_equal(theta, W.theta):
         U = W.root
     else:
-        U = gram_root(W.table.gram(theta))
+        U = W.table.root(theta)
     terms = penalty.dual_terms(cleared(without(U, directions), entries), iterate.witness)
     scale = min(term.penalty.dual_scale(term.matrix) for term in terms)
     conjugate = sum(p.conjugate_bound(scale * share, witness) for p, share, witness in terms)

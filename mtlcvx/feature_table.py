@@ -38,7 +38,7 @@ class Layout(NamedTuple):
 class FeatureTable:
     def __init__(self, X: Matrix, row: Array, start: Array) -> None:
         self.n_features, self.n_tasks = X.shape[1], len(start) - 1
-        self.layout = _lay_out(X, row, start)
+        self.layout, self.n_common = _lay_out(X, row, start)
 
     def spread(self, theta: Array) -> tuple[Array, Array]:
         """U, stored twice: by task (one value a pair) and by feature (one a slot)."""
@@ -47,19 +47,21 @@ class FeatureTable:
         _spread(self.layout, theta, by_task, by_feature)
         return by_task, by_feature
 
-    def gram(self, theta: Array) -> Array:
+    def gram(self, by_task: Array, by_feature: Array) -> Array:
         """S = U'U."""
-        S = np.zeros((self.n_tasks, self.n_tasks))
-        _gram(self.layout, *self.spread(theta), S)
-        return S
+        common = by_feature[: self.n_common * self.n_tasks].reshape(self.n_common, self.n_tasks)
+        lower = np.tril(common.T @ common, -1) + _rare_gram(self.layout, by_task, by_feature)
+        return lower + np.tril(lower, -1).T
+
+    def root(self, theta: Array) -> Array:
+        """A T x T matrix with the Gram matrix of U."""
+        return gram_root(self.gram(*self.spread(theta)))
 
     def combine(self, theta: Array, K: Array) -> KernelWeights:
         """W = U K, with its predictions."""
-        by_task, by_feature = self.spread(theta)
-        S, f = np.zeros((self.n_tasks, self.n_tasks)), np.empty(len(theta))
-        _gram(self.layout, by_task, by_feature, S)
-        _predict(self.layout, by_task, by_feature, np.ascontiguousarray(K.T), f)
-        return KernelWeights(self, theta, K, gram_root(S), f)
+        U, f = self.spread(theta), np.empty(len(theta))
+        _predict(self.layout, *U, np.ascontiguousarray(K.T), f)
+        return KernelWeights(self, theta, K, gram_root(self.gram(*U)), f)
 
 
 @dataclass(frozen=True)
@@ -98,16 +100,20 @@ def gram_root(S: Array) -> Array:
         return (vectors * np.sqrt(np.maximum(values, 0.0))).T * lengths
 
 
-def _lay_out(X: Matrix, row: Array, row_start: Array) -> Layout:
+def _lay_out(X: Matrix, row: Array, row_start: Array) -> tuple[Layout, int]:
+    """The layout, and the number of common features, whose slots come first."""
     n_tasks = len(row_start) - 1
     if not np.array_equal(row, np.arange(X.shape[0])):
         X = X[row]
     entry_start, feature = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
     task_start = entry_start[row_start]
     users = _count_users(feature, task_start, X.shape[1])
+    # In order of popularity, a task's loops over the slots run forwards and are predictable.
+    shared = np.flatnonzero(users > 1)
+    shared = shared[np.argsort(-users[shared], kind="stable")]
     # A loop over all the tasks is faster than an indexed loop over a sixth of them.
-    count = np.where(users < 2, 0, np.where(users > max(n_tasks / 6, 1), n_tasks, users))
-    first = np.cumsum(count) - count
+    is_common = users[shared] > n_tasks / 6
+    count = np.where(is_common, n_tasks, users[shared]).astype(np.int64)
     n_pairs = int(users.sum())
     layout = Layout(
         row_start=row_start,
@@ -122,8 +128,8 @@ def _lay_out(X: Matrix, row: Array, row_start: Array) -> Layout:
         pair_count=np.empty(n_pairs, np.uint32),
         slot_task=np.zeros(int(count.sum()), np.uint32),
     )
-    _fill(layout, feature, task_start, first.astype(np.uint32), count.astype(np.uint32))
-    return layout
+    _fill(layout, feature, task_start, shared, count, X.shape[1])
+    return layout, int(is_common.sum())
 
 
 @compiled
@@ -137,29 +143,36 @@ def _count_users(feature: Array, task_start: Array, n_features: int) -> Array:
 
 
 @compiled
-def _fill(layout: Layout, feature: Array, task_start: Array, first: Array, count: Array) -> None:
+def _fill(
+    layout: Layout, feature: Array, task_start: Array, shared: Array, count: Array, n_features: int
+) -> None:
     n_tasks = len(task_start) - 1
-    column, last_user = np.zeros(len(first), np.uint32), np.zeros(len(first), np.int32)
-    filled = np.zeros(len(first), np.uint32)
+    column, last_user = np.zeros(n_features, np.uint32), np.zeros(n_features, np.int32)
+    filled = np.zeros(len(shared), np.int64)
     pair = 0
     for t in range(n_tasks):
-        for shared in (True, False):
-            for k in range(task_start[t], task_start[t + 1]):
-                j = feature[k]
-                if (count[j] > 0) != shared:
-                    continue
-                if last_user[j] != t + 1:
-                    last_user[j], column[j] = t + 1, pair - layout.pair_start[t]
-                    layout.pair_feature[pair] = j
-                    if shared:
-                        slot = first[j] + (t if count[j] == n_tasks else filled[j])
-                        filled[j] += 1
-                        layout.slot_task[slot], layout.pair_slot[pair] = t, slot
-                        layout.pair_first[pair], layout.pair_count[pair] = first[j], count[j]
-                    pair += 1
-                layout.entry_column[k] = column[j]
-            if shared:
-                layout.shared_end[t] = pair
+        for k in range(task_start[t], task_start[t + 1]):
+            last_user[feature[k]] = -t - 1  # Used by this task, and not yet numbered.
+        first = 0
+        for rank in range(len(shared)):
+            j = shared[rank]
+            if last_user[j] == -t - 1:
+                slot = first + (t if count[rank] == n_tasks else filled[rank])
+                filled[rank] += 1
+                last_user[j], column[j] = t + 1, pair - layout.pair_start[t]
+                layout.pair_feature[pair], layout.pair_slot[pair] = j, slot
+                layout.pair_first[pair], layout.pair_count[pair] = first, count[rank]
+                layout.slot_task[slot] = t
+                pair += 1
+            first += count[rank]
+        layout.shared_end[t] = pair
+        for k in range(task_start[t], task_start[t + 1]):
+            j = feature[k]
+            if last_user[j] == -t - 1:
+                last_user[j], column[j] = t + 1, pair - layout.pair_start[t]
+                layout.pair_feature[pair] = j
+                pair += 1
+            layout.entry_column[k] = column[j]
         layout.pair_start[t + 1] = pair
 
 
@@ -211,26 +224,6 @@ def publish(layout: Layout, t: int, by_task: Array, by_feature: Array) -> None:
 
 
 @compiled
-def gram_row(layout: Layout, t: int, by_task: Array, by_feature: Array, S: Array) -> None:
-    """Set S[t, s] = S[s, t] = u_t . u_s for s <= t."""
-    sums = np.zeros(t + 1)
-    for pair in range(layout.pair_start[t], layout.shared_end[t]):
-        first, u = layout.pair_first[pair], by_task[pair]
-        if layout.pair_count[pair] == len(S):
-            for s in range(np.uint64(t)):
-                sums[s] += u * by_feature[first + s]
-        else:
-            for slot in range(first, layout.pair_slot[pair]):
-                sums[layout.slot_task[slot]] += u * by_feature[slot]
-    own = 0.0
-    for u in by_task[layout.pair_start[t] : layout.pair_start[t + 1]]:
-        own += u * u
-    sums[t] = own
-    for s in range(t + 1):
-        S[t, s] = S[s, t] = sums[s]
-
-
-@compiled
 def _spread(layout: Layout, theta: Array, by_task: Array, by_feature: Array) -> None:
     for t in range(len(layout.shared_end)):
         u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
@@ -241,9 +234,20 @@ def _spread(layout: Layout, theta: Array, by_task: Array, by_feature: Array) -> 
 
 
 @compiled
-def _gram(layout: Layout, by_task: Array, by_feature: Array, S: Array) -> None:
-    for t in range(len(S)):
-        gram_row(layout, t, by_task, by_feature, S)
+def _rare_gram(layout: Layout, by_task: Array, by_feature: Array) -> Array:
+    """The lower triangle of U'U over the features that are not common, with its whole diagonal."""
+    n_tasks = len(layout.shared_end)
+    S = np.zeros((n_tasks, n_tasks))
+    for t in range(n_tasks):
+        sums, own = S[t], 0.0
+        for pair in range(layout.pair_start[t], layout.shared_end[t]):
+            if layout.pair_count[pair] < n_tasks:
+                for slot in range(layout.pair_first[pair], layout.pair_slot[pair]):
+                    sums[layout.slot_task[slot]] += by_task[pair] * by_feature[slot]
+        for u in by_task[layout.pair_start[t] : layout.pair_start[t + 1]]:
+            own += u * u
+        sums[t] = own
+    return S
 
 
 @compiled

@@ -12,7 +12,8 @@ from mtlcvx.losses import coordinate_step
 from mtlcvx.observations import Observations
 from mtlcvx.solvers.sweeps import KernelSweeps, Rows
 
-LARGEST_GRAM = 6_000  # Rows: 290 MB.
+LARGEST_GRAM = 6_000  # Rows: 430 MB, with its copy.
+REFRESH = 25  # Sweeps between exact computations of Z.
 
 
 class GramSweeps(KernelSweeps):
@@ -20,14 +21,16 @@ class GramSweeps(KernelSweeps):
 
     A sweep needs the new u_s at the rows of later tasks, and the old u_s at the others. Each
     part of Z remembers the theta that it stands for, and is updated by the rows that changed.
+    Memory traffic sets the pace, so those updates read a single-precision copy: their error
+    shrinks with the changes, and is cleared now and then.
     """
 
     passes = 4
 
     def _allocate(self) -> None:
         design = self.rows.design
-        self.Z = np.zeros((design.n_tasks, design.n_rows))
-        self.seen_before, self.seen_after = np.zeros((2, design.n_rows))
+        self.grams = design.row_gram, design.row_gram.astype(np.float32)
+        self.count = 0
 
     def _load(self) -> None:
         """The next sweep brings Z up to date."""
@@ -35,9 +38,15 @@ class GramSweeps(KernelSweeps):
     def _sweep(
         self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int
     ) -> None:
-        design = self.rows.design
+        design, self.S = self.rows.design, np.empty_like(self.S)
+        if self.count % REFRESH == 0:
+            self.Z, self.seen_before = np.zeros((len(K), design.n_rows)), np.zeros(design.n_rows)
+            for z, first, end in zip(self.Z, design.start, design.start[1:], strict=False):
+                _catch_up(design.row_gram, first, end, 0, len(z), self.theta, self.seen_before, z)
+            self.seen_after = self.seen_before.copy()
+        self.count += 1
         state = (self.theta, self.intercept, self.Z, self.seen_before, self.seen_after, self.S)
-        _sweep_tasks(design.row_gram, design.start, rows, state, K, gains, intercept_gains, passes)
+        _sweep_tasks(self.grams, design.start, rows, state, K, gains, intercept_gains, passes)
 
 
 def cheapest_sweeps(rows: Observations) -> type[KernelSweeps]:
@@ -62,7 +71,7 @@ def _catch_up(
 
 @compiled
 def _sweep_tasks(
-    gram: Array,
+    grams: tuple[Array, Array],
     start: Array,
     rows: Rows,
     state: tuple[Array, Array, Array, Array, Array, Array],
@@ -71,10 +80,10 @@ def _sweep_tasks(
     intercept_gains: Array,
     passes: int,
 ) -> None:
-    code, y, c, _, orders = rows
+    (gram, rough), (code, y, c, _, orders) = grams, rows
     theta, intercept, Z, seen_before, seen_after, S = state
     for t in range(len(K)):
-        _catch_up(gram, start[t], start[t + 1], 0, start[t + 1], theta, seen_before, Z[t])
+        _catch_up(rough, start[t], start[t + 1], 0, start[t + 1], theta, seen_before, Z[t])
     for t in range(len(K)):
         first, end, gain = start[t], start[t + 1], intercept_gains[t]
         f, own = np.zeros(end - first), Z[t, first:end].copy()
@@ -97,7 +106,7 @@ def _sweep_tasks(
                 for k in range(len(own) if change != 0.0 else 0):
                     own[k] += change * products[k]
             intercept[t] += gain * total
-        _catch_up(gram, first, end, end, len(theta), theta, seen_after, Z[t])
+        _catch_up(rough, first, end, end, len(theta), theta, seen_after, Z[t])
         for s in range(t + 1):
             z, product = Z[s, first:end] if s < t else own, 0.0
             for k in range(len(z)):

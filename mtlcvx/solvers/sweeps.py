@@ -4,7 +4,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.compiled import compiled
-from mtlcvx.feature_table import Layout, gram_row, publish, row_add, row_dot, task_weights
+from mtlcvx.feature_table import Layout, publish, row_add, row_dot, task_weights
 from mtlcvx.losses import coordinate_step
 from mtlcvx.observations import Observations
 
@@ -49,7 +49,6 @@ class KernelSweeps:
         gains = np.diag(K) if gains is None else gains
         gains = np.maximum(gains, 1e-6 * gains.max() or 1.0)
         self.theta, self.intercept = self.theta.copy(), self.intercept.copy()
-        self.S = np.empty_like(self.S)
         constants = (rows.loss.code, rows.y, rows.c, rows.design.row_squares, self.orders)
         self._sweep(constants, np.ascontiguousarray(K), gains, gains * self.intercept_gain, passes)
 
@@ -62,8 +61,9 @@ class KernelSweeps:
     def _sweep(
         self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int
     ) -> None:
-        state = (self.theta, self.intercept, self.by_task, self.by_feature, self.S)
+        state = (self.theta, self.intercept, self.by_task, self.by_feature)
         _sweep_tasks(self.table.layout, rows, state, K, gains, intercept_gains, passes)
+        self.S = self.table.gram(self.by_task, self.by_feature)
 
 
 def shuffled_orders(rows: Observations) -> Array:
@@ -119,13 +119,13 @@ def descend_task(
 def _sweep_tasks(
     layout: Layout,
     rows: Rows,
-    state: tuple[Array, Array, Array, Array, Array],
+    state: tuple[Array, Array, Array, Array],
     K: Array,
     gains: Array,
     intercept_gains: Array,
     passes: int,
 ) -> None:
-    theta, intercept, by_task, by_feature, S = state
+    theta, intercept, by_task, by_feature = state
     for t in range(len(K)):
         w = task_weights(layout, t, by_task, by_feature, K[t])
         u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
@@ -138,4 +138,3 @@ def _sweep_tasks(
         for k in range(len(u)):
             u[k] += reach * w[k]
         publish(layout, t, by_task, by_feature)
-        gram_row(layout, t, by_task, by_feature, S)
