@@ -159,7 +159,9 @@ class DavisYinRule(KernelRule):
             moved = np.linalg.norm(self.K - self.landmark[0])
             turned = np.linalg.norm(multiplier - self.landmark[1])
             if moved > 0 and turned > 0:
-                step = min(step, np.sqrt(self.step * moved / turned))
+                # Short steps slow the kernel, which asks for shorter ones. The sizes anchor them.
+                sizes = 0.2 * np.linalg.norm(self.K) / np.linalg.norm(multiplier)
+                step = min(step, np.sqrt(self.step * np.sqrt(sizes * moved / turned)))
         self.landmark = self.K, multiplier
         if self.tuned and self.step / 1.4 < step < 1.4 * self.step:
             return False

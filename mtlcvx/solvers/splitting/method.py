@@ -13,7 +13,7 @@ from mtlcvx.problem import Problem
 from mtlcvx.solvers.anderson import Anderson
 from mtlcvx.solvers.driver import Deferred
 from mtlcvx.solvers.splitting.loss_prox import LossProx, loss_prox
-from mtlcvx.solvers.splitting.network import Leaf, Node, network
+from mtlcvx.solvers.splitting.network import Leaf, LiftedLeaf, Node, network
 from mtlcvx.solvers.structure import weight_scale
 
 MEMORY = 10
@@ -96,7 +96,12 @@ def _balance(leaves: list[Leaf], landmark: list[tuple[Array, Array]] | None) -> 
         size += np.sum((leaf.state * leaf.unit) ** 2)
     if primal + dual <= 1e-26 * size:
         return 1.0
-    return float(np.clip((dual / max(primal, 1e-8 * dual)) ** 0.35, 0.1, 10.0))
+    ratio = np.sqrt(dual / max(primal, 1e-8 * dual))
+    for leaf in leaves:
+        # Stiffness slows a kernel, which then asks for more of it. The sizes anchor it.
+        if isinstance(leaf, LiftedLeaf) and leaf.primal.any():
+            ratio = np.sqrt(ratio * 5 * np.linalg.norm(leaf.dual) / np.linalg.norm(leaf.primal))
+    return float(np.clip(ratio**0.7, 0.1, 10.0))
 
 
 def _by_feature(root: Node, n_features: int) -> Array:
