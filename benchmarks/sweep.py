@@ -19,7 +19,7 @@ from benchmarks.sweep_problems import draw
 from mtlcvx import datasets, formulations
 
 PAPER_GRID = 10.0 ** np.arange(-5, 1)
-PATIENCE = 120  # Seconds, after which a solve counts as hung.
+PATIENCE = 60  # Seconds, after which a solve counts as hung.
 
 
 def synthetic(seeds):

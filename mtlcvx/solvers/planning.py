@@ -13,8 +13,8 @@ from mtlcvx.certificate import Iterate
 from mtlcvx.feasible_theta import LARGEST_PROJECTION, count_constraints
 from mtlcvx.penalties import Decomposed, LearnedKernel, Norm, Spectral, Witness
 from mtlcvx.problem import Problem
+from mtlcvx.solvers.descent.method import dual_descent
 from mtlcvx.solvers.driver import Method, Stage, origin
-from mtlcvx.solvers.dual_descent import dual_descent
 from mtlcvx.solvers.interior.cost import cheapest_system, sparse_cost
 from mtlcvx.solvers.interior.method import interior_point, sparse_interior_point
 from mtlcvx.solvers.splitting.loss_prox import CoordinateDescent, Newton, loss_prox

@@ -14,12 +14,13 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.feature_table import KernelWeights, gram_root
 from mtlcvx.observations import Observations
-from mtlcvx.penalties import Witness
+from mtlcvx.penalties import FixedKernel, LearnedKernel, Spectral, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.anderson import Anderson
+from mtlcvx.solvers.descent.davis_yin import DavisYinRule
+from mtlcvx.solvers.descent.gram_sweeps import cheapest_sweeps
+from mtlcvx.solvers.descent.kernel_rules import KernelRule, SpectralRule, kernel_unit
 from mtlcvx.solvers.driver import Deferred
-from mtlcvx.solvers.gram_sweeps import cheapest_sweeps
-from mtlcvx.solvers.kernel_updates import KernelRule, kernel_rule
 from mtlcvx.solvers.structure import KernelPenalty, kernel_penalty, weight_scale
 from mtlcvx.solvers.sweeps import KernelSweeps
 
@@ -32,7 +33,7 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     start = start or Iterate()
     sweeps = cheapest_sweeps(rows)(rows, start.theta, start.intercept)
     own = start.witness.term(penalty.position)
-    rule = kernel_rule(penalty, _guess(problem, start), own, rows)
+    rule = _kernel_rule(penalty, _guess(problem, start), own, rows)
     state = _JointState(rule, sweeps)
     anderson = Anderson(len(state.pack()), MEMORY)
     passes, tune_at, least, least_at = sweeps.passes, 0, np.inf, 0
@@ -103,6 +104,22 @@ class _JointState:
         first, end = len(self.upper), len(x) - len(self.intercept_unit)
         self.rule.state = (x[:first] / self.kernel_unit).take(self.mirror)
         self.sweeps.restart(x[first:end] / self.theta_unit, x[end:] / self.intercept_unit)
+
+
+def _kernel_rule(
+    penalty: KernelPenalty, guess: Array, start: Witness, rows: Observations
+) -> KernelRule:
+    """``guess`` is a T x T matrix with about the Gram matrix of the optimal W."""
+    term, ridge, n_tasks = penalty.term, penalty.ridge, len(guess)
+    if isinstance(term, Spectral):
+        return SpectralRule(term, ridge, guess, rows)
+    if isinstance(term, LearnedKernel):
+        # The unit matters where the constraints leave the size of K open.
+        return DavisYinRule(term, ridge, start, n_tasks, 10 * kernel_unit(rows))
+    if isinstance(term, FixedKernel):
+        precision, Q = term.directions(n_tasks)
+        return KernelRule((Q / (precision + ridge)) @ Q.T)
+    return KernelRule(np.eye(n_tasks) / ridge)
 
 
 def _probe(

@@ -1,0 +1,1 @@
+"""Dual coordinate descent under a task kernel: the method for wide sparse data."""
