@@ -94,12 +94,19 @@ def grid(**values: Iterable[float]) -> list[Parameters]:
 
 
 def solve_each(
-    formulate: Callable[..., Problem], points: Iterable[Parameters], **options: Any
+    formulate: Callable[..., Problem],
+    points: Iterable[Parameters],
+    tol: float,
+    solver: Any = "auto",
 ) -> Iterator[tuple[Parameters, Solution]]:
-    """Solve ``formulate(**point)`` for each point, starting from the answer before."""
+    """Solve ``formulate(**point)`` for each point, starting from the answer before.
+
+    The papers' algorithms start cold: they stop short, and `solve` would keep a better start.
+    """
     solution = None
     for point in points:
+        start = solution if solver == "auto" else None
         # The pages count the solves that stop short, from their gaps.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            solution = solve(formulate(**point), warm_start=solution, **options)
+            solution = solve(formulate(**point), tol=tol, solver=solver, warm_start=start)
         yield point, solution

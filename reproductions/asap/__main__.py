@@ -7,8 +7,11 @@ from pathlib import Path
 from reproductions import pages
 from reproductions.asap import figures, published, runs, tables
 from reproductions.asap.comparison import TOL
-from reproductions.asap.structure import TOYS
 from reproductions.command import parse
+
+# Points of the grids that are picked for illustration, as the paper picks its own.
+TOY_POINT = {"C": 0.1, "fraction": 0.1}
+CLEAREST = {"C": 0.01, "fraction": 0.0}  # For the 192 tasks.
 
 
 def main(arguments: Sequence[str] | None = None) -> Path:
@@ -26,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> Path:
         setups[name] = {name: trials}, {name: published.SEVERAL_DOMAINS[name]}
     trials_of = {name: chain(*results.values()) for name, (results, _) in setups.items()}
     written = {
-        "toys": tables.toys(toys),
+        "toys": tables.toys(toys, TOY_POINT),
         "two-thresholds": tables.structures(two, (2, 5)),
         "three-thresholds": tables.structures(three, (2, 4, 5)),
         "1": tables.words([each.chosen for each in two], published.WORDS_192),
@@ -39,8 +42,10 @@ def main(arguments: Sequence[str] | None = None) -> Path:
         "searches": pages.searches(dict(trials_of), TOL),
     }
     drawn = {
-        "toys": figures.toys({toy: toys[toy, "MT-SVM"][0] for toy in TOYS}),
-        "reviews": figures.reviews([(two[0].chosen, (2, 5)), (three[0].chosen, (2, 4, 5))]),
+        "toys": figures.toys(TOY_POINT),
+        "reviews": figures.reviews(
+            [(two[0].chosen, (2, 5)), (two[0].at(CLEAREST), (2, 5)), (three[0].chosen, (2, 4, 5))]
+        ),
     }
     return pages.write(run, "asap", written, drawn)
 

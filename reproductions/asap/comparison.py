@@ -21,8 +21,8 @@ class Grids:
     logistic_C: Sequence[float] = (0.1, 1.0, 10.0)
     kappa: Sequence[float] = (0.3, 0.1, 0.03, 0.01, 0.0)  # As fractions of kappa_max.
     K: Sequence[int] = (2, 4)
-    mu: Sequence[float] = (0.003, 0.03)
-    lam: Sequence[float] = (0.01, 0.1, 1.0)
+    mu: Sequence[float] = (0.01, 0.03)
+    lam: Sequence[float] = (0.1, 1.0, 3.0)
     rounds: Sequence[int] = (1, 5)
 
 

@@ -12,7 +12,7 @@ SUBSETS = {"pair": "24", "medium": "72", "large": "144"}
 
 FULL = Grids()
 MANY_TASKS = replace(FULL, C=(0.01, 0.1), logistic_C=(1.0, 10.0), kappa=(0.1, 0.01, 0.0))
-QUICK = Grids((0.1,), (1.0,), kappa=(0.03,), K=(2,), mu=(0.03,), lam=(0.1,), rounds=(2,))
+QUICK = Grids((0.1,), (1.0,), kappa=(0.1,), K=(2,), mu=(0.03,), lam=(0.1,), rounds=(2,))
 
 TOY_METHODS = {
     "MT-SVM": {"loss": "hinge"},

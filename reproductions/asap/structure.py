@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.review_tasks import review_tasks
@@ -37,9 +37,9 @@ class Structure:
 
     @property
     def agreement(self) -> float:
-        """The adjusted Rand index of E's tree, cut into the true number of clusters."""
-        tree, count = task_matrices.cluster_tree(self.E), self.clusters.max() + 1
-        return adjusted_rand_score(self.clusters, fcluster(tree, count, "maxclust"))
+        """The adjusted Rand index of k-means on the columns of G, given the true k."""
+        means = KMeans(self.clusters.max() + 1, n_init=10, random_state=0)
+        return adjusted_rand_score(self.clusters, means.fit_predict(task_matrices.factor(self.E).T))
 
     @property
     def leading_share(self) -> float:

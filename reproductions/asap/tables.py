@@ -9,24 +9,29 @@ from benchmarks.review_tasks import SETUPS
 from mtlcvx import task_matrices
 from reproductions.asap import published
 from reproductions.asap.structure import Illustration, Structure
-from reproductions.pages import lead, scores, spread, table
-from reproductions.selection import Trial
+from reproductions.pages import describe, lead, scores, spread, table
+from reproductions.selection import Parameters, Trial
 
 Results = dict[str, list[Trial]]  # By row of the table, then by seed.
 Published = dict[str, tuple[float, ...]]
 METHODS = (*published.METHODS, "Single shot", "Majority")
 
 
-def toys(results: dict[tuple[str, str], list[Illustration]]) -> str:
+def toys(results: dict[tuple[str, str], list[Illustration]], fixed: Parameters) -> str:
+    def found(fits: list[Structure]) -> str:
+        exact = sum(np.array_equal(task_matrices.cluster_tasks(f.E), f.clusters) for f in fits)
+        return f"{exact} of {len(fits)}"
+
     rows = []
     for (toy, method), seeds in results.items():
         fits = [each.chosen for each in seeds]
-        exact = sum(np.array_equal(task_matrices.cluster_tasks(f.E), f.clusters) for f in fits)
         within = spread([(fit.block(0, 0) + fit.block(1, 1)) / 2 for fit in fits], 2)
         between = spread([fit.block(0, 1) for fit in fits], 2)
         accuracy = spread([100 * each.outcome.score for each in seeds], 1)
-        rows.append([toy, method, f"{exact} of {len(fits)}", within, between, accuracy])
-    return table(["Toy", "Method", "Clusters found", "E within", "E between", "Accuracy"], rows)
+        rows.append([toy, method, accuracy, within, between, found(fits)])
+        rows[-1].append(found([each.at(fixed) for each in seeds]))
+    header = ["Toy", "Method", "Accuracy", "E within", "E between", "Clusters found"]
+    return table([*header, f"Found at {describe(fixed)}"], rows)
 
 
 def structures(seeds: Sequence[Illustration], thresholds: Sequence[int]) -> str:
