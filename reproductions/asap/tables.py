@@ -1,6 +1,6 @@
 """Tables 1-6, and the measurements behind the page's verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -13,7 +13,7 @@ from reproductions.pages import describe, lead, scores, spread, table
 from reproductions.selection import Parameters, Trial
 
 Results = dict[str, list[Trial]]  # By row of the table, then by seed.
-Published = dict[str, tuple[float, ...]]
+Published = Mapping[str, Sequence[float]]
 METHODS = (*published.METHODS, "Single shot", "Majority")
 
 
@@ -104,7 +104,7 @@ def _published_row(name: str, figures: Sequence[float]) -> list[str]:
     return [f"*{name}*", *(f"*{figure:.1f}*" for figure in figures), "", ""]
 
 
-def leads(setups: dict[str, tuple[Results, Published]]) -> str:
+def leads(setups: Mapping[str, tuple[Results, Published]]) -> str:
     """The paper's comparisons, as differences in accuracy split by split."""
     pairs = [(ours, other) for ours in ("MT-SVM", "MT-LR") for other in published.METHODS[:4]]
     pairs += [("MT-LR", "MT-SVM"), ("ITL", "STL"), ("SHAMO", "ITL"), ("GO-MTL", "SHAMO")]

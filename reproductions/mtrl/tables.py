@@ -162,5 +162,7 @@ def _beside_published(
     for method, by_percent in published.REVIEWS.items():
         for percent, trials in reviews.items():
             ours = np.array([trial[method].scores for trial in trials]).T
-            for domain, *pair in zip(published.DOMAINS, ours, by_percent[percent], strict=True):
-                yield (3, f"{percent}%, {domain}", method), *pair
+            for domain, mine, theirs in zip(
+                published.DOMAINS, ours, by_percent[percent], strict=True
+            ):
+                yield (3, f"{percent}%, {domain}", method), mine, theirs
