@@ -75,6 +75,7 @@ def solve(
     start = _start(problem, solved, warm_start)
     with _blas_threads(solved), _progress_bar(progress) as report:
         stages = _stages(solved, solver, start)
+        start = None if getattr(stages[0].method, "always_cold", False) else start
         solution = Run(solved, Limits(tol, max_iter, seconds, full_history), report)(stages, start)
     if one_task:
         n_tasks = problem.data.n_tasks

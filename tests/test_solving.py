@@ -75,6 +75,15 @@ def test_a_warm_start_saves_iterations(solver):
     np.testing.assert_array_equal(near.W, before)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_single_shot_gives_its_own_answer_whatever_the_warm_start():
+    problem = MODELS["asap"](make_data(), "hinge")
+    cold = mtlcvx.solve(problem, solver="single_shot")
+    warm = mtlcvx.solve(problem, solver="single_shot", warm_start=mtlcvx.solve(problem))
+    assert not warm.converged
+    np.testing.assert_array_equal(warm.W, cold.W)
+
+
 def test_progress_shows_the_gap_only_when_asked(capsys):
     problem = MODELS["mtrl"](make_data(), "hinge")
     mtlcvx.solve(problem)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
+from typing import ClassVar
 
 import numpy as np
 
@@ -90,6 +91,7 @@ class SingleShot:
     step: float | None = None
     tol: float = 1e-4
     max_steps: int = 100
+    always_cold: ClassVar[bool] = True  # A better warm start would be returned in its place.
 
     def __post_init__(self) -> None:
         require_positive(step=1.0 if self.step is None else self.step, tol=self.tol)
