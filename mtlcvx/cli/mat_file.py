@@ -4,30 +4,26 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.io import loadmat
 
 from mtlcvx.arrays import Array
 from mtlcvx.cli.printing import listed
 from mtlcvx.cli.reading import require_small
 from mtlcvx.data import TaskData
+from mtlcvx.datasets.matlab import MatFile
 
 INTERCEPTS = ("c", "b", "intercept", "bias")  # In any letter case.
 
 
 def read_rows(file: str) -> TaskData:
     """The cell array X, with zeros for targets."""
-    variables = _variables(file)
-    cells = variables[name := _find("X", variables, file)]
-    if cells.dtype != object or cells.size != max(cells.shape):
-        raise ValueError(f"{name} in {file} must be a cell array with one cell a task.")
-    Xs = list(cells.ravel())
+    Xs = _variables(file).cells("X")
     return TaskData.from_tasks(Xs, [np.zeros(X.shape[0]) for X in Xs], range(1, len(Xs) + 1))
 
 
 def read_matrices(file: str, D: int, T: int) -> tuple[Array, Array | None, list[str]]:
     """W as D x T, any intercepts, and a sentence for each choice that was made."""
     variables = _variables(file)
-    name = next(iter(variables)) if len(variables) == 1 else _find("W", variables, file)
+    name = next(iter(variables)) if len(variables) == 1 else variables.find("W")
     if (shape := variables[name].shape) not in ((D, T), (T, D)):
         raise ValueError(
             f"{name} in {file} is {' x '.join(map(str, shape))}, but the data has {D:,} features x "
@@ -50,23 +46,9 @@ def read_matrices(file: str, D: int, T: int) -> tuple[Array, Array | None, list[
     return W, intercept, remarks
 
 
-def _variables(file: str) -> dict[str, Any]:
+def _variables(file: str) -> MatFile:
     require_small(file)
-    with open(file, "rb") as stream:
-        try:
-            variables = loadmat(stream)
-        except Exception as error:  # SciPy raises whatever a damaged file happens to cause.
-            raise ValueError(
-                f"{file} cannot be read as a MATLAB file ({error}). Save it again with '-v7'."
-            ) from None
-    return {name: value for name, value in variables.items() if not name.startswith("__")}
-
-
-def _find(wanted: str, variables: dict[str, Any], file: str) -> str:
-    for name in (wanted, wanted.lower()):
-        if name in variables:
-            return name
-    raise ValueError(f"{file} has no variable {wanted!r}. It has: {listed(variables)}.")
+    return MatFile(file)
 
 
 def _numbers(value: Any, name: str, file: str) -> Array:

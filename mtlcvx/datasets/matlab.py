@@ -1,5 +1,6 @@
 """Tasks saved from MATLAB as cell arrays, which is how MALSAR holds them."""
 
+from contextlib import nullcontext
 from os import PathLike
 from typing import IO, Any
 
@@ -18,30 +19,38 @@ def read_mat(file: str | PathLike[str] | IO[bytes], X: str = "X", Y: str = "Y") 
     ----------
     X, Y : the names of the two cell arrays; their letter case need not match
     """
-    if isinstance(file, str | PathLike):
-        with open(file, "rb") as stream:
-            return read_mat(stream, X, Y)
-    name = getattr(file, "name", "The file")
-    try:
-        variables = loadmat(file)
-    except NotImplementedError:
-        raise ValueError(f"{name} is a MATLAB 7.3 file: save it again with '-v7'.") from None
-    except Exception as error:  # SciPy raises whatever a damaged file happens to cause.
-        raise ValueError(f"{name} cannot be read as a MATLAB file: {error}") from None
-
-    Xs, ys = _cells(variables, X, name), _cells(variables, Y, name)
+    variables = MatFile(file)
+    Xs, ys = variables.cells(X), variables.cells(Y)
     ys = [y.toarray() if sparse.issparse(y) else y for y in ys]
     ys = [(y.ravel() if 1 in y.shape or y.size == 0 else y) for y in ys]
     ys = [y.astype(float) if y.dtype.kind in "biu" else y for y in ys]  # uint8 wraps round.
     return TaskData.from_tasks(Xs, ys, range(1, len(Xs) + 1))
 
 
-def _cells(variables: dict[str, Any], wanted: str, file: str) -> list[Any]:
-    present = [name for name in variables if not name.startswith("__")]
-    matches = [wanted] if wanted in present else [n for n in present if n.lower() == wanted.lower()]
-    if len(matches) != 1:
-        raise ValueError(f"{file} has no variable {wanted!r}. It has: {', '.join(present)}.")
-    cells = variables[matches[0]]
-    if cells.dtype != object or cells.size != max(cells.shape):
-        raise ValueError(f"{wanted} in {file} must be a cell array with one cell a task.")
-    return list(cells.ravel())
+class MatFile(dict[str, Any]):
+    """The variables of a .mat file, by name."""
+
+    def __init__(self, file: str | PathLike[str] | IO[bytes]) -> None:
+        with open(file, "rb") if isinstance(file, str | PathLike) else nullcontext(file) as stream:
+            self.name = getattr(stream, "name", "The file")
+            try:
+                variables = loadmat(stream)
+            except Exception as error:  # SciPy raises whatever a damaged file happens to cause.
+                raise ValueError(
+                    f"{self.name} cannot be read as a MATLAB file ({error}). "
+                    "Save it again with '-v7'."
+                ) from None
+        super().__init__((name, value) for name, value in variables.items() if name[:2] != "__")
+
+    def find(self, wanted: str) -> str:
+        """The name of the variable, whose letter case need not match."""
+        matches = [wanted] if wanted in self else [n for n in self if n.lower() == wanted.lower()]
+        if len(matches) != 1:
+            raise ValueError(f"{self.name} has no variable {wanted!r}. It has: {', '.join(self)}.")
+        return matches[0]
+
+    def cells(self, wanted: str) -> list[Any]:
+        cells = self[self.find(wanted)]
+        if cells.dtype != object or cells.size != max(cells.shape):
+            raise ValueError(f"{wanted} in {self.name} must be a cell array with one cell a task.")
+        return list(cells.ravel())
