@@ -42,8 +42,8 @@ class Stage(NamedTuple):
 
     name: str
     method: Method
-    budget: int | None = None
-    patience: int | None = None  # Iterations allowed without the gap falling by a tenth.
+    budget: float = np.inf
+    patience: float = np.inf  # Iterations allowed without the gap falling by a tenth.
 
 
 @dataclass(frozen=True)
@@ -177,9 +177,9 @@ class Run:
 
     def _run(self, stage: Stage) -> None:
         best, schedule = self.best, Schedule()
-        milestone, milestone_at, extensions = np.inf, self.n_iter, 2
-        last = np.inf if stage.budget is None else self.n_iter + stage.budget
-        patience = np.inf if stage.patience is None else stage.patience
+        budget, patience = stage.budget, stage.patience
+        first, last = self.n_iter, self.n_iter + budget
+        milestone, milestone_at = np.inf, first
         for step in stage.method(self.problem, best.start()):
             self.n_iter += 1
             if self.n_iter >= self.limits.max_iter:
@@ -198,9 +198,9 @@ class Run:
                 continue
             if abs(best.gap) < 0.9 * milestone:
                 milestone, milestone_at = abs(best.gap), self.n_iter
-            if self.n_iter >= last and best.within(30 * self.limits.tol) and extensions:
-                last, extensions = last + (stage.budget or 0), extensions - 1  # Nearly there.
-            if self._over() or self.n_iter >= min(last, milestone_at + patience):
+            allowance = 3 if best.within(30 * self.limits.tol) else 1  # More, when nearly there.
+            last = first + allowance * budget
+            if self._over() or self.n_iter >= min(last, milestone_at + allowance * patience):
                 return
 
     def _certify(self, iterate: Iterate) -> None:
