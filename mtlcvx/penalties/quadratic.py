@@ -168,7 +168,9 @@ class _GivenMatrix(FixedKernel):
 
     @cached_property
     def _eigenpairs(self) -> tuple[Array, Array]:
-        return self._decompose()
+        precision, Q = self._decompose()
+        # Noise on the other tasks would give rows to a free direction that has none of its own.
+        return precision, np.where(np.abs(Q) > 1e-13, Q, 0.0)
 
     def directions(self, n_tasks: int) -> tuple[Array, Array]:
         return self._eigenpairs
