@@ -94,7 +94,8 @@ def _used_features(design: Design) -> Array:
 
 
 def _is_orthogonal(theta: Array, A: Matrix) -> bool:
-    return bool((np.abs(theta @ A) <= 1e-13 * (np.abs(theta) @ abs(A))).all())
+    rounding = 1e-13 * np.abs(theta) + 1e-15 * np.abs(theta).max(initial=0.0)
+    return bool((np.abs(theta @ A) <= rounding @ abs(A)).all())
 
 
 def _move(rows: Observations, part: slice, A: Matrix, theta: Array, room: Array) -> Array:

@@ -77,6 +77,16 @@ def gram(block: Block, weights: Array, G: Array) -> None:
     """G = X' diag(weights) X, for weights >= 0."""
     columns, first = block
     n = len(G)
+    if n <= 16 and len(weights) <= CHUNK:  # Too small to pay for a call to BLAS.
+        weighted = np.empty(len(weights))
+        for j in range(n):
+            column = columns[j, first : first + len(weights)]
+            for i in range(len(weights)):
+                weighted[i] = weights[i] * column[i]
+            correlate(block, weighted, G[j, : j + 1])
+            for k in range(j):
+                G[k, j] = G[j, k]
+        return
     for begin in range(0, max(len(weights), 1), CHUNK):
         size = min(CHUNK, len(weights) - begin)
         roots, scaled = np.empty(size), np.empty((n, size))

@@ -7,8 +7,9 @@ from benchmarks.sweep import fault
 from benchmarks.sweep_problems import draw
 
 
-def test_an_isolated_task_without_rows_does_not_weaken_the_bound():
-    assert mtlcvx.solve(draw(3950)[0]).converged
+@pytest.mark.parametrize("seed", [3950, 6568], ids=["separable components", "interpolation"])
+def test_free_weights_that_fit_some_rows_exactly_are_certified(seed):
+    assert mtlcvx.solve(draw(seed)[0]).converged
 
 
 @pytest.mark.filterwarnings("ignore:The reference stopped")  # Its point is feasible all the same.

@@ -168,9 +168,7 @@ class _GivenMatrix(FixedKernel):
 
     @cached_property
     def _eigenpairs(self) -> tuple[Array, Array]:
-        precision, Q = self._decompose()
-        # Noise on the other tasks would give rows to a free direction that has none of its own.
-        return precision, np.where(np.abs(Q) > 1e-13, Q, 0.0)
+        return self._decompose()
 
     def directions(self, n_tasks: int) -> tuple[Array, Array]:
         return self._eigenpairs
@@ -202,8 +200,14 @@ class TaskGraph(_GivenMatrix):
         if (self.matrix < 0).any():
             raise ValueError(f"{self._name} has a negative edge weight.")
         values, vectors = self._psd_eigenpairs(np.diag(self.matrix.sum(axis=1)) - self.matrix)
-        if np.sum(values < 1e-12 * values.max()) > connected_components(self.matrix > 0)[0]:
+        count, component = connected_components(self.matrix > 0)
+        if np.sum(values < 1e-12 * values.max()) > count:
             raise ValueError(f"{self._name} has edge weights too far apart for double precision.")
+        # Each component's mean is free. Any mixture of them would blur their separate constraints.
+        values[:count], vectors[:, :count] = (
+            0.0,
+            np.eye(count)[component] / np.sqrt(np.bincount(component)),
+        )
         return self.strength * values, vectors
 
 

@@ -16,7 +16,7 @@ from mtlcvx.solvers.splitting.loss_prox import LossProx, loss_prox
 from mtlcvx.solvers.splitting.network import Leaf, LiftedLeaf, Node, network
 from mtlcvx.solvers.structure import weight_scale
 
-MEMORY = 10
+MEMORY = 15
 
 
 def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
@@ -59,7 +59,7 @@ def douglas_rachford(problem: Problem, start: Iterate | None) -> Iterator[Deferr
         if iteration >= adapt_at and root.leaves:
             adapt_at = iteration + max(5, iteration // 3)
             factor = _balance(root.leaves, landmark)
-            factor = 1.0 if 0.5 < factor < 2 else factor
+            factor = 1.0 if 1 / 3 < factor < 3 else factor
             if sum(leaf.rescale() for leaf in root.leaves) or factor != 1:
                 level = Level(level * factor)
                 for leaf in root.leaves:
@@ -76,13 +76,15 @@ class Level(float):
 
 
 def _curvatures(problem: Problem) -> Array | float:
-    """Each feature's mean curvature a task, or their mean if the prox needs a single step."""
+    """A stiffness for each feature, or a single one if the prox needs a single step."""
     rows = problem.observations
     squares = rows.column_squares / rows.design.n_tasks
     typical = float(squares[squares > 0].mean()) if squares.any() else 1.0
     if not problem.summed_penalty.by_feature:
         return typical
-    return np.where(squares > 0, squares, typical)[:, None]
+    # The best stiffness lies between the loss's curvature and the penalty's, which is the same
+    # for every feature.
+    return np.sqrt(np.where(squares > 0, squares, typical) * typical)[:, None]
 
 
 def _balance(leaves: list[Leaf], landmark: list[tuple[Array, Array]] | None) -> float:
