@@ -100,12 +100,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
 
 def gains_from_threads(problem: Problem) -> bool:
     """Whether the matrices that go to BLAS are large enough to pay for waking its threads."""
-    design = problem.observations.design
-    if min(design.n_features, design.n_tasks) > 400:
-        return True
-    if design.is_sparse:
-        return False
-    return design.n_entries > (2e7 if design.mostly_shared else 2e9 / design.n_features)
+    return min(problem.data.n_features, problem.data.n_tasks) > 400
 
 
 def _rows_a_task(problem: Problem) -> float:
