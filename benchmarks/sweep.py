@@ -82,7 +82,7 @@ def reference_verdict(problem):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["synthetic", "real"])
-    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 2200), metavar=("FIRST", "END"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 4400), metavar=("FIRST", "END"))
     parser.add_argument("--no-reference", action="store_true", help="skip the slow comparisons")
     args = parser.parse_args()
     warnings.simplefilter("ignore")

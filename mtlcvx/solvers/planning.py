@@ -68,7 +68,8 @@ def stage(problem: Problem, name: str) -> Stage:
 
 
 def _stage(name: str) -> Stage:
-    return Stage(name, METHODS[name], patience=120 if name in SECOND_ORDER else 3_000)
+    # An interior point ends by itself, and may trail the bounds so far until its last steps.
+    return Stage(name, METHODS[name], patience=np.inf if name in SECOND_ORDER else 3_000)
 
 
 def step_costs(problem: Problem) -> dict[str, float]:
