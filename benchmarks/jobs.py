@@ -267,7 +267,7 @@ def growth():
             show(times[1]),
             row.against,
             row.measured,
-            "about 10x",
+            "linear (under 12.5x)",
             times[1] < 12.5 * times[0],
         )
         peaks = [
