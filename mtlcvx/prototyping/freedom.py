@@ -38,7 +38,7 @@ def find_freedom(program: Program, D: int, T: int) -> Freedom:
 
     rng, roots = np.random.default_rng(0), []
     for a in rng.standard_normal((3, D, 1)):  # A free direction is free for any mix of features.
-        moved = (weights @ sparse.kron(np.eye(T), a / np.linalg.norm(a))).toarray()
+        moved = (weights @ sparse.kron(sparse.eye_array(T), a / np.linalg.norm(a))).toarray()
         roots.append(np.linalg.qr(unabsorbed(moved), mode="r"))
     _, s, directions = np.linalg.svd(np.vstack(roots))
     # A free entry's column is orthogonal to whatever cannot be absorbed.
