@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.faint_features import doubtful_entries, has_doubtful_combination, needs_care
 from mtlcvx.feasible_theta import feasible_theta
 from mtlcvx.feature_table import KernelWeights
 from mtlcvx.penalties import Witness
-from mtlcvx.penalties.base import NO_ENTRIES, cleared, without
+from mtlcvx.penalties.base import cleared, without
 from mtlcvx.problem import Problem
-
-FAINT = 1e-4  # The root of the relative error that a conic solver is allowed.
 
 
 @dataclass(frozen=True)
@@ -76,9 +75,13 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
     directions = penalty.free_directions(design.n_tasks)
     entries = penalty.free_entries(design.n_features, design.n_tasks)
     theta = feasible_theta(rows, theta, directions, entries)
-    if (doubtful := _doubtful_entries(problem, theta, directions, entries)).any():
-        entries = entries | doubtful
-        theta = feasible_theta(rows, theta, directions, entries)
+    if needs_care(penalty):
+        U = design.correlate(theta)
+        if has_doubtful_combination(problem, U, directions, entries):
+            theta = np.zeros_like(theta)  # The only point known to be feasible.
+        elif (doubtful := doubtful_entries(problem, U, directions, entries)).any():
+            entries = entries | doubtful
+            theta = feasible_theta(rows, theta, directions, entries)
     if not isinstance(W, KernelWeights):
         U = design.correlate(theta)
     elif np.array_equal(theta, W.theta):
@@ -91,24 +94,3 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
     theta = scale * theta
     bound = -rows.c @ rows.loss.dual_cost(rows.y, theta / rows.c) - conjugate
     return Lower(-np.inf if np.isnan(bound) else float(bound), theta)
-
-
-def _doubtful_entries(problem: Problem, theta: Array, directions: Array, free: Array) -> Array:
-    """The entries of U that must be zero, because a conic solver cannot vouch for them.
-
-    A feature far smaller than the rest has a U that is lost in the solver's error, yet fitting it
-    may gain much. So such entries are magnified, to see whether the penalty still holds them.
-    """
-    rows, penalty = problem.observations, problem.summed_penalty
-    if penalty.exact or penalty.ridge or penalty.rotation_invariant:
-        return NO_ENTRIES
-    design = rows.design
-    sizes = design.with_features(abs(design.X)).correlate(rows.c)
-    faint = (sizes > 0) & (sizes < FAINT * sizes.max()) & ~free
-    U = design.correlate(theta)
-    probe = without(np.divide(U, sizes, np.zeros_like(U), where=faint), directions)
-    if not probe.any():
-        return NO_ENTRIES
-    terms = penalty.dual_terms(probe * (np.abs(U).max() / np.abs(probe).max()), Witness())
-    held = all(term.penalty.dual_scale(term.matrix) > FAINT for term in terms)
-    return NO_ENTRIES if held else faint

@@ -15,7 +15,7 @@ LAYERS = [
     {"solving"},
     {"solvers"},
     {"certificate", "solution"},
-    {"feasible_theta"},
+    {"feasible_theta", "faint_features"},
     {"problem"},
     {"observations", "weights"},
     {"data", "losses", "penalties", "task_matrices"},

@@ -366,3 +366,25 @@ def test_a_penalty_written_by_hand_matches_the_built_in_one(extra, shape):
     exact = mtlcvx_reference.solve(Problem(data, "hinge", L21(0.1) + extra))
     assert solution.converged and solution.exact_bounds and solution.solver == "splitting"
     assert solution.objective == pytest.approx(exact.objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "hinge"])
+@pytest.mark.parametrize("remainder", [1e-9, 1e-11])
+def test_free_columns_that_nearly_cancel_are_never_overlooked(remainder, loss):
+    """W[0] - W[1] is free, so it can fit what is left of x0 - x1, however small."""
+    X, y, tasks = make_arrays("tall", loss)
+    penalty = CvxpyPenalty(lambda W: 0.05 * (cp.norm1(W[0] + W[1]) + cp.norm1(W[2])))
+    plain, cancelling = (
+        Problem(TaskData(np.c_[X[:, 1] + size * X[:, 0], X[:, 1:]], y, tasks), loss, penalty)
+        for size in (1.0, remainder)
+    )
+    exact = mtlcvx_reference.solve(plain)
+    assert_agree(solve(plain), exact)
+    assert_right_or_warned(cancelling, exact, max_iter=200)
+
+
+def test_columns_that_nearly_cancel_converge_where_the_penalty_holds_them():
+    X, y, tasks = make_arrays("tall", "squared")
+    data = TaskData(np.c_[X[:, 1] + 1e-9 * X[:, 0], X[:, 1:]], y, tasks)
+    written = solve(Problem(data, "squared", CvxpyPenalty(lambda W: 0.05 * cp.sum(cp.abs(W)))))
+    assert written.objective == pytest.approx(solve(formulations.l1(data, 0.05)).objective, 2e-6)
