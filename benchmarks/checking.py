@@ -5,14 +5,15 @@ verdict, interval or diagnosis is wrong.
 """
 
 import sys
-import time
 import warnings
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
 
 import mtlcvx
 from benchmarks.review_tasks import review_tasks
+from benchmarks.timing import cpu_timed
 from mtlcvx import datasets, formulations
 from mtlcvx_reference import penalty_form
 
@@ -85,21 +86,16 @@ def true_excess(model, problem, W, exact):
     return objective - error - exact.objective, objective + error - exact.lower_bound
 
 
-def timed(function, *arguments):
-    began = time.process_time()
-    return function(*arguments), time.process_time() - began
-
-
 def check(name, model, data, first, second):
     """Print a line an answer, and return the number that were judged wrongly."""
     problem = getattr(formulations, model)(data, first, second)
     exact = mtlcvx.solve(problem, tol=1e-8)
-    seconds = timed(mtlcvx.solve, problem)[1]
+    seconds = cpu_timed(partial(mtlcvx.solve, problem))[1]
     print(f"\n{name}, {model}({first:.3g}, {second:.3g}): solve takes {seconds:.2f} s")
     print(f"{'answer':<18}{'verdict':<12}{'excess':>8}{'width':>9}{'/ solve':>9}  slip")
     wrong = 0
     for label, W, expected in answers(model, data, first, second, exact):
-        report, cost = timed(mtlcvx.certify, problem, W)
+        report, cost = cpu_timed(partial(mtlcvx.certify, problem, W))
         least, most = (end / report.scale for end in report.excess)
         low, high = (end / report.scale for end in true_excess(model, problem, W, exact))
         named = [slip.kind for slip in report.slips]

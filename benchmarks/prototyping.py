@@ -7,7 +7,6 @@ the direct solve include CVXPY's compilation. The data is read from MTLCVX_DATA.
 """
 
 import sys
-import time
 import warnings
 from functools import partial
 
@@ -16,6 +15,7 @@ import numpy as np
 
 import mtlcvx
 import mtlcvx_reference
+from benchmarks.timing import cpu_timed
 from mtlcvx import CvxpyPenalty, LearnedTaskKernel, Problem, datasets
 from mtlcvx.penalties import L21, Ridge, TaskCovariance
 
@@ -38,16 +38,6 @@ class RowNorms(mtlcvx.Penalty):
 
     def conjugate(self, U):
         return 0.0 if np.linalg.norm(U, axis=1).max() <= self.alpha else np.inf
-
-
-def timed(function, repeats=1):
-    """The result, and the least time of the repeats."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        seconds.append(time.process_time() - start)
-    return result, min(seconds)
 
 
 def landmine_data():
@@ -104,7 +94,7 @@ def direct(problem, optimum):
                 options = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), eps)
             program = mtlcvx_reference.formulate(problem)
             with warnings.catch_warnings(action="ignore"):
-                seconds = timed(partial(program.solve, backend, **options))[1]
+                seconds = cpu_timed(partial(program.solve, backend, **options))[1]
                 if seconds >= best[1]:
                     break
                 excess = true_objective(problem, program.var_dict["W"].value) - optimum.objective
@@ -117,7 +107,7 @@ def direct(problem, optimum):
 def landmine():
     data = landmine_data()
     for name, (penalty, weights) in landmine_models(data).items():
-        solution, seconds = timed(partial(fit, data, penalty, weights), repeats=3)
+        solution, seconds = cpu_timed(partial(fit, data, penalty, weights), repeats=3)
         problem = Problem(data, "hinge", penalty, weights)
         backend, slow = direct(problem, mtlcvx.solve(problem, tol=TOL / 20, warm_start=solution))
         print(
@@ -133,7 +123,7 @@ def acl():
         lambda K: [K >= 0, cp.diag(K) == 1, K[0, 3] <= 0.2], lambda K: KAPPA * cp.sum(K)
     )
     weights = np.ones(data.n_rows)
-    solution, seconds = timed(partial(fit, data, penalty, weights), repeats=2)
+    solution, seconds = cpu_timed(partial(fit, data, penalty, weights), repeats=2)
     print(f"constrained ASAP-MT on processed_acl: {seconds:.1f} s, {solution}")
     try:
         mtlcvx_reference.solve(Problem(data, "hinge", penalty, weights))
@@ -149,7 +139,7 @@ def by_hand():
         "in CVXPY": CvxpyPenalty(lambda W: ALPHA * cp.sum(cp.norm(W, 2, axis=1))),
     }
     for name, penalty in penalties.items():
-        solution, seconds = timed(partial(fit, data, penalty), repeats=3)
+        solution, seconds = cpu_timed(partial(fit, data, penalty), repeats=3)
         print(f"L2,1 {name}: {seconds:.2f} s ({solution.status}, {solution.n_iter} iterations)")
 
 

@@ -47,6 +47,16 @@ def timed(function, budget=0.5, most=7):
     return min(times)
 
 
+def cpu_timed(function, repeats=1):
+    """The result, and the least processor time of the repeats."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function()
+        seconds.append(time.process_time() - start)
+    return result, min(seconds)
+
+
 def fresh(data):
     """The data built again from its arrays, so that nothing is cached."""
     return mtlcvx.TaskData(data.X, data.y, data.task_index)

@@ -50,6 +50,11 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
     return X
 
 
+def as_dense(values: Any) -> Any:
+    """A sparse matrix as an array. Anything else is kept."""
+    return values.toarray() if sparse.issparse(values) else values
+
+
 def read_only(values: Any) -> Any:
     """A view that cannot be written to, of an array or a CSR matrix. Anything else is kept."""
     if sparse.issparse(values):

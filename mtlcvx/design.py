@@ -79,6 +79,11 @@ class Design:
         return np.einsum("ij,ij->i", self.X, self.X)[self.row]
 
     @cached_property
+    def used_features(self) -> Array:
+        """The features with a stored entry: all of them, if X is dense."""
+        return np.unique(self.X.indices) if self.is_sparse else np.arange(self.n_features)
+
+    @cached_property
     def row_gram(self) -> Array:
         """x_i . x_k for every two observations."""
         return row_gram(self.X[self.row])

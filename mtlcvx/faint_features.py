@@ -7,7 +7,7 @@ whether the penalty still holds it.
 
 import numpy as np
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, as_dense
 from mtlcvx.observations import Observations
 from mtlcvx.penalties import Sum, Witness
 from mtlcvx.penalties.base import NO_ENTRIES, cleared, without
@@ -46,7 +46,7 @@ def _cancelling(rows: Observations) -> Array:
     for t in np.flatnonzero(np.diff(design.start)):
         X = design.X[design.row[design.start[t] : design.start[t + 1]]]
         used = np.flatnonzero(abs(X).sum(axis=0))
-        X = X[:, used].toarray() if design.is_sparse else X[:, used]
+        X = as_dense(X[:, used])
         lengths = np.linalg.norm(X, axis=0)
         centred = X - X.mean(axis=0) * rows.fit_intercept
         _, s, combinations = np.linalg.svd(centred / lengths, full_matrices=False)

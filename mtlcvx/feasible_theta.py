@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.linalg import cho_solve
 from scipy.linalg.lapack import dpstrf
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array, Matrix, as_dense
 from mtlcvx.design import Design
 from mtlcvx.observations import Observations
 
@@ -74,23 +74,18 @@ def _constraints(design: Design, directions: Array, entries: Array) -> list[Bloc
         return [(part, X[design.row[part]][:, entries[used, t]]) for t, part in enumerate(parts)]
     if count_constraints(design, directions) + entries.sum() > LARGEST_PROJECTION:
         return None
-    X = design.X[design.row][:, _used_features(design)]
+    X = design.X[design.row][:, design.used_features]
     if design.is_sparse or directions.shape[1] > 1:
         X = sparse.csr_array(X)
     columns = [X * direction[design.task, None] for direction in directions.T]
     for t in np.flatnonzero(entries.any(axis=0)):
-        columns.append(X[:, entries[_used_features(design), t]] * (design.task == t)[:, None])
+        columns.append(X[:, entries[design.used_features, t]] * (design.task == t)[:, None])
     A = sparse.hstack(columns, format="csr") if sparse.issparse(X) else np.hstack(columns)
     return [(slice(None), A)]
 
 
 def count_constraints(design: Design, directions: Array) -> int:
-    return len(_used_features(design)) * directions.shape[1] if directions.size else 0
-
-
-def _used_features(design: Design) -> Array:
-    everything = np.arange(design.n_features)
-    return np.unique(design.X.indices) if design.is_sparse else everything
+    return len(design.used_features) * directions.shape[1] if directions.size else 0
 
 
 def _is_orthogonal(theta: Array, A: Matrix) -> bool:
@@ -101,12 +96,12 @@ def _is_orthogonal(theta: Array, A: Matrix) -> bool:
 def _move(rows: Observations, part: slice, A: Matrix, theta: Array, room: Array) -> Array:
     """The least change, relative to each row's room, whose removal leaves A' theta = 0."""
     weighted = A * room[:, None]
-    gram = _dense(A.T @ weighted)
+    gram = as_dense(A.T @ weighted)
     lengths = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1.0))
     task, means = rows.design.task[part], np.zeros((rows.design.n_tasks, len(gram)))
     if rows.fit_intercept:  # Moves along centred columns keep each task's sum at zero.
         members = sparse.eye_array(len(means), format="csr")[task].T
-        sums = _dense(members @ weighted)
+        sums = as_dense(members @ weighted)
         means = sums / np.maximum(members @ room, 1e-300)[:, None]
         gram -= sums.T @ means
     # Pivoting picks constraints that are independent; the others then hold too.
@@ -116,7 +111,3 @@ def _move(rows: Observations, part: slice, A: Matrix, theta: Array, room: Array)
         violation = (theta @ A / lengths)[chosen]
         step[chosen] = cho_solve((root[:rank, :rank], True), violation) / lengths[chosen]
     return room * (A @ step - (means @ step)[task])
-
-
-def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -20,6 +20,7 @@ from scipy.linalg.lapack import dpstrf
 from mtlcvx.arrays import (
     Array,
     Matrix,
+    as_dense,
     as_matrix,
     require_counts,
     require_non_negative,
@@ -75,7 +76,7 @@ class KernelMap:
             raise ValueError(f"X has {np.shape(X)[0]:,} rows; a kernel takes 1 to {MAX_ROWS:,}.")
         X = as_matrix(X)
         if self.kernel == "precomputed":
-            features, positions = _factor_given(_dense(X))
+            features, positions = _factor_given(as_dense(X))
             rows = np.zeros((len(positions), 0))
         else:
             features, positions = _factor(self._between(X, X), tolerance=1e-12)
@@ -92,7 +93,7 @@ class KernelMap:
             raise ValueError(
                 f"X has {X.shape[1]} columns, but needs {basis.n_columns}: one a {each}."
             )
-        gram = _dense(X[:, basis.positions]) if precomputed else self._between(X, basis.rows)
+        gram = as_dense(X[:, basis.positions]) if precomputed else self._between(X, basis.rows)
         return solve_triangular(basis.factor, gram.T, lower=True, overwrite_b=True).T
 
     def to_arrays(self) -> dict[str, Array]:
@@ -131,7 +132,7 @@ class KernelMap:
             centre = Z.mean(axis=0)  # Far from the origin, the expansion below would cancel.
             X, Z = X - centre, Z - centre
         with np.errstate(over="ignore", invalid="ignore"):
-            gram = _dense(X @ Z.T)
+            gram = as_dense(X @ Z.T)
             if self.kernel == "rbf":
                 gram -= (X * X).sum(axis=1)[:, None] / 2
                 gram -= (Z * Z).sum(axis=1) / 2
@@ -206,7 +207,3 @@ def _factor_given(gram: Array) -> tuple[Array, Array]:
         if (np.abs(error) <= np.outer(100 * tolerance * lengths[rest], lengths[rest])).all():
             return features, positions
     raise ValueError("A precomputed kernel must be positive semidefinite, but X is not.")
-
-
-def _dense(X: Matrix) -> Array:
-    return X.toarray() if sparse.issparse(X) else X

@@ -78,6 +78,11 @@ class Observations:
         return intercept, self.balanced(c * y) if self.fit_intercept else c * y
 
     @cached_property
+    def least_loss_at_zero(self) -> float:
+        """The loss at W = 0 with its best intercepts."""
+        return self.total_loss(self.at_zero[0][self.design.task])
+
+    @cached_property
     def force_at_zero(self) -> Array:
         """U at W = 0."""
         return self.design.correlate(self.at_zero[1])

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from mtlcvx.arrays import Array, as_floats, require_finite
+from mtlcvx.arrays import Array, as_dense, as_floats, require_finite
 from mtlcvx.data import TaskData
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
@@ -51,7 +50,7 @@ def read_answer(problem: Problem, W: Any, intercept: Any, task_matrix: Any, part
 
 def _weights(data: TaskData, given: Any, name: str) -> tuple[Array, bool]:
     shape = (data.n_features, data.n_tasks)
-    given = given.toarray() if sparse.issparse(given) else given
+    given = as_dense(given)
     given = given if hasattr(given, "loc") else as_floats(given, name)
     if given.ndim == 1 and data.n_tasks == 1:
         return _weights(data, given.to_frame() if hasattr(given, "loc") else given[:, None], name)
@@ -91,7 +90,7 @@ def _intercept(problem: Problem, given: Any) -> Array | None:
 
 def _labelled(given: Any, name: str, *labels: Any) -> Array:
     """Finite numbers. The axes of a data frame or series are put in the order of ``labels``."""
-    values = np.atleast_1d(as_floats(given.toarray() if sparse.issparse(given) else given, name))
+    values = np.atleast_1d(as_floats(as_dense(given), name))
     require_finite(values, name)
     if (largest := np.abs(values).max(initial=0.0)) > LARGEST:
         raise ValueError(f"{name} holds a number of size {largest:.0e}: its solver has diverged.")

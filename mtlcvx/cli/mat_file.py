@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, as_dense
 from mtlcvx.cli.printing import listed
 from mtlcvx.cli.reading import require_small
 from mtlcvx.data import TaskData
@@ -52,7 +51,7 @@ def _variables(file: str) -> MatFile:
 
 
 def _numbers(value: Any, name: str, file: str) -> Array:
-    value = value.toarray() if sparse.issparse(value) else value
+    value = as_dense(value)
     if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
         raise ValueError(f"{name} in {file} must hold finite real numbers.")
     return value.astype(float)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import mtlcvx
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array, Matrix, as_dense
 from mtlcvx.cli import outputs
 from mtlcvx.cli.dataset import is_mat, mat_features, require_no_total
 from mtlcvx.cli.labels import Names
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
     features, tasks, copied = read(arguments, model, names, position)
 
     if names:
-        X = pd.DataFrame(_dense(features), columns=names[:position] + names[position + 1 :])
+        X = pd.DataFrame(as_dense(features), columns=names[:position] + names[position + 1 :])
         X.insert(position, names[position], tasks)
     else:
         X = mtlcvx.append_tasks(features, tasks)
@@ -99,7 +99,3 @@ def _known(labels: Sequence[str], model: Any, place: Callable[[int], str]) -> Ar
                 f"The model's tasks are {listed(model.tasks_)}."
             )
     return np.asarray(model.tasks_)[[match[0] for match in matches]]
-
-
-def _dense(X: Matrix) -> Array:
-    return X if isinstance(X, np.ndarray) else X.toarray()

@@ -4,9 +4,9 @@ from contextlib import nullcontext
 from os import PathLike
 from typing import IO, Any
 
-from scipy import sparse
 from scipy.io import loadmat
 
+from mtlcvx.arrays import as_dense
 from mtlcvx.data import TaskData
 
 
@@ -21,7 +21,7 @@ def read_mat(file: str | PathLike[str] | IO[bytes], X: str = "X", Y: str = "Y") 
     """
     variables = MatFile(file)
     Xs, ys = variables.cells(X), variables.cells(Y)
-    ys = [y.toarray() if sparse.issparse(y) else y for y in ys]
+    ys = [as_dense(y) for y in ys]
     ys = [(y.ravel() if 1 in y.shape or y.size == 0 else y) for y in ys]
     ys = [y.astype(float) if y.dtype.kind in "biu" else y for y in ys]  # uint8 wraps round.
     return TaskData.from_tasks(Xs, ys, range(1, len(Xs) + 1))

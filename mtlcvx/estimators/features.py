@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array, Matrix, as_dense
 from mtlcvx.kernels import KernelMap
 
 
@@ -42,7 +42,7 @@ class FeatureSteps:
 
     def transform(self, X: Matrix) -> Matrix:
         if self.mean is not None:
-            X = (X.toarray() if sparse.issparse(X) else X) - self.mean
+            X = as_dense(X) - self.mean
         if self.scale is not None:
             X = X @ sparse.diags_array(1 / self.scale) if sparse.issparse(X) else X / self.scale
         return X if self.kernel_map is None else self.kernel_map.transform(X)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from mtlcvx.arrays import Array, Matrix, as_labels, as_matrix, encode
+from mtlcvx.arrays import Array, Matrix, as_dense, as_labels, as_matrix, encode
 from mtlcvx.data import TaskData
 
 SCALER_ADVICE = "If a scaler or another transformer altered it, pass the column through untouched."
@@ -105,7 +105,7 @@ def read_tasks(X: Any, position: int) -> Array:
             return as_labels(column.astype(object), name)
     else:
         column, name = X[:, [position]], f"The task column (column {position})"
-        column = column.toarray() if sparse.issparse(column) else column
+        column = as_dense(column)
     labels = as_labels(column, name)
     if labels.dtype == object and pd.api.types.infer_dtype(labels) in (
         "floating",

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from mtlcvx.arrays import Array, as_matrix, require_positive
+from mtlcvx.arrays import Array, as_dense, as_matrix, require_positive
 from mtlcvx.penalties import TaskClustering
+from mtlcvx.solvers.structure import psd_part
 
 
 class Projection(NamedTuple):
@@ -22,7 +22,7 @@ def project(Z: Any, tol: float = 1e-9) -> Array:
     one in the box, relative to the largest entry of Z where that exceeds 1.
     """
     Z = as_matrix(Z, "Z")
-    Z = Z.toarray() if sparse.issparse(Z) else Z
+    Z = as_dense(Z)
     require_positive(tol=tol)
     if Z.shape != Z.T.shape or not Z.size:
         raise ValueError(f"Z must be a square matrix, got shape {Z.shape}.")
@@ -43,9 +43,7 @@ def dykstra(
     P = ahead = Z + correction
     run = 0  # Passes since the momentum last pointed uphill.
     for _ in range(max_iter):
-        values, U = np.linalg.eigh(ahead)
-        root = U[:, values > 0] * np.sqrt(values[values > 0])
-        R = root @ root.T  # Project on the psd cone,
+        R = psd_part(ahead)  # Project on the psd cone,
         Q = constraints.kernel_prox(R + Z - ahead, 0.0)  # then on the entries' constraints.
         previous, P = P, ahead + Q - R
         error = float(np.linalg.norm(Q - R))

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import helmert
 from scipy.sparse.csgraph import connected_components
 
 from mtlcvx.arrays import (
     Array,
+    as_dense,
     as_matrix,
     read_only,
     require_few_tasks,
@@ -21,9 +21,9 @@ from mtlcvx.arrays import (
 from mtlcvx.penalties.base import Penalty, Witness, negligible
 
 
-@dataclass(frozen=True)
-class Ridge(Penalty):
-    """``strength / 2 * ||W||_F^2``: the tasks stay independent."""
+@dataclass(frozen=True, eq=False)
+class _Quadratic(Penalty):
+    """``strength`` times one quadratic form of each row of W."""
 
     strength: float
 
@@ -41,6 +41,14 @@ class Ridge(Penalty):
     @property
     def is_zero(self) -> bool:
         return self.strength == 0
+
+    def dual_scale(self, U: Array) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Ridge(_Quadratic):
+    """``strength / 2 * ||W||_F^2``: the tasks stay independent."""
 
     def value(self, W: Array) -> float:
         return self.strength / 2 * np.vdot(W, W)
@@ -51,37 +59,17 @@ class Ridge(Penalty):
     def conjugate(self, U: Array) -> float:
         return np.vdot(U, U) / (2 * self.strength)
 
-    def dual_scale(self, U: Array) -> float:
-        return 1.0
-
 
 @dataclass(frozen=True, eq=False)
-class FixedKernel(Penalty, ABC):
+class FixedKernel(_Quadratic, ABC):
     """``sum_k precision_k / 2 * ||W q_k||^2`` over orthonormal directions q_k among the tasks.
 
     A direction of zero precision is free, and one of infinite precision is forbidden.
     """
 
-    strength: float
-
-    def __post_init__(self) -> None:
-        require_non_negative(strength=self.strength)
-
     @abstractmethod
     def directions(self, n_tasks: int) -> tuple[Array, Array]:
         """The precisions, and the directions as columns."""
-
-    @property
-    def rotation_invariant(self) -> bool:
-        return True
-
-    @property
-    def by_feature(self) -> bool:
-        return True
-
-    @property
-    def is_zero(self) -> bool:
-        return self.strength == 0
 
     def free_directions(self, n_tasks: int) -> Array:
         precision, Q = self.directions(n_tasks)
@@ -112,9 +100,6 @@ class FixedKernel(Penalty, ABC):
     def conjugate_bound(self, U: Array, witness: Witness) -> float:
         precision, Q = self.directions(U.shape[1])
         return ((U @ Q[:, precision > 0]) ** 2 / precision[precision > 0]).sum() / 2
-
-    def dual_scale(self, U: Array) -> float:
-        return 1.0
 
 
 class Pooled(FixedKernel):
@@ -155,7 +140,7 @@ class _GivenMatrix(FixedKernel):
         single = getattr(self.matrix, "dtype", None) == np.float32
         matrix = as_matrix(self.matrix, self._name)
         require_few_tasks(matrix.shape[0], type(self).__name__)
-        matrix = read_only(matrix.toarray() if sparse.issparse(matrix) else matrix)
+        matrix = read_only(as_dense(matrix))
         vars(self).update(matrix=matrix, _noise=1e-7 if single else 1e-15)
         self._eigenpairs  # noqa: B018  Refuse a bad matrix now.
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from scipy import sparse
 
-from mtlcvx.arrays import as_floats, as_labels, encode, require_finite
+from mtlcvx.arrays import as_dense, as_floats, as_labels, encode, require_finite
 from mtlcvx.data import TaskData
 from mtlcvx.plots import style
 
@@ -48,7 +47,7 @@ def decision_boundaries(
     colors = np.array([style.color(k) for k in group])
 
     ax = style.axes(ax, 5.2 + style.room_for_names(names), 4.4)
-    X = (data.X.toarray() if sparse.issparse(data.X) else data.X)[data.row_index]
+    X = as_dense(data.X)[data.row_index]
     edges: Any = colors[data.task_index]
     dots: dict[str, Any] = {"s": np.clip(6000 / len(X), 6, 30), "linewidths": 0.7, "alpha": 0.7}
     ax.scatter(*X.T, facecolors=np.where(target == 1, edges, "white"), edgecolors=edges, **dots)

@@ -104,9 +104,7 @@ class Best:
 
     def prefer_zero(self) -> None:
         """Return W = 0 exactly, not noise around it, where it is as good to rounding."""
-        rows = self.problem.observations
-        at_zero = rows.total_loss(rows.at_zero[0][rows.design.task])
-        if self.upper.scale < (1 - 1e-12) * at_zero:
+        if self.upper.scale < (1 - 1e-12) * self.problem.observations.least_loss_at_zero:
             return
         for witness in (self.primal.witness, Witness()):
             zero = replace(origin(self.problem), witness=witness)

@@ -38,7 +38,8 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     anderson = Anderson(len(state.pack()), MEMORY)
     passes, tune_at, least, least_at = sweeps.passes, 0, np.inf, 0
     if start.theta is None:
-        sweeps.sweep(rule.kernel()[0], passes, rule.kernel()[1])
+        K, gains = rule.kernel()
+        sweeps.sweep(K, passes, gains)
 
     for iteration in count():
         theta, intercept, x = sweeps.theta, sweeps.intercept, state.pack()

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import qr, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array, Matrix, as_dense
 from mtlcvx.design import Design, row_gram
 
 Restore = Callable[[Array], Array]
@@ -23,7 +23,7 @@ class Basis:
         self._widen: Restore = lambda W: W
         if X.shape[0] < X.shape[1]:
             X, self._widen = _sparse_span(X) if sparse.issparse(X) else _dense_span(X)
-        X = X.toarray() if sparse.issparse(X) else X
+        X = as_dense(X)
         self._mean = X.mean(axis=0) * fit_intercept
         X, self._rotation = _independent(X - self._mean if fit_intercept else X, self._mean)
         self.design = Design(np.ascontiguousarray(X), row, design.task, design.n_tasks)

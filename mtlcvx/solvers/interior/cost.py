@@ -65,7 +65,7 @@ def cheapest_system(problem: Problem) -> tuple[float, type[System]]:
         return np.inf, TaskBlocks
     N, T = float(design.n_rows), design.n_tasks
     D = float(max(min(design.n_features, N, design.X.shape[0]), 1))
-    if design.is_sparse and max(D, 1) * N > 2 * LARGEST_MATRIX**2:
+    if design.is_sparse and D * N > 2 * LARGEST_MATRIX**2:
         return np.inf, TaskBlocks
     rank, learned = T, isinstance(term, Spectral | TaskClustering)
     if isinstance(term, FixedKernel):
