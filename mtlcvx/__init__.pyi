@@ -48,6 +48,6 @@ from .prototyping import CvxpyPenalty as CvxpyPenalty
 from .prototyping import LearnedTaskKernel as LearnedTaskKernel
 from .solution import Solution as Solution
 from .solution import Status as Status
-from .solving import solve as solve
+from .solvers.solve import solve as solve
 from .strengths import alpha_max as alpha_max
 from .strengths import kappa_max as kappa_max

@@ -16,13 +16,13 @@ import numpy as np
 from mtlcvx import penalties
 from mtlcvx.arrays import require_few_tasks, require_non_negative, require_positive
 from mtlcvx.data import TaskData
+from mtlcvx.data.row_weights import ClassWeight, row_weights
 from mtlcvx.losses import as_loss
 from mtlcvx.penalties import L1, L21, Decomposed, Penalty, Ridge, TaskL21, TraceNorm
 from mtlcvx.problem import Problem, require_task_data
 from mtlcvx.strengths import alpha_max as alpha_max
 from mtlcvx.strengths import kappa_grid as kappa_grid
 from mtlcvx.strengths import kappa_max as kappa_max
-from mtlcvx.weights import ClassWeight, row_weights
 
 
 class Options(TypedDict, total=False):

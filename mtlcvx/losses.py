@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import entr, expit
 
 from mtlcvx.arrays import Array
-from mtlcvx.compiled import compiled
+from mtlcvx.linalg.compiled import compiled
 
 HINGE, SQUARED_HINGE, LOGISTIC, SQUARED = range(4)
 

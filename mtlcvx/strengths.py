@@ -6,10 +6,10 @@ import numpy as np
 
 from mtlcvx.arrays import Array, require_few_tasks, require_positive
 from mtlcvx.data import TaskData
+from mtlcvx.data.row_weights import row_weights
 from mtlcvx.penalties import Norm, Ridge
 from mtlcvx.problem import Problem, require_task_data
-from mtlcvx.solving import solve
-from mtlcvx.weights import row_weights
+from mtlcvx.solvers.solve import solve
 
 KAPPA_FRACTIONS = (-1, -0.1, 0, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 

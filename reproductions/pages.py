@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from scipy import stats
 
-from mtlcvx.drafts import drafted
+from mtlcvx.estimators.drafts import drafted
 from reproductions.command import DOCS, Run
 from reproductions.selection import Outcome, Trial
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import mtlcvx
 from mtlcvx import TaskData, formulations
-from mtlcvx.weights import row_weights
+from mtlcvx.data.row_weights import row_weights
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 2, (12, 3)).astype(float)

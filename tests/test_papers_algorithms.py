@@ -11,7 +11,7 @@ import mtlcvx_reference
 from mtlcvx import Status, TaskData, formulations, solve
 from mtlcvx.datasets import make_clustered, make_plus, make_two_groups, make_xor
 from mtlcvx.papers import BMRM, GradientProjection, SingleShot, project
-from mtlcvx.papers.simplex import minimise_on_simplex
+from mtlcvx.solvers.published.simplex import minimise_on_simplex
 from mtlcvx.task_matrices import cluster_tasks
 
 DATA = {

@@ -16,7 +16,7 @@ import mtlcvx
 import mtlcvx_reference
 from cases import LOSSES, MODELS, make_arrays, make_data
 from mtlcvx import Status, TaskData, formulations, penalties
-from mtlcvx.solvers import planning
+from mtlcvx.solvers import auto
 from mtlcvx.solvers.splitting.working_set import uses_working_sets
 
 
@@ -26,7 +26,7 @@ def objective_of(problem, solution):
     )
 
 
-@pytest.mark.parametrize("solver", planning.METHODS)
+@pytest.mark.parametrize("solver", auto.METHODS)
 @pytest.mark.parametrize("model", ["mtrl", "asap", "trace_norm_ridge"])
 @pytest.mark.parametrize(
     ("limit", "status"),
@@ -47,13 +47,13 @@ def test_a_limit_returns_true_bounds_and_warns(solver, model, limit, status):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_method_that_applies_reaches_the_same_optimum(model, loss):
     problem = MODELS[model](make_data("tall", loss, seed=3), loss)
-    costs = planning.step_costs(problem)
+    costs = auto.step_costs(problem)
     solutions = [mtlcvx.solve(problem, solver=name) for name in costs if costs[name] < np.inf]
     assert len(solutions) >= 2
     assert max(s.lower_bound for s in solutions) <= min(s.objective for s in solutions) + 1e-12
 
 
-@pytest.mark.parametrize("solver", planning.METHODS)
+@pytest.mark.parametrize("solver", auto.METHODS)
 def test_a_full_history_has_every_iteration_and_closes(solver):
     solution = mtlcvx.solve(MODELS["mtrl"](make_data(), "hinge"), solver=solver, full_history=True)
     history = solution.history
@@ -96,7 +96,7 @@ def test_ctrl_c_stops_the_solve():
     steps = []
 
     def interrupted(problem, start):
-        for step in planning.METHODS["splitting"](problem, start):
+        for step in auto.METHODS["splitting"](problem, start):
             steps.append(step)
             if len(steps) == 3:
                 os.kill(os.getpid(), signal.SIGINT)

@@ -9,7 +9,7 @@ import pytest
 
 from cases import LOSSES, RING
 from mtlcvx import Penalty, Problem, papers, penalties, solve, testing
-from mtlcvx.solvers import planning
+from mtlcvx.solvers import auto
 from mtlcvx.testing import PenaltyError, assert_solves, battery, check_penalty
 from mtlcvx_reference import penalty_form
 
@@ -44,11 +44,11 @@ def assert_passes(method, cases, tol):
             assert_solves(partial(solve, solver=method, tol=tol), case, tol=tol)
 
 
-@pytest.mark.parametrize("method", planning.METHODS)
+@pytest.mark.parametrize("method", auto.METHODS)
 def test_each_method_passes_where_it_applies(method):
     models = ["mtrl", "asap", "trace_norm", "l21"]
     cases = battery(models, "hinge") + battery(models, "squared", fit_intercept=True)
-    cases = [case for case in cases if planning.step_costs(case.problem)[method] < np.inf]
+    cases = [case for case in cases if auto.step_costs(case.problem)[method] < np.inf]
     assert cases
     assert_passes(method, cases, 1e-5)
 

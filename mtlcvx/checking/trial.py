@@ -17,7 +17,7 @@ from mtlcvx.checking.intercepts import best_intercepts
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
-from mtlcvx.solving import solve
+from mtlcvx.solvers.solve import solve
 
 MAX_TIGHTENINGS = 500
 FINEST = 1e-11  # The solvers cannot be asked for a smaller relative gap.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from mtlcvx.cli.labels import is_number
-from mtlcvx.drafts import drafted
+from mtlcvx.estimators.drafts import drafted
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 import mtlcvx
-from mtlcvx.drafts import drafted
+from mtlcvx.estimators.drafts import drafted
 from mtlcvx.model_selection.metrics import as_metric
 
 PICTURES = ("task_correlations.png", "task_clusters.png", "gains.png")

@@ -10,7 +10,7 @@ from mtlcvx.arrays import Array, Matrix
 from mtlcvx.data import TaskData
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
-from mtlcvx.solving import solve
+from mtlcvx.solvers.solve import solve
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,14 +17,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mtlcvx import task_matrices
 from mtlcvx.arrays import Array, Matrix, as_floats, encode, require_finite, require_positive
 from mtlcvx.data import TaskData
+from mtlcvx.data.row_weights import ClassWeight, row_weights
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.adapting import Prior, most_probable
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.training import Formulation, Training, name_of
 from mtlcvx.kernels import KernelMap
 from mtlcvx.losses import as_loss
-from mtlcvx.solving import solve
-from mtlcvx.weights import ClassWeight, row_weights
+from mtlcvx.solvers.solve import solve
 
 # The parameters of the formulations that have named estimators, where the user gives none.
 DEFAULTS: dict[str | None, dict[str, float]] = {

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mtlcvx.arrays import Array
-from mtlcvx.drafts import drafted
 from mtlcvx.estimators import named
 from mtlcvx.estimators.adapting import Prior
 from mtlcvx.estimators.base import Classifier, Estimator, MultiTaskClassifier, MultiTaskRegressor
+from mtlcvx.estimators.drafts import drafted
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.plain_values import from_plain, to_plain
 from mtlcvx.estimators.training import name_of

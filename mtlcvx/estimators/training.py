@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from mtlcvx import formulations
 from mtlcvx.arrays import Array
 from mtlcvx.data import TaskData
+from mtlcvx.data.row_weights import row_weights
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
-from mtlcvx.weights import row_weights
 
 Formulation: TypeAlias = str | Penalty | Callable[..., Problem]
 

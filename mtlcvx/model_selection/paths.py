@@ -6,7 +6,7 @@ from typing import Any
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
-from mtlcvx.solving import solve
+from mtlcvx.solvers.solve import solve
 
 
 def path(problem: Problem, penalties: Iterable[Penalty], **options: Any) -> list[Solution]:

@@ -19,7 +19,7 @@ from mtlcvx.model_selection.scoring import task_index
 from mtlcvx.model_selection.search import reweighted, without_empty_columns
 from mtlcvx.model_selection.splitting import make_splits, row_strata
 from mtlcvx.model_selection.tuned import Tuned
-from mtlcvx.solving import solve
+from mtlcvx.solvers.solve import solve
 from mtlcvx.task_matrices import correlations
 
 

@@ -5,11 +5,11 @@ those names. For other settings, pass an instance of their class as ``solver``.
 """
 
 from mtlcvx.papers.alternation import LocalFit
-from mtlcvx.papers.asap import GradientProjection, SingleShot
 from mtlcvx.papers.latent_tasks import GoMtlFit, go_mtl
-from mtlcvx.papers.mtrl import BMRM, Cut
-from mtlcvx.papers.projection import project
 from mtlcvx.papers.shared_models import ShamoFit, shamo
+from mtlcvx.solvers.published.bmrm import BMRM, Cut
+from mtlcvx.solvers.published.gradient_projection import GradientProjection, SingleShot
+from mtlcvx.solvers.published.projection import project
 
 bmrm = BMRM()
 gradient_projection = GradientProjection()

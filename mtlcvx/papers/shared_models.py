@@ -13,7 +13,7 @@ from mtlcvx.data import TaskData
 from mtlcvx.papers.alternation import LocalFit, best_of
 from mtlcvx.penalties import Ridge
 from mtlcvx.problem import Problem
-from mtlcvx.solving import solve
+from mtlcvx.solvers.solve import solve
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mtlcvx.arrays import Array, require_non_negative
-from mtlcvx.compiled import compiled
+from mtlcvx.linalg.compiled import compiled
 from mtlcvx.penalties.base import Penalty, Witness, negligible
 
 

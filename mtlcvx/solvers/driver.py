@@ -17,7 +17,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate, Lower, Upper, lower_bound, upper_bound
-from mtlcvx.feature_table import KernelWeights
+from mtlcvx.linalg.sparse_table import KernelWeights
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solution import History, Solution, Status

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.compiled import compiled
-from mtlcvx.feature_table import Layout, publish, row_add, row_dot, task_weights
+from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.sparse_table import Layout, publish, row_add, row_dot, task_weights
 from mtlcvx.losses import coordinate_step
-from mtlcvx.observations import Observations
+from mtlcvx.problem.observations import Observations
 
 N_ORDERS = 4
 

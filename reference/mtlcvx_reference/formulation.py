@@ -2,7 +2,7 @@
 
 import cvxpy as cp
 
-from mtlcvx import Problem
+from mtlcvx.problem import Problem
 from mtlcvx_reference.loss_forms import loss_form
 from mtlcvx_reference.penalty_forms import penalty_form
 from mtlcvx_reference.rows import Rows

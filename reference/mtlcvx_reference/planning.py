@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mtlcvx import Problem
 from mtlcvx.penalties import Penalty
+from mtlcvx.problem import Problem
 from mtlcvx_reference import traits
 from mtlcvx_reference.backends import BACKENDS, available_backends
 from mtlcvx_reference.conjugates import has_conjugate

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from mtlcvx import Problem
 from mtlcvx.arrays import Array, Matrix
+from mtlcvx.problem import Problem
 from mtlcvx_reference.loss_forms import loss_values
 
 

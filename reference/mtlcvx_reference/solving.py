@@ -6,8 +6,10 @@ import warnings
 import cvxpy as cp
 import numpy as np
 
-from mtlcvx import Problem, Solution, Status, penalties
+from mtlcvx import penalties
 from mtlcvx.arrays import require_positive
+from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution, Status
 from mtlcvx_reference.coordinates import Coordinates
 from mtlcvx_reference.planning import plan
 from mtlcvx_reference.rows import Rows

@@ -8,12 +8,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.compiled import compiled
-from mtlcvx.design import Design
-from mtlcvx.feature_table import Layout, row_add
+from mtlcvx.linalg import cholesky
+from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.design import Design
+from mtlcvx.linalg.sparse_table import Layout, row_add
 from mtlcvx.losses import SQUARED
-from mtlcvx.observations import Observations
-from mtlcvx.solvers import cholesky
+from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers.splitting.task_newton import newton_tasks
 from mtlcvx.solvers.sweeps import Rows, descend_task, intercept_gains, shuffled_orders
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.compiled import compiled
+from mtlcvx.linalg.cholesky import inverse_root
+from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.dense_blocks import Blocks, correlate, gram, predict, task_block
 from mtlcvx.losses import LOGISTIC, coordinate_step, dual_curvature, logistic_pull
-from mtlcvx.solvers.cholesky import inverse_root
-from mtlcvx.task_blocks import Blocks, correlate, gram, predict, task_block
 
 MAX_STEPS = 50
 

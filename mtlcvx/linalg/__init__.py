@@ -1,0 +1,1 @@
+"""Products with dense and sparse rows, and small factorisations."""

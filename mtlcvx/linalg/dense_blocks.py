@@ -1,0 +1,128 @@
+"""Compiled products with one task's dense rows.
+
+The rows are stored feature by feature, so that the inner loops run along a task's many
+observations and not along its few features.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.linalg.compiled import compiled
+
+CHUNK = 1024  # Observations at a time, to stay in the cache.
+
+Block: TypeAlias = tuple[Array, int]  # Features by rows, and the column at which a task begins.
+
+
+class Blocks(NamedTuple):
+    """Observation i is ``columns[:, place[i]]``."""
+
+    columns: Array
+    place: Array
+    start: Array
+
+
+def lay_out(X: Array, row: Array, start: Array) -> Blocks:
+    if len(row) > len(X):  # The tasks share rows, which are stored once.
+        return Blocks(np.array(X.T, order="C"), row, start)
+    columns = np.empty((X.shape[1], len(row)))
+    for first in range(0, len(row), CHUNK):
+        columns[:, first : first + CHUNK] = X.take(row[first : first + CHUNK], axis=0).T
+    return Blocks(columns, np.arange(len(row)), start)
+
+
+@compiled
+def task_block(blocks: Blocks, t: int) -> Block:
+    """Task t's rows: in place if they are adjacent, otherwise a copy."""
+    place = blocks.place[blocks.start[t] : blocks.start[t + 1]]
+    adjacent = True
+    for i in range(1, len(place)):
+        adjacent &= place[i] == place[i - 1] + 1
+    if adjacent:
+        return blocks.columns, place[0] if len(place) else 0
+    copied = np.empty((len(blocks.columns), len(place)))
+    for j in range(len(copied)):
+        for i in range(len(place)):
+            copied[j, i] = blocks.columns[j, place[i]]
+    return copied, 0
+
+
+@compiled
+def predict(block: Block, w: Array, f: Array) -> None:
+    """f = X w."""
+    columns, first = block
+    for i in range(len(f)):
+        f[i] = 0.0
+    for j in range(len(w)):
+        column, weight = columns[j, first : first + len(f)], w[j]
+        for i in range(len(f)):
+            f[i] += weight * column[i]
+
+
+@compiled
+def correlate(block: Block, theta: Array, u: Array) -> None:
+    """u = X' theta."""
+    columns, first = block
+    for j in range(len(u)):
+        column, total = columns[j, first : first + len(theta)], 0.0
+        for i in range(len(theta)):
+            total += theta[i] * column[i]
+        u[j] = total
+
+
+@compiled
+def gram(block: Block, weights: Array, G: Array) -> None:
+    """G = X' diag(weights) X, for weights >= 0."""
+    columns, first = block
+    n = len(G)
+    if n <= 16 and len(weights) <= CHUNK:  # Too small to pay for a call to BLAS.
+        weighted = np.empty(len(weights))
+        for j in range(n):
+            column = columns[j, first : first + len(weights)]
+            for i in range(len(weights)):
+                weighted[i] = weights[i] * column[i]
+            correlate(block, weighted, G[j, : j + 1])
+            for k in range(j):
+                G[k, j] = G[j, k]
+        return
+    for begin in range(0, max(len(weights), 1), CHUNK):
+        size = min(CHUNK, len(weights) - begin)
+        roots, scaled = np.empty(size), np.empty((n, size))
+        chunk = weights[begin : begin + size]
+        for i in range(size):
+            roots[i] = np.sqrt(chunk[i])
+        for j in range(n):
+            column, target = columns[j, first + begin : first + begin + size], scaled[j]
+            for i in range(size):
+                target[i] = roots[i] * column[i]
+        product = np.dot(scaled, scaled.T)
+        for j in range(n):
+            for k in range(n):
+                G[j, k] = product[j, k] + (G[j, k] if begin else 0.0)
+
+
+@compiled
+def predict_all(blocks: Blocks, weights_by_task: Array) -> Array:
+    f = np.empty(len(blocks.place))
+    for t in range(len(weights_by_task)):
+        predict(task_block(blocks, t), weights_by_task[t], f[blocks.start[t] : blocks.start[t + 1]])
+    return f
+
+
+@compiled
+def correlate_all(blocks: Blocks, theta: Array) -> Array:
+    by_task = np.empty((len(blocks.start) - 1, len(blocks.columns)))
+    for t in range(len(by_task)):
+        correlate(task_block(blocks, t), theta[blocks.start[t] : blocks.start[t + 1]], by_task[t])
+    return by_task
+
+
+@compiled
+def gram_all(blocks: Blocks, weights: Array) -> Array:
+    n = len(blocks.columns)
+    grams = np.empty((len(blocks.start) - 1, n, n))
+    for t in range(len(grams)):
+        gram(task_block(blocks, t), weights[blocks.start[t] : blocks.start[t + 1]], grams[t])
+    return grams

@@ -1,0 +1,158 @@
+"""Rows of X grouped by task, and the products that every solver needs."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from mtlcvx.arrays import Array, Matrix
+from mtlcvx.linalg import dense_blocks
+from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.sparse_table import FeatureTable
+
+
+class Design:
+    """Observation i is ``X[row[i]]``; task t owns the observations ``start[t]:start[t + 1]``.
+
+    An X that the tasks share is never copied for each of them.
+    """
+
+    def __init__(self, X: Matrix, row: Array, task: Array, n_tasks: int) -> None:
+        self.X, self.row, self.task = X, row, task
+        self.n_rows, self.n_features, self.n_tasks = len(row), X.shape[1], n_tasks
+        self.start = np.searchsorted(task, np.arange(n_tasks + 1))
+        self.is_sparse = sparse.issparse(X)
+        self.n_entries = len(row) * (X.nnz / X.shape[0] if self.is_sparse else X.shape[1])
+        # Where most tasks use most rows, one matrix product beats a loop over the observations.
+        self.mostly_shared = n_tasks > 1 and 2 * len(row) > X.shape[0] * n_tasks
+
+    def with_features(self, X: Matrix) -> Design:
+        return Design(X, self.row, self.task, self.n_tasks)
+
+    def dense(self) -> Design:
+        return self.with_features(self.X.toarray()) if self.is_sparse else self
+
+    def predict(self, W: Array) -> Array:
+        """x_i . w_t(i) for each observation."""
+        if self.mostly_shared:
+            return (W.T @ self.X.T).ravel()[self._entries]
+        if self.is_sparse:
+            W = np.ascontiguousarray(W)
+            return _predict_sparse(*self._csr, self.row, self.task, W)
+        return dense_blocks.predict_all(self.blocks, np.ascontiguousarray(W.T))
+
+    def correlate(self, theta: Array) -> Array:
+        """U, whose column t is the sum of theta_i x_i over task t."""
+        if self.mostly_shared:
+            spread = np.zeros(self.n_tasks * self.X.shape[0])
+            np.add.at(spread, self._entries, theta)
+            return self.X.T @ spread.reshape(self.n_tasks, -1).T
+        if self.is_sparse:
+            U = np.zeros((self.n_features, self.n_tasks))
+            _correlate_sparse(*self._csr, self.row, self.task, theta, U)
+            return U
+        return dense_blocks.correlate_all(self.blocks, theta).T
+
+    def grams(self, weights: Array) -> Array:
+        """X_t' diag(weights) X_t for each task of a dense design, as a T x D x D array."""
+        return dense_blocks.gram_all(self.blocks, weights)
+
+    def task_sums(self, values: Array) -> Array:
+        sums = np.zeros(self.n_tasks)
+        sums[self._occupied] = np.add.reduceat(values, self.start[self._occupied])
+        return sums
+
+    def column_squares(self, weights: Array) -> Array:
+        """For each feature j, the sum of weights_i x_ij^2."""
+        by_row = np.bincount(self.row, weights, minlength=self.X.shape[0])
+        if self.is_sparse:
+            return self.X.power(2).T @ by_row
+        return np.einsum("i,ij,ij->j", by_row, self.X, self.X)
+
+    @cached_property
+    def row_squares(self) -> Array:
+        """||x_i||^2 for each observation."""
+        if self.is_sparse:
+            return self.X.power(2).sum(axis=1)[self.row]
+        return np.einsum("ij,ij->i", self.X, self.X)[self.row]
+
+    @cached_property
+    def used_features(self) -> Array:
+        """The features with a stored entry: all of them, if X is dense."""
+        return np.unique(self.X.indices) if self.is_sparse else np.arange(self.n_features)
+
+    @cached_property
+    def row_gram(self) -> Array:
+        """x_i . x_k for every two observations."""
+        return row_gram(self.X[self.row])
+
+    @cached_property
+    def blocks(self) -> dense_blocks.Blocks:
+        return dense_blocks.lay_out(self.X, self.row, self.start)
+
+    @cached_property
+    def by_feature(self) -> FeatureTable:
+        return FeatureTable(sparse.csr_array(self.X), self.row, self.start)
+
+    @cached_property
+    def _occupied(self) -> Array:
+        return np.flatnonzero(np.diff(self.start))
+
+    @cached_property
+    def _entries(self) -> Array:
+        return self.task * self.X.shape[0] + self.row
+
+    @property
+    def _csr(self) -> tuple[Array, Array, Array]:
+        return self.X.indptr, self.X.indices, self.X.data
+
+
+def row_gram(X: Matrix) -> Array:
+    """X X', dense. Of a sparse X, only the few columns that most rows use go through BLAS."""
+    if not sparse.issparse(X):
+        return X @ X.T
+    columns = X.tocsc()
+    common = np.diff(columns.indptr) > max(X.shape[0] / 16, 32)
+    filled = columns[:, np.flatnonzero(common)].toarray()
+    gram = filled @ np.ascontiguousarray(filled.T)
+    _add_rare(
+        (X.indptr, X.indices, X.data), (columns.indptr, columns.indices, columns.data), common, gram
+    )
+    return gram
+
+
+@compiled
+def _add_rare(
+    rows: tuple[Array, ...], columns: tuple[Array, ...], common: Array, gram: Array
+) -> None:
+    row_start, feature, row_value = rows
+    column_start, row, column_value = columns
+    for i in range(len(gram)):
+        products = gram[i]
+        for k in range(row_start[i], row_start[i + 1]):
+            j = feature[k]
+            if not common[j]:
+                for n in range(column_start[j], column_start[j + 1]):
+                    products[np.uint32(row[n])] += row_value[k] * column_value[n]
+
+
+@compiled
+def _predict_sparse(
+    indptr: Array, indices: Array, values: Array, row: Array, task: Array, W: Array
+) -> Array:
+    f = np.zeros(len(row))
+    for i in range(len(row)):
+        for k in range(indptr[row[i]], indptr[row[i] + 1]):
+            f[i] += values[k] * W[indices[k], task[i]]
+    return f
+
+
+@compiled
+def _correlate_sparse(
+    indptr: Array, indices: Array, values: Array, row: Array, task: Array, theta: Array, U: Array
+) -> None:
+    for i in range(len(row)):
+        for k in range(indptr[row[i]], indptr[row[i] + 1]):
+            U[indices[k], task[i]] += theta[i] * values[k]

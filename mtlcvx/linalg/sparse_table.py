@@ -1,0 +1,267 @@
+"""Wide sparse data without a D x T matrix.
+
+Column t of U = X' theta is zero outside the features that task t's rows use. The table stores
+only those (feature, task) pairs, so W = U K can be used one task at a time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mtlcvx.arrays import Array, Matrix
+from mtlcvx.linalg.compiled import compiled
+
+
+class Layout(NamedTuple):
+    """The index arrays of a `FeatureTable`, in a form that compiled loops accept.
+
+    Each task numbers its own features from zero, those that other tasks use too coming first.
+    A *pair* is such a feature of a task; a *slot* is a place in the table's storage of U.
+    """
+
+    row_start: Array  # Task t's observations are row_start[t]:row_start[t + 1].
+    entry_start: Array  # Observation i's entries are entry_start[i]:entry_start[i + 1].
+    entry_column: Array  # The task's own number for the feature of each entry.
+    entry_value: Array
+    pair_start: Array  # Task t's pairs are pair_start[t]:pair_start[t + 1],
+    shared_end: Array  # and up to shared_end[t] other tasks have the feature too.
+    pair_feature: Array
+    pair_slot: Array  # Where a shared pair's entry of U is stored,
+    pair_first: Array  # where its feature's slots begin,
+    pair_count: Array  # and how many there are. A common feature has one for every task.
+    slot_task: Array
+
+
+class FeatureTable:
+    def __init__(self, X: Matrix, row: Array, start: Array) -> None:
+        self.n_features, self.n_tasks = X.shape[1], len(start) - 1
+        self.layout, self.n_common = _lay_out(X, row, start)
+
+    def spread(self, theta: Array) -> tuple[Array, Array]:
+        """U, stored twice: by task (one value a pair) and by feature (one a slot)."""
+        by_task = np.zeros(len(self.layout.pair_feature))
+        by_feature = np.zeros(len(self.layout.slot_task))
+        _spread(self.layout, theta, by_task, by_feature)
+        return by_task, by_feature
+
+    def gram(self, by_task: Array, by_feature: Array) -> Array:
+        """S = U'U."""
+        common = by_feature[: self.n_common * self.n_tasks].reshape(self.n_common, self.n_tasks)
+        lower = np.tril(common.T @ common, -1) + _rare_gram(self.layout, by_task, by_feature)
+        return lower + np.tril(lower, -1).T
+
+    def root(self, theta: Array) -> Array:
+        """A T x T matrix with the Gram matrix of U."""
+        return gram_root(self.gram(*self.spread(theta)))
+
+    def combine(self, theta: Array, K: Array) -> KernelWeights:
+        """W = U K, with its predictions."""
+        U, f = self.spread(theta), np.empty(len(theta))
+        _predict(self.layout, *U, np.ascontiguousarray(K.T), f)
+        return KernelWeights(self, theta, K, gram_root(self.gram(*U)), f)
+
+
+@dataclass(frozen=True)
+class KernelWeights:
+    """W = U K for U = X' theta, without forming either."""
+
+    table: FeatureTable
+    theta: Array
+    K: Array
+    root: Array  # A T x T matrix with the Gram matrix of U.
+    predictions: Array
+
+    def times(self, factor: float) -> KernelWeights:
+        return replace(self, K=factor * self.K, predictions=factor * self.predictions)
+
+    def compressed(self) -> Array:
+        """A T x T matrix with the Gram matrix of W."""
+        return self.root @ self.K
+
+    def dense(self) -> Array:
+        W = np.zeros((self.table.n_features, self.table.n_tasks))
+        by_task = self.table.spread(self.theta)[0]
+        _expand(self.table.layout, by_task, np.ascontiguousarray(self.K), W)
+        return W
+
+
+def gram_root(S: Array) -> Array:
+    """A square R with R'R = S. Scaling first keeps small tasks as accurate as large ones."""
+    lengths = np.sqrt(np.maximum(np.diag(S), 0.0))
+    safe = np.where(lengths > 0, lengths, 1.0)
+    unit = S / np.outer(safe, safe)
+    try:
+        return np.linalg.cholesky(unit).T * lengths
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(unit)
+        return (vectors * np.sqrt(np.maximum(values, 0.0))).T * lengths
+
+
+def _lay_out(X: Matrix, row: Array, row_start: Array) -> tuple[Layout, int]:
+    """The layout, and the number of common features, whose slots come first."""
+    n_tasks = len(row_start) - 1
+    if not np.array_equal(row, np.arange(X.shape[0])):
+        X = X[row]
+    entry_start, feature = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
+    task_start = entry_start[row_start]
+    users = _count_users(feature, task_start, X.shape[1])
+    # In order of popularity, a task's loops over the slots run forwards and are predictable.
+    shared = np.flatnonzero(users > 1)
+    shared = shared[np.argsort(-users[shared], kind="stable")]
+    # A loop over all the tasks is faster than an indexed loop over a sixth of them.
+    is_common = users[shared] > n_tasks / 6
+    count = np.where(is_common, n_tasks, users[shared]).astype(np.int64)
+    n_pairs = int(users.sum())
+    layout = Layout(
+        row_start=row_start,
+        entry_start=entry_start,
+        entry_column=np.empty(len(feature), np.uint32),
+        entry_value=X.data.copy(),
+        pair_start=np.zeros(n_tasks + 1, np.int64),
+        shared_end=np.zeros(n_tasks, np.int64),
+        pair_feature=np.empty(n_pairs, np.uint32),
+        pair_slot=np.empty(n_pairs, np.uint32),
+        pair_first=np.empty(n_pairs, np.uint32),
+        pair_count=np.empty(n_pairs, np.uint32),
+        slot_task=np.zeros(int(count.sum()), np.uint32),
+    )
+    _fill(layout, feature, task_start, shared, count, X.shape[1])
+    return layout, int(is_common.sum())
+
+
+@compiled
+def _count_users(feature: Array, task_start: Array, n_features: int) -> Array:
+    users, last_user = np.zeros(n_features, np.int32), np.zeros(n_features, np.int32)
+    for t in range(len(task_start) - 1):
+        for j in feature[task_start[t] : task_start[t + 1]]:
+            users[j] += last_user[j] != t + 1
+            last_user[j] = t + 1
+    return users
+
+
+@compiled
+def _fill(
+    layout: Layout, feature: Array, task_start: Array, shared: Array, count: Array, n_features: int
+) -> None:
+    n_tasks = len(task_start) - 1
+    column, last_user = np.zeros(n_features, np.uint32), np.zeros(n_features, np.int32)
+    filled = np.zeros(len(shared), np.int64)
+    pair = 0
+    for t in range(n_tasks):
+        for k in range(task_start[t], task_start[t + 1]):
+            last_user[feature[k]] = -t - 1  # Used by this task, and not yet numbered.
+        first = 0
+        for rank in range(len(shared)):
+            j = shared[rank]
+            if last_user[j] == -t - 1:
+                slot = first + (t if count[rank] == n_tasks else filled[rank])
+                filled[rank] += 1
+                last_user[j], column[j] = t + 1, pair - layout.pair_start[t]
+                layout.pair_feature[pair], layout.pair_slot[pair] = j, slot
+                layout.pair_first[pair], layout.pair_count[pair] = first, count[rank]
+                layout.slot_task[slot] = t
+                pair += 1
+            first += count[rank]
+        layout.shared_end[t] = pair
+        for k in range(task_start[t], task_start[t + 1]):
+            j = feature[k]
+            if last_user[j] == -t - 1:
+                last_user[j], column[j] = t + 1, pair - layout.pair_start[t]
+                layout.pair_feature[pair] = j
+                pair += 1
+            layout.entry_column[k] = column[j]
+        layout.pair_start[t + 1] = pair
+
+
+@compiled
+def row_dot(layout: Layout, i: int, w: Array) -> float:
+    """x_i . w, for w indexed by the task's own features."""
+    first, end = layout.entry_start[i], layout.entry_start[i + 1]
+    columns, values = layout.entry_column[first:end], layout.entry_value[first:end]
+    total = 0.0
+    for k in range(len(columns)):
+        total += values[k] * w[columns[k]]
+    return total
+
+
+@compiled
+def row_add(layout: Layout, i: int, weight: float, w: Array) -> None:
+    """w += weight * x_i."""
+    first, end = layout.entry_start[i], layout.entry_start[i + 1]
+    columns, values = layout.entry_column[first:end], layout.entry_value[first:end]
+    for k in range(len(columns)):
+        w[columns[k]] += weight * values[k]
+
+
+@compiled
+def task_weights(layout: Layout, t: int, by_task: Array, by_feature: Array, k: Array) -> Array:
+    """U k, on task t's own features."""
+    begin = layout.pair_start[t]
+    w = np.empty(layout.pair_start[t + 1] - begin)
+    for pair in range(begin, layout.shared_end[t]):
+        first, count = layout.pair_first[pair], layout.pair_count[pair]
+        total = 0.0
+        if count == len(k):
+            for s in range(np.uint64(count)):
+                total += by_feature[first + s] * k[s]
+        else:
+            for slot in range(first, first + count):
+                total += by_feature[slot] * k[layout.slot_task[slot]]
+        w[pair - begin] = total
+    for pair in range(layout.shared_end[t], layout.pair_start[t + 1]):
+        w[pair - begin] = k[t] * by_task[pair]
+    return w
+
+
+@compiled
+def publish(layout: Layout, t: int, by_task: Array, by_feature: Array) -> None:
+    """Copy task t's column of U to where the other tasks read it."""
+    for pair in range(layout.pair_start[t], layout.shared_end[t]):
+        by_feature[layout.pair_slot[pair]] = by_task[pair]
+
+
+@compiled
+def _spread(layout: Layout, theta: Array, by_task: Array, by_feature: Array) -> None:
+    for t in range(len(layout.shared_end)):
+        u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
+        for i in range(layout.row_start[t], layout.row_start[t + 1]):
+            if theta[i] != 0.0:
+                row_add(layout, i, theta[i], u)
+        publish(layout, t, by_task, by_feature)
+
+
+@compiled
+def _rare_gram(layout: Layout, by_task: Array, by_feature: Array) -> Array:
+    """The lower triangle of U'U over the features that are not common, with its whole diagonal."""
+    n_tasks = len(layout.shared_end)
+    S = np.zeros((n_tasks, n_tasks))
+    for t in range(n_tasks):
+        sums, own = S[t], 0.0
+        for pair in range(layout.pair_start[t], layout.shared_end[t]):
+            if layout.pair_count[pair] < n_tasks:
+                for slot in range(layout.pair_first[pair], layout.pair_slot[pair]):
+                    sums[layout.slot_task[slot]] += by_task[pair] * by_feature[slot]
+        for u in by_task[layout.pair_start[t] : layout.pair_start[t + 1]]:
+            own += u * u
+        sums[t] = own
+    return S
+
+
+@compiled
+def _predict(layout: Layout, by_task: Array, by_feature: Array, K: Array, f: Array) -> None:
+    for t in range(len(K)):
+        w = task_weights(layout, t, by_task, by_feature, K[t])
+        for i in range(layout.row_start[t], layout.row_start[t + 1]):
+            f[i] = row_dot(layout, i, w)
+
+
+@compiled
+def _expand(layout: Layout, by_task: Array, K: Array, W: Array) -> None:
+    for t in range(len(K)):
+        for pair in range(layout.pair_start[t], layout.pair_start[t + 1]):
+            w, u = W[layout.pair_feature[pair]], by_task[pair]
+            for s in range(len(K)):
+                w[s] += u * K[t, s]

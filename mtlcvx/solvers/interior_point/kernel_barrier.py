@@ -1,0 +1,144 @@
+"""The penalty's part of the central path, when it is a minimum over a kernel K.
+
+At the optimum W = K U (with the kernel's side of both along the rows), and the gradient
+``cost - U U'/2`` is balanced by the multipliers of the constraints on K.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.penalties import FixedKernel, Penalty, Spectral, TaskClustering, Witness
+from mtlcvx.solvers.interior_point.cones import Orthant, Semidefinite
+from mtlcvx.solvers.interior_point.pairs import Factors, Pairs
+
+
+class GivenKernel(NamedTuple):
+    """Nothing to learn: W is L V, at a cost of sum(prior * V^2) / 2."""
+
+    L: Array
+    prior: Array
+
+
+class MovingKernel:
+    """K moves along ``pairs``, between two multiples of the identity in the psd order."""
+
+    members: Array | None = None  # Tasks by groups, where K has one row a group.
+    entries: Orthant | None = None  # Keeps the entries at ``pairs`` positive.
+
+    def __init__(
+        self,
+        K: Array,
+        width: int,
+        pairs: Pairs,
+        cost: Array,
+        weight: float,
+        bounds: tuple[float, float] = (0.0, np.inf),
+        fixed_trace: bool = False,
+    ) -> None:
+        identity = np.eye(len(K))
+        self.K, self.pairs, self.cost, self.fixed_trace = K, pairs, cost, fixed_trace
+        self.trace = pairs.products(identity)
+        self.U = self.U_change = np.zeros((len(K), width))
+        self.K_change = 0 * K
+        slacks = [K - bounds[0] * identity]
+        if np.isfinite(bounds[1]):
+            slacks.append(bounds[1] * identity - K)
+        self.walls = [Semidefinite(s, weight / 2 * np.linalg.inv(s), weight) for s in slacks]
+        self.cones: tuple[Orthant, ...] = tuple(self.walls)
+
+    def linearise(self) -> Factors:
+        """The barrier's curvature, for `Pairs.kronecker`."""
+        for wall in self.walls:
+            wall.linearise()
+        return [(wall.inverse, wall.multiplier) for wall in self.walls]
+
+    def entry_curvature(self) -> Array:
+        if self.entries is None:
+            return np.zeros(len(self.pairs))
+        return self.entries.multiplier / self.entries.slack
+
+    def residuals(self, mu: float, corrected: bool) -> tuple[Array, Array]:
+        """What W should be, and the force that remains on the kernel's coordinates."""
+        product, force = self.K @ self.U, self.U @ self.U.T / 2 - self.cost
+        if corrected:
+            product += self.K_change @ self.U_change
+            force += self.U_change @ self.U_change.T / 2
+        for sign, wall in zip((1, -1), self.walls, strict=False):
+            force += sign * wall.goal(mu, corrected)
+        on_entries = self.entries.goal(mu, corrected) if self.entries else 0.0
+        return product, self.pairs.products(force) + on_entries
+
+    def follow(self, step: Array, U_change: Array) -> float:
+        """Take in the changes, and return how much of them the cones allow."""
+        self.K_change, self.U_change = self.pairs.matrix(step), U_change
+        signed = zip((1, -1), self.walls, strict=False)
+        length = min(wall.follow(sign * self.K_change) for sign, wall in signed)
+        return min(length, self.entries.follow(step)) if self.entries else length
+
+    def move(self, length: float) -> None:
+        self.K, self.U = self.K + length * self.K_change, self.U + length * self.U_change
+
+    def witness(self) -> Witness:
+        return Witness()
+
+
+class ClusteringKernel(MovingKernel):
+    """ASAP-MT's E, with one row for each group of must-linked tasks."""
+
+    def __init__(self, term: TaskClustering, shape: tuple[int, int], size: float) -> None:
+        n_features, n_tasks = shape
+        self.kappa, self.group = term.kappa, term.groups(n_tasks)
+        self.members = members = np.eye(self.group.max() + 1)[self.group]
+        self.areas, n = np.outer(members.sum(axis=0), members.sum(axis=0)), members.shape[1]
+        pairs = Pairs((members.T @ term.apart(n_tasks) @ members + np.eye(n)) == 0)
+        slack = np.full(len(pairs), 0.5 / (n - 1) if term.cannot_link else 0.5)
+        cost = term.kappa * self.areas
+        weight = max(size, np.abs(cost).sum()) / n
+        super().__init__(np.eye(n) + pairs.matrix(slack), n_features, pairs, cost, weight)
+        weight /= np.sqrt(n)
+        self.entries = Orthant(slack, weight / 2 / slack, weight)
+        self.cones += (self.entries,)
+
+    def witness(self) -> Witness:
+        assert self.entries is not None
+        # On the held entries, the multipliers are what the psd cone leaves of the gradient.
+        rest = self.cost - self.U @ self.U.T / 2 - self.walls[0].multiplier
+        i, j = self.pairs.i, self.pairs.j
+        rest[i, j] = rest[j, i] = self.entries.multiplier / 2
+        tasks = np.ix_(self.group, self.group)
+        return Witness(kernel=self.K[tasks], multipliers=self.kappa - (rest / self.areas)[tasks])
+
+
+def kernel_barrier(
+    term: Penalty | None, shape: tuple[int, int], on_features: bool, size: float, length: float
+) -> GivenKernel | MovingKernel:
+    """The starting point, for an objective of about ``size`` and weights of about ``length``."""
+    n, width = shape if on_features else shape[::-1]
+    identity = np.eye(n)
+    if isinstance(term, FixedKernel):
+        precision, Q = term.directions(n)
+        return GivenKernel(Q[:, precision < np.inf], precision[precision < np.inf])
+    if isinstance(term, TaskClustering):
+        group = term.groups(n)
+        if ((group[:, None] != group) & ~term.apart(n)).any():
+            return ClusteringKernel(term, shape, size)
+        return GivenKernel(np.eye(group.max() + 1)[group], np.ones(group.max() + 1))
+    if not isinstance(term, Spectral):
+        return GivenKernel(identity, np.zeros(n))
+    spectrum = term.spectrum(n)
+    k = spectrum.best(np.full(n, length * np.sqrt(shape[1])))[0]
+    if spectrum.price:
+        k = min(k, 10 * size / (n * spectrum.price))
+    elif n == 1 or k >= (1 - 1e-12) * spectrum.high:
+        return GivenKernel(identity, np.full(n, 1 / k))
+    return MovingKernel(
+        k * identity,
+        width,
+        Pairs(np.ones((n, n))),
+        cost=spectrum.price * identity,
+        weight=max(size / n, k * spectrum.price),
+        bounds=(spectrum.low, spectrum.high),
+        fixed_trace=spectrum.total is not None,
+    )

@@ -1,0 +1,89 @@
+"""Newton's equations for a ridge plus one kernel term, by eliminating all but the kernel."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.certificate import Iterate
+from mtlcvx.linalg import cholesky
+from mtlcvx.penalties import Witness
+from mtlcvx.problem import Problem
+from mtlcvx.solvers.interior_point.basis import Basis
+from mtlcvx.solvers.interior_point.cost import cheapest_system
+from mtlcvx.solvers.interior_point.kernel_barrier import GivenKernel, MovingKernel, kernel_barrier
+from mtlcvx.solvers.structure import kernel_penalty, weight_scale
+
+
+class KernelNewton:
+    def __init__(self, problem: Problem, size: float) -> None:
+        rows, penalty = problem.observations, kernel_penalty(problem)
+        assert penalty is not None
+        self.penalty, self.basis = penalty, Basis(rows.design, rows.fit_intercept)
+        design = self.basis.design
+        self.system = cheapest_system(problem)[1](design, rows.fit_intercept, penalty.ridge)
+        shape, on_features = (design.n_features, design.n_tasks), self.system.on_features
+        self.kernel = kernel_barrier(penalty.term, shape, on_features, size, weight_scale(problem))
+        self.W, self.intercept = np.zeros(shape), np.zeros(design.n_tasks)
+        if isinstance(self.kernel, GivenKernel):
+            self.V = np.zeros((len(self.kernel.prior), shape[on_features]))
+        self.cones = self.kernel.cones if isinstance(self.kernel, MovingKernel) else ()
+
+    def linearise(self, h: Array) -> None:
+        kernel, system = self.kernel, self.system
+        if isinstance(kernel, GivenKernel):
+            return system.factor(h, *kernel)
+        barrier = kernel.linearise()
+        self.root = cholesky.factor(kernel.K)
+        self.inverse_root = cholesky.invert(self.root)
+        L = self.root if kernel.members is None else kernel.members @ self.root
+        system.factor(h, L, np.ones(len(kernel.K)))
+        schur = system.schur(kernel.pairs, kernel.U, self.inverse_root, barrier)
+        np.einsum("kk->k", schur)[:] += kernel.entry_curvature()
+        self.schur_root = cholesky.factor(schur)
+        if kernel.fixed_trace:
+            self.trace_response = cholesky.solve(self.schur_root, kernel.trace)
+
+    def direction(
+        self, theta: Array, target: Array, mu: float, corrected: bool
+    ) -> tuple[Array, Array, float]:
+        kernel, system = self.kernel, self.system
+        system.load(theta, self.W, target)
+        if isinstance(kernel, GivenKernel):
+            self.V_change = system.solve(0 * self.W, kernel.prior[:, None] * self.V)
+            self.W_change, length = system.expand(self.V_change), np.inf
+        else:
+            self.W_change, length = self._learn(kernel, mu, corrected)
+        theta_change, self.intercept_change, f_change = system.rows_change(self.W_change)
+        return theta_change, f_change, length
+
+    def _learn(self, kernel: MovingKernel, mu: float, corrected: bool) -> tuple[Array, float]:
+        """U's response to the rows alone, then the kernel's step, then U's response to both."""
+        system, U, force = self.system, kernel.U, self.root.T @ kernel.U
+        product, right = kernel.residuals(mu, corrected)
+        response = self.inverse_root.T @ system.solve(self._offset(kernel, product), force)
+        step = cholesky.solve(self.schur_root, right + kernel.pairs.products(response @ U.T))
+        if kernel.fixed_trace:
+            along = (kernel.trace @ step) / (kernel.trace @ self.trace_response)
+            step -= along * self.trace_response
+        offset = self._offset(kernel, product + kernel.pairs.matrix(step) @ U)
+        V = system.solve(offset, force)
+        return offset + system.expand(V), kernel.follow(step, self.inverse_root.T @ V)
+
+    def _offset(self, kernel: MovingKernel, product: Array) -> Array:
+        if self.system.on_features:
+            return product - self.W
+        return (product if kernel.members is None else kernel.members @ product).T - self.W
+
+    def move(self, length: float) -> None:
+        self.W = self.W + length * self.W_change
+        self.intercept = self.intercept + length * self.intercept_change
+        if isinstance(self.kernel, GivenKernel):
+            self.V = self.V + length * self.V_change
+        else:
+            self.kernel.move(length)
+
+    def iterate(self, theta: Array) -> Callable[[], Iterate]:
+        W, intercept = self.W, self.intercept
+        own = self.kernel.witness() if isinstance(self.kernel, MovingKernel) else Witness()
+        return lambda: Iterate(*self.basis.restore(W, intercept), theta, self.penalty.witness(own))

@@ -1,0 +1,191 @@
+"""ASAP-MT by gradient projection: Algorithms 1 and 2 of Barzilai and Crammer (2015).
+
+The paper's alpha_i y_i is theta_i here. With U = X' theta and S = U'U, the weights are W = U E and
+the gradient of O(E, alpha) in E is kappa 11' - S / 2.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import ClassVar
+
+import numpy as np
+
+from mtlcvx.arrays import Array, require_counts, require_positive
+from mtlcvx.certificate import Iterate
+from mtlcvx.penalties import TaskClustering, Witness
+from mtlcvx.problem import Problem
+from mtlcvx.solvers.driver import Deferred
+from mtlcvx.solvers.published.progress import Progress
+from mtlcvx.solvers.published.projection import dykstra
+from mtlcvx.solvers.sweeps import KernelSweeps
+
+MAX_EPOCHS = 2_000  # Of SDCA, for one E.
+CERTIFY_EVERY = 5  # A certificate costs about as much as an iteration.
+
+
+@dataclass(frozen=True)
+class GradientProjection:
+    """ASAP-MT's Algorithm 1, as a value of ``solver``.
+
+    Parameters
+    ----------
+    step : the paper's delta; by default it follows the measured curvature
+    exact_gradients : solve the SVM for every E, as printed. That zigzags where D(E) has a kink,
+        which the hinge loss gives it at a singular E. By default alpha takes one damped epoch of
+        SDCA for each E, and E steps along the gradient extrapolated by one iteration
+    """
+
+    step: float | None = None
+    exact_gradients: bool = False
+
+    def __post_init__(self) -> None:
+        require_positive(step=1.0 if self.step is None else self.step)
+
+    def __call__(self, problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
+        saddle, progress = Saddle(problem, start), Progress(problem)
+        yield from saddle.maximise(tol=1e-3)
+        gradient = last_gradient = saddle.gradient
+        delta, moved, damping = self.step or saddle.unit_step, 1.0, 2.0
+
+        for k in count():
+            direction = gradient if self.exact_gradients else 2 * gradient - last_gradient
+            moved, error = saddle.descend(direction, delta, tol=0.1 * moved)
+            if self.exact_gradients:
+                yield from saddle.maximise(tol=1e-6)
+            else:
+                saddle.ascend(damping)
+            last_gradient, gradient = gradient, saddle.gradient
+            if self.step is None:
+                turned = float(np.linalg.norm(gradient - last_gradient))
+                delta = _next_step(delta, moved, turned, error, k)
+
+            if k % CERTIFY_EVERY:
+                yield saddle.deferred()
+                continue
+            iterate = saddle.deferred().build()
+            yield iterate
+            progress.offer(iterate)
+            if progress.stalled:
+                return
+            if progress.idle % 10 == 9:  # E and alpha are chasing each other.
+                damping = min(1.5 * damping, 20.0)
+
+
+@dataclass(frozen=True)
+class SingleShot:
+    """ASAP-MT's Algorithm 2, as a value of ``solver``.
+
+    It chooses E for the alpha of the independent models, then alpha for that E, and ends. That is
+    seldom the optimum, and the gap says so.
+
+    Parameters
+    ----------
+    step : the paper's delta, which sets the speed and not the limit
+    tol : the relative gap to which the last SVM is solved
+    max_steps : the most steps of E. With a hundred tasks or more, E is still moving then
+    """
+
+    step: float | None = None
+    tol: float = 1e-4
+    max_steps: int = 100
+    always_cold: ClassVar[bool] = True  # A better warm start would be returned in its place.
+
+    def __post_init__(self) -> None:
+        require_positive(step=1.0 if self.step is None else self.step, tol=self.tol)
+        require_counts(max_steps=self.max_steps)
+
+    def __call__(self, problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
+        saddle = Saddle(problem, None)
+        yield from saddle.maximise(tol=1e-7)
+        gradient, moved = saddle.gradient, 1.0
+        off_diagonal = np.linalg.norm(gradient - np.diag(np.diag(gradient))) / len(gradient)
+        delta = self.step or (3 / float(off_diagonal) if off_diagonal else 1.0)
+        for _ in range(self.max_steps):
+            moved, error = saddle.descend(gradient, delta, tol=0.1 * moved)
+            if max(moved, error) <= 1e-7 * len(gradient):
+                break
+            yield saddle.deferred()
+        yield saddle.deferred().build()  # The multipliers of this E suit the first alpha.
+        yield from saddle.maximise(self.tol)
+        yield saddle.deferred().build()
+
+
+class Saddle:
+    """A point (E, alpha) of the min-max problem (5), and the two players' moves."""
+
+    def __init__(self, problem: Problem, start: Iterate | None) -> None:
+        self.problem, self.penalty = problem, _clustering(problem)
+        start = start or Iterate()
+        self.E = self.penalty.task_matrix(
+            np.zeros((0, problem.data.n_tasks)), start.witness.term(0)
+        )
+        self.sdca = KernelSweeps(problem.observations, start.theta, start.intercept)
+        self.multipliers = np.zeros_like(self.E)  # Those of the entries' constraints.
+
+    @property
+    def gradient(self) -> Array:
+        return self.penalty.kappa - self.sdca.S / 2
+
+    @property
+    def unit_step(self) -> float:
+        return 1 / (np.diag(self.sdca.S).mean() or 1.0)
+
+    def descend(self, gradient: Array, delta: float, tol: float) -> tuple[float, float]:
+        """E = PROJECT(E - delta * gradient). It returns E's move and the projection's error."""
+        Z, previous = self.E - delta * gradient, self.E
+        # Resumed from the last multipliers, a few passes keep up with E.
+        self.E, correction, error = dykstra(Z, self.penalty, delta * self.multipliers, tol, 10)
+        self.multipliers = correction / delta
+        return float(np.linalg.norm(self.E - previous)), error
+
+    def ascend(self, damping: float) -> None:
+        """One epoch of SDCA, with each task's move shortened by the factor ``damping``."""
+        self.sdca.sweep(self.E, gains=np.full(len(self.E), damping))
+
+    def maximise(self, tol: float) -> Iterator[Deferred]:
+        """SDCA, until the SVM for this E has a relative gap of ``tol``."""
+        rows, sdca = self.problem.observations, self.sdca
+        # Undamped, each task of a large cluster undoes the others' moves.
+        damping = self.E.sum(axis=1).mean() ** 0.25
+        for _ in range(MAX_EPOCHS // CERTIFY_EVERY):
+            for _ in range(CERTIFY_EVERY):
+                self.ascend(damping)
+            f = sdca.table.combine(sdca.theta, self.E).predictions
+            primal = rows.total_loss(f + sdca.intercept[rows.design.task]) + sdca.theta @ f / 2
+            dual = -rows.c @ rows.loss.dual_cost(rows.y, sdca.theta / rows.c) - sdca.theta @ f / 2
+            if abs(primal - dual) <= tol * primal:
+                return
+            yield self.deferred()
+
+    def deferred(self) -> Deferred:
+        sdca, theta, intercept, E = self.sdca, self.sdca.theta, self.sdca.intercept, self.E
+        witness = Witness(
+            terms=(Witness(kernel=E, multipliers=self.penalty.kappa - self.multipliers),)
+        )
+        return Deferred(lambda: Iterate(sdca.table.combine(theta, E), intercept, theta, witness))
+
+
+def _next_step(delta: float, moved: float, turned: float, error: float, k: int) -> float:
+    """A move towards half the inverse of the curvature ``turned / moved``.
+
+    The moves shrink as k grows, because a step that keeps changing keeps E from settling.
+    """
+    if not (moved and turned):
+        return delta
+    most = 2.0 if error < moved else 1.0  # A longer step would leave the projection further behind.
+    return delta * float(np.clip(0.5 * moved / turned / delta, 0.5, most)) ** min(1.0, 10 / (k + 1))
+
+
+def _clustering(problem: Problem) -> TaskClustering:
+    penalty = problem.penalty
+    if not isinstance(penalty, TaskClustering):
+        raise ValueError(
+            f"Gradient projection and single shot solve ASAP-MT, not the penalty {penalty!r}. "
+            "Use solver='auto'."
+        )
+    if penalty.must_link:
+        raise ValueError("The paper's projection does not cover must_link. Use solver='auto'.")
+    return penalty

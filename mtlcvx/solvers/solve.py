@@ -1,0 +1,151 @@
+"""`solve`: from a problem to a certified solution."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from mtlcvx.arrays import Array, as_floats, require_finite, require_non_negative, require_positive
+from mtlcvx.certificate import Iterate
+from mtlcvx.penalties import Pooled
+from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution, Status
+from mtlcvx.solvers import auto
+from mtlcvx.solvers.driver import Limits, Method, Run, Stage
+from mtlcvx.solvers.published import PAPER_METHODS
+
+REMEDIES = {
+    Status.ITERATION_LIMIT: "it reached max_iter",
+    Status.TIME_LIMIT: "it reached time_limit",
+    Status.STALLED: "the method could not close the gap further (standardised data, a ridge, more "
+    "regularisation or solver='auto' may help)",
+}
+
+
+def solve(
+    problem: Problem,
+    *,
+    tol: float = 1e-6,
+    solver: str | Method = "auto",
+    max_iter: int = 100_000,
+    time_limit: float | None = None,
+    warm_start: Solution | Array | None = None,
+    progress: bool = False,
+    full_history: bool = False,
+) -> Solution:
+    """Minimise the problem's objective until a duality gap proves it.
+
+    Parameters
+    ----------
+    problem : Problem
+    tol : the largest gap to accept, relative to ``Solution.scale``
+    solver : "auto" chooses from the problem's shape. Otherwise "interior_point",
+        "sparse_interior_point", "dual_descent" or "splitting"; the papers' "bmrm",
+        "gradient_projection" or "single_shot"; or a method such as ``mtlcvx.papers.BMRM(...)``
+    max_iter, time_limit : limits in iterations and seconds. A solve that reaches one returns its
+        best point with true bounds, and warns
+    warm_start : the solution of a similar problem, or a D x T matrix
+    progress : show the gap on standard error
+    full_history : compute both bounds at every iteration, for a plot, and not only now and then
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem, got {type(problem).__name__}.")
+    seconds = np.inf if time_limit is None else time_limit
+    require_positive(tol=tol, max_iter=max_iter)
+    require_non_negative(time_limit=0 if seconds == np.inf else seconds)
+    if problem.penalty.is_zero:
+        raise ValueError(
+            "The problem has no regularisation at all, so the fast solvers cannot certify it. "
+            "Make a strength (such as lambda1 or lambda2) positive, or use mtlcvx_reference.solve."
+        )
+    # A pooled model without an intercept for each task is a model of one task.
+    one_task = isinstance(problem.penalty, Pooled) and (
+        problem.fit_intercept == "shared" or not problem.fit_intercept
+    )
+    solved = problem.as_one_task() if one_task else problem
+    start = _start(problem, solved, warm_start)
+    with _blas_threads(solved), _progress_bar(progress) as report:
+        stages = _stages(solved, solver, start)
+        start = None if getattr(stages[0].method, "always_cold", False) else start
+        solution = Run(solved, Limits(tol, max_iter, seconds, full_history), report)(stages, start)
+    if one_task:
+        n_tasks = problem.data.n_tasks
+        W, intercept = solution.W.repeat(n_tasks, axis=1), solution.intercept.repeat(n_tasks)
+        solution = replace(solution, W=W, intercept=intercept, tasks=problem.data.tasks)
+    if not solution.converged:
+        from sklearn.exceptions import ConvergenceWarning
+
+        warnings.warn(
+            f"{solution.solver} stopped at a relative gap of {solution.relative_gap:.1e}, above "
+            f"tol={tol:g}, because {REMEDIES[solution.status]}. The bounds still hold.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return solution
+
+
+def _stages(problem: Problem, solver: str | Method, start: Iterate | None) -> list[Stage]:
+    if solver == "auto":
+        return auto.plan(problem, start)
+    if isinstance(solver, str) and solver in PAPER_METHODS:
+        return [Stage(str(solver), PAPER_METHODS[str(solver)])]
+    if callable(solver):
+        return [Stage(getattr(solver, "__name__", type(solver).__name__), solver)]
+    if solver not in auto.METHODS:
+        names = ", ".join(map(repr, ("auto", *auto.METHODS, *PAPER_METHODS)))
+        raise ValueError(f"solver must be one of {names}, got {solver!r}.")
+    return [auto.stage(problem, solver)]
+
+
+def _start(problem: Problem, solved: Problem, given: Solution | Array | None) -> Iterate | None:
+    if given is None:
+        return None
+    W = as_floats(given.W if isinstance(given, Solution) else given, "warm_start")
+    shape = (problem.data.n_features, problem.data.n_tasks)
+    if W.shape != shape:
+        raise ValueError(f"warm_start has shape {W.shape}, but the problem needs {shape}.")
+    require_finite(W, "warm_start")
+    rows, W = solved.observations, W[:, : solved.data.n_tasks]
+    if not isinstance(given, Solution):
+        return Iterate(W, rows.at_zero[0])
+    theta = given.theta
+    theta = (
+        theta[rows.position] if theta is not None and len(theta) == problem.data.n_rows else None
+    )
+    intercept = given.intercept[: W.shape[1]] + rows.offset_effect(W)
+    return Iterate(W, intercept, theta, solved.summed_penalty.adopt(given.witness), given.state)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _blas_threads(problem: Problem) -> Iterator[None]:
+    """Keep BLAS to one thread, unless its matrices are large enough to gain from more."""
+    with _thread_pools().limit(limits=None if auto.gains_from_threads(problem) else 1):
+        yield
+
+
+@contextmanager
+def _progress_bar(shown: bool) -> Iterator[Callable[[int, float], Any] | None]:
+    if not shown:
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="solving") as bar:
+
+        def report(iteration: int, gap: float) -> None:
+            bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
+            bar.update(iteration - bar.n)
+
+        yield report
