@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ class Solution:
         and at least 1e-9 of the loss at W = 0
     theta : the dual point behind ``lower_bound``, one entry an observation in the order given
     exact_bounds : False where the bounds rest on a conic solver's accuracy
+    variables : the value of each variable that was given a name in CVXPY, by that name
     """
 
     W: Array
@@ -68,6 +70,13 @@ class Solution:
     exact_bounds: bool = True
     feature_names: list[Any] | None = None
     state: Any = None  # What the method needs to resume, when this is a warm start.
+    variables: dict[str, Array] = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.variables is None:  # Found now, since a cp.Parameter may change later.
+            terms = Sum(self.penalty).primal_terms(self.W, self.witness)
+            found = (term.named_variables(W, witness) for term, W, witness in terms)
+            vars(self)["variables"] = by_name(list(chain.from_iterable(found)))
 
     @property
     def gap(self) -> float:
@@ -108,3 +117,12 @@ class Solution:
             f"relative_gap={self.relative_gap:.1e}, solver={self.solver!r}, "
             f"n_iter={self.n_iter}{caveat})"
         )
+
+
+def by_name(variables: list[tuple[str, Array]]) -> dict[str, Array]:
+    """The values by name. A name that comes again is numbered: "S", "S_2", "S_3"."""
+    named: dict[str, Array] = {}
+    for name, value in variables:
+        candidates = chain([name], (f"{name}_{number}" for number in count(2)))
+        named[next(key for key in candidates if key not in named)] = value
+    return named

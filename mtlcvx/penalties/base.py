@@ -117,6 +117,10 @@ class Penalty:
         matrices = (term.task_matrix(W, witness.term(k)) for k, term in enumerate(self.terms))
         return next((matrix for matrix in matrices if matrix is not None), None)
 
+    def named_variables(self, W: Array, witness: Witness) -> list[tuple[str, Array]]:
+        """The name and value of each named variable over which R(W) is a minimum."""
+        return []
+
     def adopt(self, witness: Witness) -> Witness:
         """A valid witness for this penalty, from one that was found for another."""
         fits = len(witness.terms) == len(self.terms)

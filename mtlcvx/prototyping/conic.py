@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import signal
+import threading
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -98,7 +100,9 @@ class Program:
             order[first : first + len(by_rows)] = first + by_rows
             first += len(by_rows)
         P, A = sparse.triu(self.P, format="csc"), self.A[order].sorted_indices()
-        found = clarabel.DefaultSolver(P, self.c, A, self.b[order], cones, settings).solve()
+        found = _until_interrupted(
+            clarabel.DefaultSolver(P, self.c, A, self.b[order], cones, settings)
+        )
         verdict = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}
         back = np.argsort(order)
         y, s = np.array(found.z)[back], np.array(found.s)[back]
@@ -119,11 +123,33 @@ class Workspace:
         self.scs.update(b=b, c=c)
         warm = start is not None and not start.verdict and np.isfinite(start.z).all()
         found = self.scs.solve(True, *start[:3]) if start and warm else self.scs.solve(False)
+        raise_if_interrupted(found)
         status = found["info"]["status_val"]
-        if status == scs.SIGINT:
-            raise KeyboardInterrupt
         verdict = {scs.INFEASIBLE: "infeasible", scs.UNBOUNDED: "unbounded"}.get(status)
         return Answer(found["x"], found["y"], found["s"], verdict)
+
+
+def raise_if_interrupted(found: dict[str, Any]) -> None:
+    """SCS catches Ctrl-C itself and returns a status, which CVXPY takes for a failure."""
+    if found["info"]["status_val"] == scs.SIGINT:
+        raise KeyboardInterrupt
+
+
+def _until_interrupted(solver: Any) -> Any:
+    """Run Clarabel, which would not see Ctrl-C before its last iteration."""
+    in_main = threading.current_thread() is threading.main_thread()
+    if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        return solver.solve()
+    pressed: list[int] = []  # An exception raised inside the callback would be swallowed.
+    solver.set_termination_callback(lambda _: bool(pressed))
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        found = solver.solve()
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt
+    return found
 
 
 def largest(values: Any) -> float:

@@ -4,8 +4,9 @@ With z = (x, auxiliary variables), f(x) is the least ``z'Pz/2 + c'z + constant``
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -13,6 +14,7 @@ from cvxpy.reductions.solvers.conic_solvers.scs_conif import dims_to_solver_dict
 from scipy import sparse
 
 from mtlcvx.arrays import Array
+from mtlcvx.prototyping.atoms import dense_value, is_named
 from mtlcvx.prototyping.conic import TRUSTED, Answer, Program, largest
 
 
@@ -32,7 +34,7 @@ class ConicFunction:
         # The zero term keeps x in the program, and CVXPY wants a constraint for SCS.
         objective = cp.Minimize(expression + 0 * cp.sum(x))
         problem = cp.Problem(objective, [*constraints, 0 * cp.sum(x) <= 0])
-        data, _, inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
+        data, chain, inverse = problem.get_problem_data(cp.SCS, ignore_dpp=True)
         n, first = len(data["c"]), data[cp.settings.PARAM_PROB].var_id_to_col[x.id]
         order = np.roll(np.arange(n), -first)  # x comes first.
         P = sparse.csc_array(data.get("P", (n, n)))[order][:, order]
@@ -45,6 +47,15 @@ class ConicFunction:
         self.size, self.n_auxiliary = x.size, n - x.size
         self.force = max(largest(data["c"]), largest(P.data)) or 1.0  # A typical slope.
         self._starts: dict[str, Answer] = {}
+        self._parameters = [(p, deepcopy(p.value)) for p in problem.parameters()]
+        self._way_back = chain, inverse, np.argsort(order), len(data["b"])
+        named = (v for v in problem.variables() if v is not x and is_named(v))
+        self._named = sorted(named, key=lambda variable: variable.id)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether each ``cp.Parameter`` still has the value that is in the matrices."""
+        return all(_same(parameter.value, value) for parameter, value in self._parameters)
 
     def padded(self, x: Array) -> Array:
         return np.concatenate([x, np.zeros(self.n_auxiliary)])
@@ -84,14 +95,26 @@ class ConicFunction:
     def value(self, x: Array) -> float:
         """f(x), by a solve for the auxiliary variables."""
         program, n = self.program, self.size
-        fixed = program.with_rows(sparse.eye_array(n, len(program.c)), x, equal=True)
-        z, y, s, verdict = self._solve("value", fixed, largest(x))
+        z, y, s, verdict = self._held_at(x)
         if not largest(z[:n] - x) <= TRUSTED * max(largest(z), largest(program.b), not x.any()):
             return np.inf
         added = program.cone["z"] + np.arange(n)
         if not x.any() and not program.b.any():
             return self.constant  # Every cone holds zero, and a residual has nothing to compare to.
         return self.height(Answer(z, np.delete(y, added), np.delete(s, added), verdict))
+
+    def named_variables(self, x: Array, known: Answer | None = None) -> list[tuple[str, Array]]:
+        """The named auxiliary variables at which f(x) is reached, from ``known`` if it is at x."""
+        if not self._named:
+            return []
+        at_x = known is not None and np.array_equal(known.z[: self.size], x)
+        answer = known if known and at_x else self._held_at(x)
+        chain, inverse, order, n_rows = self._way_back
+        info = {"status_val": 1, **dict.fromkeys(("pobj", "iter", "solve_time", "setup_time"), 0)}
+        found = {"x": answer.z[order], "y": np.zeros(n_rows), "info": info}
+        values = chain.invert(found, inverse).primal_vars
+        unit = np.nan if answer.verdict else 1.0  # Outside the domain of f there are none.
+        return [(v.name(), unit * dense_value(values[v.id]).reshape(v.shape)) for v in self._named]
 
     def tilted(self, slope: Array, length: float = 1.0, near: Answer | None = None) -> Answer:
         """Minimise ``f(x) - <slope, x>``, where x is expected to have entries near ``length``."""
@@ -115,6 +138,10 @@ class ConicFunction:
         answer = self._starts["reach"] = rays.solve(self._starts.get("reach"))
         return -np.inf if answer.verdict else min(1 + rays.c @ answer.z, 1.0)
 
+    def _held_at(self, x: Array) -> Answer:
+        rows = sparse.eye_array(self.size, len(self.program.c))
+        return self._solve("value", self.program.with_rows(rows, x, equal=True), largest(x))
+
     def _solve(
         self, name: str, program: Program, length: float, near: Answer | None = None
     ) -> Answer:
@@ -128,3 +155,7 @@ class ConicFunction:
         answer = scaled.solve(near and near.times(1 / length, 1 / force)).times(length, force)
         self._starts[name] = answer
         return answer
+
+
+def _same(first: Any, second: Any) -> bool:
+    return first is not None and np.array_equal(dense_value(first), dense_value(second))

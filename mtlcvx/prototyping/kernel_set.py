@@ -14,7 +14,8 @@ import numpy as np
 from scipy.linalg import eigh
 
 from mtlcvx.arrays import Array
-from mtlcvx.prototyping.conic import TRUSTED, largest
+from mtlcvx.prototyping.atoms import has_formula
+from mtlcvx.prototyping.conic import TRUSTED, largest, raise_if_interrupted
 from mtlcvx.prototyping.entries import Entries
 from mtlcvx.prototyping.function import ConicFunction, Cut
 from mtlcvx.prototyping.prox import prox_of
@@ -51,6 +52,8 @@ class KernelSet:
         self.x, self.k, K = entries.variables()
         self.expression, self.constraints = form(K)
         self.f = ConicFunction(self.x, self.expression, self.constraints)
+        alone = all(variable is self.x for variable in self.expression.variables())
+        self.is_explicit = alone and has_formula(self.expression)
         # Each use keeps its own factors and its own last answer.
         self._prox, self._project, self._touch = (prox_of(self.f) for _ in range(3))
         self._anchors: dict[float, Array | None] = {}
@@ -63,7 +66,7 @@ class KernelSet:
 
     def cost(self, K: Array) -> float:
         x = self.entries.vector(self.entries.reduce(K))
-        if any(variable is not self.x for variable in self.expression.variables()):
+        if not self.is_explicit:
             return self.f.value(x)
         with self.lock, np.errstate(all="ignore"):
             self.x.value = x
@@ -148,7 +151,11 @@ class KernelSet:
         if len(self.identity) <= 40:
             program.solve(cp.CLARABEL, tol_feas=1e-10, tol_gap_abs=1e-10, tol_gap_rel=1e-10)
         else:
-            program.solve(cp.SCS, eps_abs=1e-10, eps_rel=1e-10, max_iters=10_000)
+            options = {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 10_000}
+            data, chain, inverse = program.get_problem_data(cp.SCS)
+            found = chain.solve_via_data(program, data, solver_opts=options)
+            raise_if_interrupted(found)
+            program.unpack_results(found, chain, inverse)
         if program.status not in cp.settings.SOLUTION_PRESENT:
             raise ValueError("The constraints contradict each other: no K satisfies them all.")
         k, least = np.asarray(self.k.value), float(np.asarray(margin.value))

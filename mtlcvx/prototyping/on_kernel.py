@@ -10,6 +10,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import LearnedKernel, Penalty, Witness
 from mtlcvx.penalties.base import Term
+from mtlcvx.prototyping.atoms import called
 from mtlcvx.prototyping.kernel_set import Form, KernelSet, compile_kernels
 from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
 
@@ -42,8 +43,8 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
         """The cost and the constraints at K, checked to be convex."""
         constraints, cost = self._functions["constraints"], self._functions["cost"]
         return (
-            convex_scalar(cost(K) if cost else 0.0, "The cost"),
-            convex_constraints(constraints(K) if constraints else [], "The constraints"),
+            convex_scalar(called(cost, K) if cost else 0.0, "The cost"),
+            convex_constraints(called(constraints, K) if constraints else [], "The constraints"),
         )
 
     def check(self, n_features: int, n_tasks: int) -> None:
@@ -54,6 +55,11 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
 
     def kernel_cost(self, K: Array) -> float:
         return self._at(len(K)).cost(K)
+
+    def named_variables(self, W: Array, witness: Witness) -> list[tuple[str, Array]]:
+        kernels = self._at(W.shape[1])
+        x = kernels.entries.vector(kernels.entries.reduce(self.task_matrix(W, witness)))
+        return kernels.f.named_variables(x)
 
     def kernel_prox(self, R: Array, step: float) -> Array:
         return self._at(len(R)).prox(R, step)
@@ -76,7 +82,7 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
         return [Term(Ceiling(part * np.trace(S), bound), U, witness)]
 
     def _at(self, n_tasks: int) -> KernelSet:
-        if n_tasks not in self._compiled:
+        if n_tasks not in self._compiled or not self._compiled[n_tasks].f.is_current:
             self.check(0, n_tasks)
         return self._compiled[n_tasks]
 

@@ -12,6 +12,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.penalties.base import Term, without
+from mtlcvx.prototyping.atoms import called, has_formula
 from mtlcvx.prototyping.conic import ACCURACY, TRUSTED, Answer, largest
 from mtlcvx.prototyping.freedom import Freedom, find_freedom
 from mtlcvx.prototyping.function import ConicFunction, Cut
@@ -44,7 +45,7 @@ class CvxpyPenalty(WrittenPenalty):
 
     def form(self, W: cp.Expression) -> Form:
         """The expression and the constraints at W, checked to be convex."""
-        given = self._functions["function"](W)  # type: ignore[misc]
+        given = called(self._functions["function"], W)  # type: ignore[arg-type]
         expression, constraints = given if _is_pair(given) else (given, [])
         return (
             convex_scalar(expression, "The penalty"),
@@ -52,8 +53,8 @@ class CvxpyPenalty(WrittenPenalty):
         )
 
     def check(self, n_features: int, n_tasks: int) -> None:
-        self._compiled.pop((n_features, n_tasks), None)
-        verdict = self._at((n_features, n_tasks)).lowest.verdict
+        compiled = CompiledPenalty(self.form, (n_features, n_tasks))
+        verdict = compiled.lowest.verdict
         if verdict == "infeasible":
             raise ValueError("No W satisfies all the constraints of the penalty.")
         if verdict == "unbounded":
@@ -61,10 +62,14 @@ class CvxpyPenalty(WrittenPenalty):
                 "The penalty is unbounded: it can fall without limit. Put the terms or "
                 "constraints that bound it inside the same function."
             )
-        self._n_features[n_tasks] = n_features
+        self._compiled[n_features, n_tasks], self._n_features[n_tasks] = compiled, n_features
 
     def value(self, W: Array) -> float:
         return self._at(W.shape).value(W.ravel("F"))
+
+    def named_variables(self, W: Array, witness: Witness) -> list[tuple[str, Array]]:
+        compiled = self._at(W.shape)
+        return compiled.function.named_variables(W.ravel("F"), compiled.latest)
 
     def prox(self, V: Array, step: Any) -> Array:
         compiled = self._at(V.shape)
@@ -120,6 +125,8 @@ class CvxpyPenalty(WrittenPenalty):
     def _at(self, shape: tuple[int, ...]) -> "CompiledPenalty":
         if shape not in self._compiled:
             self._compiled[shape] = CompiledPenalty(self.form, shape)
+        elif not self._compiled[shape].function.is_current:
+            self.check(*shape)
         return self._compiled[shape]
 
 
@@ -181,8 +188,10 @@ class CompiledPenalty:
 
     @cached_property
     def is_explicit(self) -> bool:
-        """Whether W is the only variable, so that the value needs no solve."""
-        return all(v is self.W for c in (self.expression, *self.constraints) for v in c.variables())
+        """Whether the value is a formula in W alone, and so needs no solve."""
+        items = self.expression, *self.constraints
+        alone = all(variable is self.W for item in items for variable in item.variables())
+        return alone and all(map(has_formula, items))
 
     def conjugate(self, u: Array, w: Array) -> float:
         answer = self.function.tilted(u, largest(w), self.latest) if u.any() else self.lowest

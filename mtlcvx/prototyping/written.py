@@ -9,6 +9,7 @@ import numpy as np
 from cvxpy.atoms import PSD_ATOMS
 
 from mtlcvx.penalties import Penalty
+from mtlcvx.prototyping.atoms import as_written, parts
 
 LARGEST_CONE = 2_000  # The side of a matrix inequality.
 
@@ -16,7 +17,7 @@ LARGEST_CONE = 2_000  # The side of a matrix inequality.
 class WrittenPenalty(Penalty):
     """Holds functions that return CVXPY objects, and what they compile to at each shape.
 
-    They are called again for every new `Problem`, so values that they refer to never go stale.
+    They are called again for every new `Problem`, and whenever a ``cp.Parameter`` has changed.
     """
 
     def __init__(self, **functions: Callable[..., Any] | None) -> None:
@@ -49,7 +50,7 @@ class WrittenPenalty(Penalty):
 
 
 def convex_scalar(given: Any, name: str) -> cp.Expression:
-    if not isinstance(given, cp.Expression | int | float | np.number):
+    if not isinstance(given, cp.Expression | int | float | np.number | np.ndarray):
         raise TypeError(f"{name} must return a CVXPY expression, got {type(given).__name__}.")
     expression = given if isinstance(given, cp.Expression) else cp.Constant(given)
     if expression.size != 1:
@@ -57,10 +58,11 @@ def convex_scalar(given: Any, name: str) -> cp.Expression:
             f"{name} must return one number, but its expression has shape {expression.shape}. "
             "Add up its entries with cp.sum."
         )
+    expression = as_written(expression, name)
     _require_solvable(expression, name)
     if not expression.is_convex():
-        parts = (part for part in _parts(expression) if not part.is_dcp())
-        culprit = min(parts, key=lambda part: len(str(part)), default=expression)
+        faulty = (part for part in parts(expression) if not part.is_dcp())
+        culprit = min(faulty, key=lambda part: len(str(part)), default=expression)
         raise ValueError(
             f"{name} is not convex by CVXPY's rules: the curvature of {_short(culprit)} is "
             f"{culprit.curvature.lower()}."
@@ -79,6 +81,7 @@ def convex_constraints(given: Any, name: str) -> list[cp.Constraint]:
                 f"{name} must be a list of CVXPY constraints, but item {number} is "
                 f"{_short(constraint)}, of type {type(constraint).__name__}."
             )
+        constraint = constraints[number - 1] = as_written(constraint, f"Constraint {number}")
         _require_solvable(constraint, f"Constraint {number}")
         if not constraint.is_dcp():
             raise ValueError(
@@ -96,21 +99,15 @@ def _require_solvable(item: Any, name: str) -> None:
         if parameter.value is None:
             raise ValueError(f"{name} uses the parameter {parameter}, which has no value.")
     for constant in item.constants():
-        if np.isnan(constant.value.sum()):
+        if np.isnan(abs(constant.value).sum()):
             raise ValueError(f"{name} contains NaN.")
-    for part in _parts(item):
+    for part in parts(item):
         needs_cone = isinstance(part, (cp.PSD, *PSD_ATOMS))
         if needs_cone and max(part.args[0].shape, default=1) > LARGEST_CONE:
             raise ValueError(
                 f"{name} needs a matrix inequality of side above {LARGEST_CONE:,}, which no conic "
                 "solver can handle. Write it as a LearnedTaskKernel, which stays T x T."
             )
-
-
-def _parts(item: Any) -> Iterator[Any]:
-    yield item
-    for argument in item.args:
-        yield from _parts(argument)
 
 
 def _short(item: Any) -> str:

@@ -83,6 +83,7 @@ def solve(
         n_iter=search.n_iter,
         seconds=time.perf_counter() - start,
         exact_bounds=False,
+        variables={},
     )
     vars(solution)["task_matrix"] = point.valued.task_matrix  # Not the fast solvers' formula.
     if not solution.converged:
