@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -15,13 +16,13 @@ from mtlcvx.arrays import Array, as_labels, encode
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.base import Estimator, sample_weights
 from mtlcvx.model_selection.jobs import run_jobs
-from mtlcvx.model_selection.metrics import as_metric
+from mtlcvx.model_selection.metrics import Metric, as_metric
 from mtlcvx.model_selection.scoring import (
     inner_estimator,
     metric_for,
     task_column_of,
     task_index,
-    task_scores,
+    task_tally,
 )
 from mtlcvx.model_selection.search import NothingToScoreError, warn_of_untrained
 from mtlcvx.model_selection.splitting import labels_only, make_splits
@@ -104,7 +105,7 @@ def held_out_scores(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """A row a task and a column a model: the mean score over the splits where it is defined.
+    """A row a task and a column a model: the score of its held-out rows, pooled over the splits.
 
     The parameters are those of `compare`.
     """
@@ -112,7 +113,7 @@ def held_out_scores(
     first = next(iter(named.values()))
     if len({is_classifier(model) for model in named.values()}) > 1:
         raise ValueError("The models must be all classifiers or all regressors.")
-    metric = metric_for(first, scoring).name
+    metric = metric_for(first, scoring)
     if task_column is None:
         columns = (task_column_of(model) for model in named.values())
         task_column = next((column for column in columns if column is not None), None)
@@ -126,13 +127,13 @@ def held_out_scores(
         by_row["groups"] = encode(as_labels(groups, "groups"))[1]
 
     parts, untrained = [], np.zeros(data.n_tasks, dtype=bool)
-    for train, test in make_splits(cv, X, y, groups, task_column):
+    for train, test in make_splits(cv, X, y, task_column, groups=groups):
         trained, held = (np.isin(data.row_index, r[weights[r] > 0]) for r in (train, test))
-        known = np.bincount(data.task_index, trained) > 0
+        known = np.bincount(data.task_index, trained, data.n_tasks) > 0
         untrained[data.task_index[held & ~known[data.task_index]]] = True
         held &= known[data.task_index]
         if held.any():
-            scored = np.bincount(data.task_index, held) > 0
+            scored = np.bincount(data.task_index, held, data.n_tasks) > 0
             parts.append((train, np.unique(data.row_index[held]), known, scored))
     if not parts:
         raise NothingToScoreError
@@ -145,16 +146,15 @@ def held_out_scores(
         for model in named.values()
         for part in parts
     ]
-    results = iter(run_jobs(_fit_and_score, jobs, n_jobs, progress, "comparing"))
-    index = task_index(data.tasks)
+    results = iter(run_jobs(_fit_and_tally, jobs, n_jobs, progress, "comparing"))
     scores = pd.DataFrame(
         {
-            name: pd.DataFrame([next(results).reindex(index) for _ in parts]).mean().to_numpy()
+            name: metric.scores([_among(data.tasks, *next(results)) for _ in parts])
             for name in named
         },
-        index,
+        task_index(data.tasks),
     )
-    scores.attrs["metric"] = metric
+    scores.attrs["metric"] = metric.name
     return scores
 
 
@@ -194,7 +194,7 @@ def summarize(scores: pd.DataFrame, metric: str, against: str = "independent") -
     return table
 
 
-def _fit_and_score(
+def _fit_and_tally(
     model: Any,
     X: Any,
     y: Any,
@@ -203,9 +203,9 @@ def _fit_and_score(
     known: Array,
     scored: Array,
     by_row: dict[str, Array],
-    metric: str,
+    metric: Metric,
     task_column: Hashable,
-) -> pd.Series:
+) -> tuple[Array, Array]:
     y_train, y_test = _rows(y, train), _rows(y, test)
     if task_column is None:
         if inner_estimator(model) is None:
@@ -220,11 +220,18 @@ def _fit_and_score(
         for name, values in by_row.items()
         if name != "groups" or _takes_groups(last)
     }
-    model.fit(_rows(X, train), y_train, **options)
+    # The options are addressed to the last step already, whatever it requests.
+    with config_context(enable_metadata_routing=False if options else None):
+        model.fit(_rows(X, train), y_train, **options)
     weights = by_row["sample_weight"][test] if "sample_weight" in by_row else None
-    return task_scores(
-        model, _rows(X, test), y_test, metric, task_column=task_column, sample_weight=weights
-    )
+    return task_tally(model, _rows(X, test), y_test, metric, task_column, weights)
+
+
+def _among(all_tasks: Array, tasks: Array, tally: Array) -> Array:
+    """A tally of some tasks as one of all the tasks."""
+    whole = np.zeros((len(tally), len(all_tasks)))
+    whole[:, tables.positions(tasks, all_tasks)] = tally
+    return whole
 
 
 def _takes_groups(model: Any) -> bool:
@@ -266,8 +273,8 @@ def _name(model: Any) -> str:
     if isinstance(model, Pipeline):
         return _name(model[-1])
     generic = type(model).__name__.startswith("MultiTask")
-    formulation = getattr(model, "formulation", None)
-    return formulation if generic and isinstance(formulation, str) else type(model).__name__
+    formulation = model._model()[0] if generic and isinstance(model, Estimator) else None
+    return formulation if isinstance(formulation, str) else type(model).__name__
 
 
 def _baselines(named: dict[str, Any], task_column: Hashable) -> dict[str, Any]:

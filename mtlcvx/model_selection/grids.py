@@ -1,13 +1,15 @@
 """Candidate parameters in the units of the data, so that a change of units changes nothing."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, Matrix
 from mtlcvx.estimators.training import Training, name_of, penalized
 from mtlcvx.penalties import L1, L21, L1Inf, Norm, Ridge, TaskL21, TraceNorm
 from mtlcvx.problem import Problem
@@ -20,6 +22,7 @@ Params: TypeAlias = dict[str, Any]
 WEAKEST_SIGNAL, STRONGEST_SIGNAL = 1e-2, 1e3
 MOST_POINTS = 16
 RIDGE_SHARES = np.array([1.0, 0.03, 0.001])  # From nearly independent tasks to full sharing.
+OPTIONAL_TERMS = {"ridge", "l1", "l21"}  # Zero in a formulation, unless they are given.
 
 
 class Scales:
@@ -66,14 +69,23 @@ class Scales:
         shape = (data.n_tasks, data.X.shape[0])
         by_task = sparse.csr_array((weights, (data.task_index, data.row_index)), shape=shape)
         X = data.X
-        if self.problem.fit_intercept and not sparse.issparse(X):
-            X = X - X[data.row_index[0]]  # Or a column far from zero would cancel below.
+        if self.problem.fit_intercept:
+            X = _near_zero(X, data.row_index[0])  # Or a column far from zero would cancel below.
         variances = squares = by_task.sum(axis=0) @ (X * X)
         if self.problem.fit_intercept:
-            sums = by_task @ X
-            variances = squares - (1 / by_task.sum(axis=1)) @ (sums * sums)
+            sums, sizes = by_task @ X, by_task.sum(axis=1)
+            variances = squares - (1 / np.where(sizes > 0, sizes, 1)) @ (sums * sums)
         varying = variances[variances > 1e-10 * squares]
         return varying / weights.sum() if len(varying) else np.ones(1)
+
+
+def _near_zero(X: Matrix, row: int) -> Matrix:
+    """X less one of its rows. A sparse column with a zero in it is near zero already."""
+    if not sparse.issparse(X):
+        return X - X[row]
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    origin = X[[row]].toarray()[0] * full
+    return sparse.csr_array((X.data - origin[X.indices], X.indices, X.indptr), shape=X.shape)
 
 
 # The values of one parameter, given those that are chosen before it.
@@ -135,7 +147,8 @@ def candidate_paths(
     Parameters
     ----------
     fixed : parameters with one value
-    grid : parameters with a list of values. The rest take theirs from the data.
+    grid : parameters with a list of values. The rest take theirs from the data, but an optional
+        ridge does so only in a default grid, where the user has stated no strength.
     """
     name = name_of(training.formulation)
     for parameter, values in grid.items():
@@ -147,6 +160,8 @@ def candidate_paths(
         raise ValueError("Your own formulation needs a grid, as its parameters' units are unknown.")
     axes, scales = AXES.get(name, {}), Scales(training, fixed.get("average", name != "asap"))
     given = {parameter: [value] for parameter, value in fixed.items()} | dict(grid)
+    if given.keys() & (axes.keys() | OPTIONAL_TERMS):
+        axes = {key: axis for key, axis in axes.items() if key not in OPTIONAL_TERMS - given.keys()}
 
     candidates: dict[tuple[int, ...], Params] = {(): {}}
     for parameter in {**axes, **given}:
@@ -165,3 +180,33 @@ def candidate_paths(
     for place, params in candidates.items():
         paths.setdefault(place[:along] + place[along + 1 :], []).append(params)
     return list(paths.values())
+
+
+def regularised(
+    training: Training, paths: list[list[Params]]
+) -> tuple[list[list[Params]], list[Params]]:
+    """The paths without their unregularised points, which no solver certifies, and those points."""
+    kept: list[list[Params]] = [[] for _ in paths]
+    skipped: list[Params] = []
+    for path, rest in zip(paths, kept, strict=True):
+        for params in path:
+            (skipped if _is_unregularised(training, params) else rest).append(params)
+    if not any(kept):
+        raise ValueError("The grid has no regularisation at any point. Make a strength positive.")
+    if skipped:
+        warnings.warn(
+            f"The search skips the {len(skipped)} of its points with no regularisation at all, "
+            "which the fast solvers cannot certify. Their scores in cv_results_ are NaN.",
+            stacklevel=4,
+        )
+    return [path for path in kept if path], skipped
+
+
+def _is_unregularised(training: Training, params: Params) -> bool:
+    if name_of(training.formulation):
+        strengths = [v for key, v in params.items() if isinstance(v, Real) and key != "average"]
+        if all(strengths):
+            return False
+        if params.get("alpha") == 0 and not any(strengths):
+            return True  # Some formulations, such as pooled, refuse even to state this problem.
+    return training.problem(params).penalty.is_zero

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -35,7 +36,9 @@ def run_jobs(
 def _in_parallel(
     function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
 ) -> Iterator[Result]:
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator")
+    # The multiprocessing backend returns all its results at once, so its bar moves only then.
+    one_by_one = get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if one_by_one else "list")
     with threadpool_limits(1):
         for result, caught in parallel(delayed(_run)(function, job, os.getpid()) for job in jobs):
             for warning in caught:

@@ -1,16 +1,21 @@
 """Scores of every task at once, from targets y and predictions f.
 
+A score is made in two steps. Each fit's rows are reduced to a tally of a few numbers a task, such
+as its squared errors and its total weight. The tallies of all the fits are then pooled into one
+score. Scoring each fold by itself would bias a root or a ratio wherever folds are small.
+
 Classes are -1 and +1. A score that a task's rows do not define is NaN.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.losses import as_loss
+from mtlcvx.losses import Loss, as_loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,26 +26,43 @@ class Rows:
     weights: Array
     n_tasks: int
 
-    def total(self, values: Array) -> Array:
+    def total(self, values: Array | float) -> Array:
         return np.bincount(self.task, self.weights * values, self.n_tasks)
 
-    def mean(self, values: Array, among: Array | None = None) -> Array:
-        among = np.ones(len(values)) if among is None else among
-        return ratio(self.total(values * among), self.total(among))
+    def tally(self, values: Array) -> Array:
+        """The tally of a weighted mean: its numerator and its denominator."""
+        return np.array([self.total(values), self.total(1.0)])
 
 
 @dataclass(frozen=True)
 class Metric:
-    """``needs`` says what f must be: any decision value, its sign, log odds or a real target."""
+    """How to tally one fit's rows, and how to pool the tallies of several fits.
+
+    Attributes
+    ----------
+    tally : gives an array with a row a quantity and a column a task
+    pool : takes each quantity as an array whose first axis runs over the fits
+    needs : what f must be: any decision value, its sign, log odds or a real target
+    sign : +1 if more is better, and -1 for an error
+    """
 
     name: str
-    by_task: Callable[[Array, Array, Rows], Array]
+    tally: Callable[[Array, Array, Rows], Array]
+    pool: Callable[..., Array]
     needs: Literal["ranking", "label", "odds", "target"]
-    sign: int  # +1 if more is better, and -1 for an error.
+    sign: int
+
+    def scores(self, tallies: Sequence[Array] | Array) -> Array:
+        """Each task's score, from one tally a fit."""
+        return self.pool(*np.moveaxis(np.asarray(tallies), -2, 0))
 
 
-def auc(y: Array, f: Array, rows: Rows) -> Array:
-    """The chance that a positive row outranks a negative one. A tie counts half."""
+def ranked_pairs(y: Array, f: Array, rows: Rows) -> Array:
+    """The pairs in which a positive row outranks a negative one, and all pairs. A tie counts half.
+
+    Rows of different fits are never paired: holding out a positive row lowers the intercept that
+    scores it, so such pairs would put the AUC of noise below a half.
+    """
     order = np.lexsort((f, rows.task))
     task, f, y, weights = rows.task[order], f[order], y[order], rows.weights[order]
     starts = np.ones(len(f), dtype=bool)
@@ -49,50 +71,66 @@ def auc(y: Array, f: Array, rows: Rows) -> Array:
     negative, positive = (np.bincount(level, weights * (y == side)) for side in (-1, 1))
     negatives, positives = (np.bincount(task, w, rows.n_tasks) for w in (negative, positive))
     below = negative.cumsum() - negative / 2 - (negatives.cumsum() - negatives)[task]
-    return ratio(np.bincount(task, positive * below, rows.n_tasks), positives * negatives)
+    return np.array([np.bincount(task, positive * below, rows.n_tasks), positives * negatives])
 
 
-def accuracy(y: Array, f: Array, rows: Rows) -> Array:
-    return rows.mean((f > 0) == (y > 0))
+def labelled_pairs(y: Array, f: Array, rows: Rows) -> Array:
+    """Balanced accuracy is the AUC of the predicted classes."""
+    return ranked_pairs(y, f > 0, rows)
 
 
-def balanced_accuracy(y: Array, f: Array, rows: Rows) -> Array:
-    return (rows.mean(f > 0, among=y > 0) + rows.mean(f <= 0, among=y < 0)) / 2
+def hits(y: Array, f: Array, rows: Rows) -> Array:
+    return rows.tally((f > 0) == (y > 0))
 
 
-def log_loss(y: Array, f: Array, rows: Rows) -> Array:
-    return rows.mean(as_loss("logistic").value(y, f))
+def losses(loss: Loss, y: Array, f: Array, rows: Rows) -> Array:
+    return rows.tally(loss.value(y, f))
 
 
-def mse(y: Array, f: Array, rows: Rows) -> Array:
-    return rows.mean((y - f) ** 2)
+def squared_errors(y: Array, f: Array, rows: Rows) -> Array:
+    return rows.tally((y - f) ** 2)
 
 
-def rmse(y: Array, f: Array, rows: Rows) -> Array:
-    return np.sqrt(mse(y, f, rows))
+def absolute_errors(y: Array, f: Array, rows: Rows) -> Array:
+    return rows.tally(abs(y - f))
 
 
-def mae(y: Array, f: Array, rows: Rows) -> Array:
-    return rows.mean(abs(y - f))
+def errors_and_spread(y: Array, f: Array, rows: Rows) -> Array:
+    """The squared errors, the weight, the mean of y, and the squares about that mean."""
+    centre = np.nan_to_num(ratio(*rows.tally(y)))
+    return np.array([*squared_errors(y, f, rows), centre, rows.total((y - centre[rows.task]) ** 2)])
 
 
-def r2(y: Array, f: Array, rows: Rows) -> Array:
-    mean = np.nan_to_num(rows.mean(y))
-    variance = mse(y, mean[rows.task], rows)
-    return 1 - ratio(mse(y, f, rows), np.where(variance > (1e-12 * mean) ** 2, variance, 0.0))
+def mean(total: Array, weight: Array) -> Array:
+    return ratio(total.sum(axis=0), weight.sum(axis=0))
+
+
+def root_mean(total: Array, weight: Array) -> Array:
+    return np.sqrt(mean(total, weight))
+
+
+def r2(errors: Array, weight: Array, centres: Array, squares: Array) -> Array:
+    """The variance of y is that within the fits' rows plus that between them."""
+    centre = mean(weight * centres, weight)
+    variance = mean(squares + weight * (centres - centre) ** 2, weight)
+    return 1 - ratio(mean(errors, weight), np.where(variance > (1e-12 * centre) ** 2, variance, 0))
+
+
+def mean_loss(loss: Loss, name: str = "loss") -> Metric:
+    return Metric(name, partial(losses, loss), mean, "odds", -1)
 
 
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("auc", auc, "ranking", +1),
-        Metric("accuracy", accuracy, "label", +1),
-        Metric("balanced_accuracy", balanced_accuracy, "label", +1),
-        Metric("log_loss", log_loss, "odds", -1),
-        Metric("mse", mse, "target", -1),
-        Metric("rmse", rmse, "target", -1),
-        Metric("mae", mae, "target", -1),
-        Metric("r2", r2, "target", +1),
+        Metric("auc", ranked_pairs, mean, "ranking", +1),
+        Metric("accuracy", hits, mean, "label", +1),
+        Metric("balanced_accuracy", labelled_pairs, mean, "label", +1),
+        mean_loss(as_loss("logistic"), "log_loss"),
+        Metric("mse", squared_errors, mean, "target", -1),
+        Metric("rmse", squared_errors, root_mean, "target", -1),
+        Metric("mae", absolute_errors, mean, "target", -1),
+        Metric("r2", errors_and_spread, r2, "target", +1),
     )
 }
 SCIKIT_LEARN_NAMES = {

@@ -1,16 +1,18 @@
 """Scores of a fitted estimator by task, and scorers that average them."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
-from mtlcvx.arrays import Array, as_floats
+from mtlcvx.arrays import Array, as_dense, as_floats
+from mtlcvx.data import TaskData
 from mtlcvx.estimators.base import Estimator, sample_weights, signs
 from mtlcvx.model_selection.metrics import Metric, Rows, as_metric
 from mtlcvx.model_selection.splitting import labels_only
@@ -32,39 +34,50 @@ def task_scores(
 
     Parameters
     ----------
-    estimator : any fitted binary classifier or regressor
+    estimator : any fitted regressor, or classifier of two classes or of several labels
     metric : "auc" (a classifier's default), "accuracy", "balanced_accuracy", "log_loss",
         "rmse" (a regressor's default), "mse", "mae" or "r2"
     task_column : the column of X with the tasks; by default, the estimator's own
     """
     chosen = metric_for(estimator, metric)
+    tasks, tally = task_tally(estimator, X, y, chosen, task_column, sample_weight)
+    return pd.Series(chosen.scores([tally]), task_index(tasks), name=chosen.name)
+
+
+def task_tally(
+    estimator: Any, X: Any, y: Any, metric: Metric, task_column: Hashable, sample_weight: Any
+) -> tuple[Array, Array]:
+    """The tasks in X, and the metric's tally of their rows."""
     if task_column is None:
         estimator, X = through_pipeline(estimator, X)
         task_column = task_column_of(estimator)
-    data = labels_only(X, y, task_column)
-    if task_column is None and not data.shared and inner_estimator(estimator) is None:
+    data, inner = labels_only(X, y, task_column), inner_estimator(estimator)
+    if task_column is None and not data.shared and inner is None:
         raise ValueError(f"{type(estimator).__name__} knows of no tasks. Pass task_column.")
-    f = _predictions(estimator, X, chosen)
-    if data.shared:
-        inner = inner_estimator(estimator)
-        fitted = inner is not None and hasattr(inner, "tasks_")
-        columns = inner._columns_of(y, data) if inner and fitted else np.arange(data.n_tasks)
-        f = f.reshape(len(f), -1)[data.row_index, columns[data.task_index]]
-    if chosen.needs == "target":
-        targets = as_floats(data.y, "y")
+    if metric.needs == "target":
+        targets, f = as_floats(data.y, "y"), np.asarray(estimator.predict(X), dtype=float)
     else:
-        targets = signs(data.y, _classes(estimator))
+        classes = _classes(estimator, data)
+        targets, f = signs(data.y, classes), _decisions(estimator, X, metric, classes, data)
+    if data.shared:
+        f, columns = f.reshape(len(f), -1), np.arange(data.n_tasks)
+        if inner is not None and hasattr(inner, "tasks_"):
+            columns = inner._columns_of(y, data)
+        elif f.shape[1] != data.n_tasks:
+            raise ValueError(f"y has {data.n_tasks} columns for {f.shape[1]} tasks.")
+        f = f[data.row_index, columns[data.task_index]]
     weights = sample_weights(sample_weight, data.X.shape[0])[data.row_index]
-    scores = chosen.by_task(targets, f.ravel(), Rows(data.task_index, weights, data.n_tasks))
-    return pd.Series(scores, task_index(data.tasks), name=chosen.name)
+    rows = Rows(data.task_index, weights, data.n_tasks)
+    return data.tasks, metric.tally(targets, f.ravel(), rows)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class TaskScorer:
     """What `task_scorer` returns."""
 
     metric: str
     task_column: Hashable = None
+    _weight_request: bool | str | None = field(default=True, repr=False, compare=False)
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         scores = task_scores(
@@ -73,6 +86,20 @@ class TaskScorer:
         if scores.isna().all():
             raise ValueError(f"No task has rows enough here to define its {self.metric}.")
         return as_metric(self.metric).sign * float(scores.mean())
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Under metadata routing, take the weights (the default), refuse them, or use an alias."""
+        self._weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks this of each of several scorers, when routing is off."""
+        return True
 
 
 def task_scorer(metric: str, *, task_column: Hashable = None) -> TaskScorer:
@@ -125,22 +152,30 @@ def _wrapped(model: Any) -> Any:
     return next((getattr(model, name) for name in names if hasattr(model, name)), None)
 
 
-def _classes(estimator: Any) -> Array:
-    if len(estimator.classes_) != 2:
-        raise ValueError(f"Scores by task need two classes, not {len(estimator.classes_)}.")
-    return np.asarray(estimator.classes_)
+def _classes(estimator: Any, data: TaskData) -> Array:
+    """The two classes, which all the tasks have in common."""
+    classes = estimator.classes_
+    if isinstance(classes, list):  # Forests and the like keep one array a label.
+        classes = np.unique(np.concatenate(classes))
+    elif data.shared and data.n_tasks > 1 and np.array_equal(classes, np.arange(data.n_tasks)):
+        classes = np.arange(2)  # One-vs-rest and the like number the labels, each 0 or 1.
+    if len(classes) != 2:
+        raise ValueError(f"Scores by task need two classes, not {len(classes)}.")
+    return np.asarray(classes)
 
 
-def _predictions(estimator: Any, X: Any, metric: Metric) -> Array:
-    if metric.needs == "target":
-        return np.asarray(estimator.predict(X), dtype=float)
+def _decisions(estimator: Any, X: Any, metric: Metric, classes: Array, data: TaskData) -> Array:
+    """A value for each row, or each row and label, that grows with the chance of ``classes[1]``."""
     if metric.needs == "label":
-        return np.where(np.asarray(estimator.predict(X)) == _classes(estimator)[1], 1.0, -1.0)
+        return np.where(np.asarray(as_dense(estimator.predict(X))) == classes[1], 1.0, -1.0)
     if metric.needs == "ranking" and hasattr(estimator, "decision_function"):
         return np.asarray(estimator.decision_function(X))
     if not hasattr(estimator, "predict_proba"):
         raise ValueError(f"{metric.name} needs probabilities, which the logistic loss gives.")
-    chance = np.asarray(estimator.predict_proba(X))
-    if not getattr(inner_estimator(estimator), "_shared", False):
-        chance = chance[:, 1]
+    chance = estimator.predict_proba(X)
+    if isinstance(chance, list):  # A label that was seen with one class has one column.
+        by_label = zip(chance, estimator.classes_, strict=True)
+        chance = np.column_stack([each @ (seen == classes[1]) for each, seen in by_label])
+    elif not (data.shared and (data.n_tasks > 1 or inner_estimator(estimator))):
+        chance = chance[:, -1]
     return chance if metric.needs == "ranking" else logit(chance.clip(1e-15, 1 - 1e-15))

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -84,33 +85,24 @@ class NothingToScoreError(ValueError):
         )
 
 
-def score_path(
+def tally_path(
     training: Training,
     counts: Array,
     held: Array,
+    weights: Array,
     path: list[Params],
-    metric: Metric | None,
+    metric: Metric,
     options: dict[str, Any],
 ) -> Array:
-    """Each task's held-out score at each point of a path, signed so that more is better.
-
-    With no metric, the score is the problem's own loss under its class weights.
-    """
-    fold = reweighted(training, counts)
-    whole = training.problem(path[0])
-    problems = [fold.problem(params) for params in path]
-    data, y = training.data, whole.targets[held]
-    weights = whole.weights if metric is None else training.sample_weight[training.observed_rows]
-    rows = Rows(data.task_index[held], weights[held], data.n_tasks)
-    scores = np.empty((len(path), data.n_tasks))
-    for k, solution in enumerate(solve_in_turn(problems, **options)):
-        f = problems[k].predictions(solution.W, solution.intercept)[held]
-        if metric is None:
-            scores[k] = -rows.mean(whole.loss.value(y, f))
-        else:
-            scores[k] = metric.sign * metric.by_task(y, f, rows)
-    scores[:, ~_has_a_say(problems[0])] = np.nan
-    return scores
+    """The metric's tally of the held-out observations, at each point of a path."""
+    fold, data = reweighted(training, counts), training.data
+    first = fold.problem(path[0])
+    held = held & _has_a_say(first)[data.task_index]
+    y, rows = first.targets[held], Rows(data.task_index[held], weights[held], data.n_tasks)
+    solutions = solve_in_turn(chain([first], map(fold.problem, path[1:])), **options)
+    return np.array(
+        [metric.tally(y, first.predictions(s.W, s.intercept)[held], rows) for s in solutions]
+    )
 
 
 def _has_a_say(problem: Problem) -> Array:

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, check_cv
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
 from mtlcvx.arrays import Array, as_labels, encode
@@ -20,12 +20,17 @@ class TaskKFold(BaseCrossValidator):
     and every other row is held out once. Targets count as classes if they take two values or are
     not numbers.
 
+    Where the tasks come from ``task_column`` or the columns of y, each of the ``groups`` given to
+    `split` is held out whole. A group that spans tasks may then take all the rows of one with it.
+
     Parameters
     ----------
     task_column : as in the estimators. With None, the tasks are the columns of y or, if y is a
         vector, the ``groups`` given to `split`
     random_state : the seed of the shuffle
     """
+
+    __metadata_request__split: ClassVar = {"groups": True}
 
     def __init__(
         self, n_splits: int = 5, *, task_column: Hashable = None, random_state: Any = 0
@@ -37,17 +42,13 @@ class TaskKFold(BaseCrossValidator):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """The positions of the training rows and of the held-out rows, for each fold."""
-        if self.task_column is not None and groups is not None:
-            raise ValueError("TaskKFold would split the groups. Use GroupKFold or the like.")
-        if self.task_column is None and groups is None and np.ndim(y) != 2:
-            raise ValueError("TaskKFold needs a task_column, groups, or a y with a column a task.")
-        if groups is not None and np.ndim(y) != 2:
-            data = tables.observations(
-                np.zeros((len(groups), 1)), _or_zeros(y, len(groups)), groups
-            )
-        else:
+        if self.task_column is not None or len(np.shape(y)) == 2:
             data = labels_only(X, y, self.task_column)
-        return _deal(data, self.n_splits, self.random_state)
+            return _deal(data, groups, self.n_splits, self.random_state)
+        if groups is None:
+            raise ValueError("TaskKFold needs a task_column, groups, or a y with a column a task.")
+        data = tables.observations(np.zeros((len(groups), 1)), _or_zeros(y, len(groups)), groups)
+        return _deal(data, None, self.n_splits, self.random_state)
 
 
 def labels_only(X: Any, y: Any, task_column: Hashable) -> TaskData:
@@ -68,27 +69,31 @@ def strata(data: TaskData) -> Array:
 
 def row_strata(data: TaskData) -> Array:
     """Each row's stratum: the rarest, if it serves several tasks, and -1 if it serves none."""
+    return _group_strata(data, np.arange(data.X.shape[0]))
+
+
+def _group_strata(data: TaskData, group: Array) -> Array:
     stratum = strata(data)
     order = np.argsort(np.bincount(stratum)[stratum], kind="stable")
-    rows, first = np.unique(data.row_index[order], return_index=True)
-    by_row = np.full(data.X.shape[0], -1)
-    by_row[rows] = stratum[order[first]]
-    return by_row
+    observed, first = np.unique(group[data.row_index[order]], return_index=True)
+    by_group = np.full(group.max() + 1, -1)
+    by_group[observed] = stratum[order[first]]
+    return by_group
 
 
 def make_splits(
-    cv: Any, X: Any, y: Any, groups: Any, task_column: Hashable
+    cv: Any, X: Any, y: Any, task_column: Hashable, **metadata: Any
 ) -> list[tuple[Array, Array]]:
-    """The training and held-out positions of a number of folds, a splitter or a list of pairs."""
+    """The training and held-out positions of a number of folds, a splitter or a list of pairs.
+
+    The metadata, such as ``groups``, goes to the splitter.
+    """
     data = labels_only(X, y, task_column)
     n_rows = data.X.shape[0]
-    if not isinstance(cv, Integral):
-        pairs = check_cv(cv).split(X, y, groups)
-    elif groups is None:
-        pairs = _deal(data, int(cv), 0)
+    if isinstance(cv, Integral):
+        pairs = _deal(data, metadata.get("groups"), int(cv), 0)
     else:
-        whole_groups = StratifiedGroupKFold(cv, shuffle=True, random_state=0)
-        pairs = whole_groups.split(data.X, row_strata(data), encode(as_labels(groups, "groups"))[1])
+        pairs = check_cv(cv).split(X, y, **metadata)
     splits = []
     for train, test in pairs:
         try:
@@ -103,27 +108,48 @@ def make_splits(
     return splits
 
 
-def _deal(data: TaskData, n_splits: int, random_state: Any) -> Iterator[tuple[Array, Array]]:
+def _deal(
+    data: TaskData, groups: Any, n_splits: int, random_state: Any
+) -> Iterator[tuple[Array, Array]]:
+    """Line the groups up by task and class, and deal them to the folds in turn.
+
+    Without groups, each row is one.
+    """
     if not (isinstance(n_splits, Integral) and n_splits >= 2):
         raise ValueError(f"The number of folds must be a whole number >= 2, got {n_splits!r}.")
     n_rows = data.X.shape[0]
-    # Line the rows up by task and class, and deal them to the folds in turn.
-    order = np.lexsort((check_random_state(random_state).permutation(n_rows), row_strata(data)))
-    order = order[~np.isin(order, data.row_index[data.task_sizes[data.task_index] == 1])]
-    if len(order) < n_splits:
-        raise ValueError(
-            f"{n_splits} folds need as many rows to hold out, but of n_samples={n_rows} only "
-            f"{len(order)} can be."
+    group = np.arange(n_rows) if groups is None else encode(as_labels(groups, "groups"))[1]
+    if len(group) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but groups has {len(group)}.")
+    stratum = _group_strata(data, group)
+    order = np.lexsort((check_random_state(random_state).permutation(len(stratum)), stratum))
+    if groups is None:
+        order = order[~np.isin(order, data.row_index[data.task_sizes[data.task_index] == 1])]
+        shortage = f"rows to hold out, but of n_samples={n_rows} only {len(order)} can be"
+    else:
+        order = order[~np.isin(order, _whole_tasks(data, group))]
+        shortage = (
+            f"groups to hold out, but only {len(order)} can be. The groups must divide the rows "
+            "within each task, not the tasks themselves"
         )
-    fold = np.full(n_rows, -1)
+    if len(order) < n_splits:
+        raise ValueError(f"{n_splits} folds need as many {shortage}.")
+    fold = np.full(len(stratum), -1)
     fold[order] = np.arange(len(order)) % n_splits
     for k in range(n_splits):
-        held = fold == k
-        if data.shared:  # A row serves many tasks, so one of them may have lost all its rows.
-            left = np.bincount(data.task_index, ~held[data.row_index])
-            first = np.unique(data.task_index, return_index=True)[1]
+        held = fold[group] == k
+        if data.shared and groups is None:  # A row serves many tasks, so one may lose all its rows.
+            observed, first = np.unique(data.task_index, return_index=True)
+            left = np.bincount(data.task_index, ~held[data.row_index])[observed]
             held[data.row_index[first[left == 0]]] = False
         yield np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _whole_tasks(data: TaskData, group: Array) -> Array:
+    """The groups that are all of one task and no more, so that holding one out scores nothing."""
+    pairs = np.unique(group[data.row_index] * data.n_tasks + data.task_index)
+    groups, tasks = np.divmod(pairs, data.n_tasks)
+    return groups[(np.bincount(groups)[groups] == 1) & (np.bincount(tasks)[tasks] == 1)]
 
 
 def _or_zeros(y: Any, n_rows: int) -> Any:

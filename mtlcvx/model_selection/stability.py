@@ -85,7 +85,7 @@ def task_stability(
     if data.n_tasks < 2:
         raise ValueError("task_stability needs at least two tasks.")
     if isinstance(model, Tuned):
-        params = model._search(training, make_splits(model.cv, X, y, None, model.task_column))
+        params = model._search(training, make_splits(model.cv, X, y, model.task_column))
     else:
         params = model._model()[1]
 

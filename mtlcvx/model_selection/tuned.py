@@ -1,20 +1,25 @@
 """Estimators that choose their parameters by cross-validation."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from mtlcvx.arrays import Array
 from mtlcvx.estimators.base import AnyFormulation, Classifier, Estimator, Regressor, parameters
 from mtlcvx.estimators.named import Links, Named
-from mtlcvx.estimators.training import Training
-from mtlcvx.model_selection.grids import AXES, Params, candidate_paths
+from mtlcvx.estimators.training import Formulation, Training, name_of
+from mtlcvx.model_selection.grids import AXES, Params, candidate_paths, regularised
 from mtlcvx.model_selection.jobs import run_jobs
-from mtlcvx.model_selection.metrics import Metric, as_metric, mean_of_defined
-from mtlcvx.model_selection.search import centred, folds, score_path, without_empty_columns
-from mtlcvx.model_selection.splitting import make_splits
+from mtlcvx.model_selection.metrics import Metric, as_metric, mean_loss, mean_of_defined
+from mtlcvx.model_selection.search import centred, folds, tally_path, without_empty_columns
+from mtlcvx.model_selection.splitting import TaskKFold, make_splits
+from mtlcvx.penalties import Penalty
 
 
 @parameters
@@ -32,24 +37,45 @@ class Tuned(Estimator):
         """The parameters with one value, and those with a list."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    # Under metadata routing, it is the splitter that asks for the groups.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Choose the parameters on folds of these rows, then fit all the rows with them.
 
         ``groups`` goes to the splitter. If ``cv`` is a number, no group is split between folds.
+        Under scikit-learn's metadata routing, the splitter gets whatever it requests.
         """
+        metadata = params if groups is None else params | {"groups": groups}
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", sample_weight=sample_weight, **metadata)
+            metadata = routed["splitter"]["split"]
+        elif params:
+            raise TypeError(f"fit takes {', '.join(params)} only under metadata routing.")
         training = self._training(X, y, sample_weight)
-        splits = make_splits(self.cv, X, y, groups, self.task_column)
+        splits = make_splits(self.cv, X, y, self.task_column, **metadata)
         return self._solve(training, self._search(training, splits))
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """What `fit` passes on to the splitter, under scikit-learn's metadata routing."""
+        splitter = TaskKFold() if isinstance(self.cv, Integral) else self.cv
+        to_split = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(splitter=splitter, method_mapping=to_split)
 
     def _search(self, training: Training, splits: list[Any]) -> Params:
         training = centred(without_empty_columns(training), isinstance(self, Regressor))
-        metric, parts = self._metric(training), list(folds(training, splits))
-        paths = candidate_paths(training, *self._candidates())
+        parts = list(folds(training, splits))
+        paths, skipped = regularised(training, candidate_paths(training, *self._candidates()))
+        metric, weights = self._metric(training, paths[0][0])
         options = {"tol": self.search_tol, "solver": self.solver, "max_iter": self.max_iter}
-        jobs = [(training, *part, path, metric, options) for part in parts for path in paths]
-        results = run_jobs(score_path, jobs, self.n_jobs, self.progress, "tuning")
-        scores = np.vstack(results).reshape(len(parts), -1, training.data.n_tasks)
-        means = mean_of_defined(mean_of_defined(scores, axis=0))
+        jobs = [
+            (training, *part, weights, path, metric, options) for part in parts for path in paths
+        ]
+        tallies = np.vstack(run_jobs(tally_path, jobs, self.n_jobs, self.progress, "tuning"))
+        means = metric.sign * mean_of_defined(metric.scores(np.split(tallies, len(parts))))
         if np.isnan(means).all():
             raise ValueError(
                 "No task has enough rows of each class, or enough different targets, to be scored "
@@ -57,26 +83,43 @@ class Tuned(Estimator):
             )
         candidates = [params for path in paths for params in path]
         # Scores that differ only by rounding tie, and the first of them wins.
-        best = int(np.argmax(means >= means.max() - 1e-10 * abs(means.max())))
+        top = np.nanmax(means)
+        best = int(np.argmax(means >= top - 1e-10 * abs(top)))
         self.best_params_, self.best_score_ = candidates[best], float(means[best])
-        self.cv_results_ = pd.DataFrame(candidates).assign(score=means)
+        self.cv_results_ = pd.DataFrame(candidates + skipped).assign(score=pd.Series(means))
         return self.best_params_
 
-    def _metric(self, training: Training) -> Metric | None:
-        loss = training.options["loss"]
-        if self.scoring is None and isinstance(self, Regressor):
-            return as_metric("mse")
-        if self.scoring is None:  # With rare positives, W = 0 can have the least hinge loss.
-            return as_metric("auc") if loss == "hinge" else None
-        metric = as_metric(self.scoring, isinstance(self, Classifier))
+    def _metric(self, training: Training, params: Params) -> tuple[Metric, Array]:
+        """What to score by, and the weight of each observation in it."""
+        loss, scoring = training.options["loss"], self.scoring
+        if scoring is None and isinstance(self, Regressor):
+            scoring = "mse"
+        elif scoring is None and loss == "hinge":
+            scoring = "auc"  # With rare positives, W = 0 can have the least hinge loss.
+        elif scoring is None:
+            problem = training.problem(params)
+            return mean_loss(problem.loss), problem.weights
+        metric = as_metric(scoring, isinstance(self, Classifier))
         if metric.needs == "odds" and loss != "logistic":
             raise ValueError(f"{metric.name} needs probabilities, which the logistic loss gives.")
-        return metric
+        return metric, training.sample_weight[training.observed_rows]
 
 
 @parameters
 class _AnyGrid(AnyFormulation):
     grid: Mapping[str, Any] | None = None
+
+    def _model(self) -> tuple[Formulation, Params]:
+        formulation, params = super()._model()
+        penalties = (self.grid or {}).get("penalty")
+        if penalties is None or name_of(formulation) is None:
+            return formulation, params
+        if formulation != AnyFormulation.formulation:
+            raise ValueError(f"A grid of penalties replaces the formulation: drop {formulation!r}.")
+        listed = list(penalties) if isinstance(penalties, Collection) else []
+        if not (listed and all(isinstance(penalty, Penalty) for penalty in listed)):
+            raise ValueError(f"The grid of penalty must be a list of penalties, got {penalties!r}.")
+        return listed[0], params
 
     def _candidates(self) -> tuple[Params, Mapping[str, Any]]:
         return self._model()[1], self.grid or {}
@@ -98,7 +141,8 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
     ----------
     params : the parameters to keep fixed
     grid : a list of values for each parameter to search. A built-in formulation's main strengths
-        need none: their values come from the data. For a `Penalty`, list penalties under "penalty"
+        need none: their values come from the data. Penalties listed under "penalty" take the
+        place of the formulation. A point with no regularisation at all is skipped
     cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
     scoring : a metric of `task_scores`, which is averaged over the tasks. By default it is the
         model's own loss, AUC under the hinge loss, and MSE for a regressor
