@@ -14,22 +14,77 @@ Matrix: TypeAlias = Any  # A float64 array or a scipy.sparse.csr_array.
 MAX_SQUARE = 10_000  # The side of a T x T matrix: 800 MB.
 
 
+def as_pandas(values: Any) -> Any:
+    """An Arrow or Polars table or column as that of pandas. Anything else is kept."""
+    if not hasattr(values, "to_pandas"):
+        return values
+    import narwhals as nw
+    import pandas as pd
+
+    def converted(column: Any) -> Any:
+        # Polars' own to_pandas needs Arrow, which its users may not have.
+        if column.dtype in (nw.Categorical, nw.Enum):
+            entries = pd.Series(column.to_list(), dtype=object)
+            if not nw.is_ordered_categorical(column):
+                return entries.astype("category")
+            return entries.astype(pd.CategoricalDtype(column.cat.get_categories().to_list(), True))
+        series = pd.Series(column.to_numpy())
+        zone = getattr(column.dtype, "time_zone", None)
+        return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+
+    table = nw.from_native(values, allow_series=True, pass_through=True)
+    if isinstance(table, nw.DataFrame):
+        return pd.DataFrame({name: converted(table[name]) for name in table.columns})
+    return converted(table) if isinstance(table, nw.Series) else values.to_pandas()
+
+
 def as_floats(values: Any, name: str) -> Array:
-    """Copy ``values`` into a float64 array. Missing values become NaN."""
+    """Copy ``values`` into a float64 array. Missing values become NaN, and times seconds."""
     try:
-        if np.iscomplexobj(values):
-            raise TypeError("complex ones are not supported.")
-        if hasattr(values, "to_numpy") and np.asarray(values).dtype == object:
-            values = values.astype(object).where(values.notna(), np.nan)
-        if np.ma.isMaskedArray(values):
-            values = np.ma.filled(values.astype(float), np.nan)
-        return np.array(values, dtype=np.float64, order="C")
+        return _floats(as_pandas(values))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers only: {error}") from None
 
 
+def _floats(values: Any) -> Array:
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, _floats(values.filled(0)))
+    if hasattr(values, "columns") and any(kind.kind in "mMO" for kind in values.dtypes):
+        return np.column_stack([_floats(column) for _, column in values.items()])
+    if getattr(getattr(values, "dtype", None), "tz", None) is not None:
+        values = getattr(values, "array", values).tz_convert(None)
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise TypeError("complex ones are not supported.")
+    if array.dtype.kind in "mM":  # In one unit, or the storage would decide the numbers.
+        elapsed = array - np.datetime64(0, "s") if array.dtype.kind == "M" else array
+        return np.array(elapsed / np.timedelta64(1, "s"), order="C")
+    if array.dtype == object and array.size:
+        return _floats_of_objects(array)
+    return np.array(array, dtype=np.float64, order="C")
+
+
+def _floats_of_objects(array: Array) -> Array:
+    import pandas as pd
+
+    if array.ndim == 2:
+        return np.column_stack([_floats_of_objects(column) for column in array.T])
+    entries = array.ravel()
+    present, floats = ~pd.isna(entries), np.full(array.size, np.nan)
+    entries = entries[present]
+    kind = pd.api.types.infer_dtype(entries)
+    if kind.startswith("date"):
+        floats[present] = _floats(pd.to_datetime(entries, utc=True))
+    elif kind.startswith("timedelta"):
+        floats[present] = _floats(pd.to_timedelta(entries))
+    else:
+        floats[present] = entries.astype(np.float64)
+    return floats.reshape(array.shape)
+
+
 def as_matrix(X: Any, name: str = "X") -> Matrix:
     """Copy ``X`` into a finite float64 matrix, which is CSR if ``X`` is sparse."""
+    X = as_pandas(X)
     if isinstance(X, list | tuple):
         X = as_floats(X, name)  # Rows of unequal length have no shape to ask for.
     if np.ndim(X) != 2:
@@ -53,6 +108,13 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
 def as_dense(values: Any) -> Any:
     """A sparse matrix as an array. Anything else is kept."""
     return values.toarray() if sparse.issparse(values) else values
+
+
+def shifted(X: Matrix, origin: Array) -> Matrix:
+    """X less a row. A sparse matrix stays so, and fills only the columns that move."""
+    if not sparse.issparse(X):
+        return X - origin
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
 
 
 def read_only(values: Any) -> Any:
@@ -102,6 +164,7 @@ def require_counts(least: int = 1, **counts: object) -> None:
 
 def as_labels(values: Any, name: str) -> Array:
     """Copy one label a row, of any type, into a vector. None may be missing."""
+    values = as_pandas(values)
     kinds = set(map(type, values)) if isinstance(values, list | tuple) else set()
     if len(kinds) > 1 and not all(issubclass(kind, Real) for kind in kinds):
         labels = np.fromiter(values, dtype=object)  # NumPy would turn 1 beside "1" into text.
@@ -109,6 +172,8 @@ def as_labels(values: Any, name: str) -> Array:
         labels = np.fromiter(values, dtype=object)
     else:
         labels = np.array(values)
+    if labels.dtype.kind == "T":  # NumPy's text of any length, whose missing value may be None.
+        labels = labels.astype(object)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -122,7 +187,7 @@ def as_labels(values: Any, name: str) -> Array:
     if np.ma.isMaskedArray(values):
         missing = missing | np.ma.getmaskarray(values).ravel()
     if missing.any():
-        raise ValueError(f"{name} is missing (NaN or None) in row {missing.argmax()}.")
+        raise ValueError(f"{name} is missing (NaN, NaT or None) in row {missing.argmax()}.")
     return labels
 
 

@@ -17,6 +17,8 @@ from mtlcvx import penalties
 from mtlcvx.arrays import require_few_tasks, require_non_negative, require_positive
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import ClassWeight, row_weights
+from mtlcvx.data.task_order import as_objects, is_natural, listed
+from mtlcvx.data.task_tables import in_task_order
 from mtlcvx.losses import as_loss
 from mtlcvx.penalties import L1, L21, Decomposed, Penalty, Ridge, TaskL21, TraceNorm
 from mtlcvx.problem import Problem, require_task_data
@@ -173,7 +175,7 @@ def task_graph(
     """Neighbours in a given graph: ``alpha/2 sum_{s<t} graph[s, t] ||w_s - w_t||^2``.
 
     ``graph`` holds symmetric edge weights >= 0, in the order of ``data.tasks`` or, as a data
-    frame, labelled by task.
+    frame, labelled by task. A node without rows must be in the data's ``all_tasks``.
     """
     require_non_negative(alpha=alpha)
     penalty = penalties.TaskGraph(alpha, _in_task_order(data, graph, "graph"))
@@ -205,8 +207,8 @@ def temporal(
     ridge: float = 0.0,
     **options: Unpack[Options],
 ) -> Problem:
-    """Tasks that drift, in the sorted order of their labels: ``alpha/2 sum ||w_t+1 - w_t||^2``."""
-    require_task_data(data)
+    """Tasks that drift, in the order of ``data.tasks``: ``alpha/2 sum ||w_t+1 - w_t||^2``."""
+    _require_order(data, "temporal")
     require_non_negative(alpha=alpha)
     require_few_tasks(data.n_tasks, "temporal")
     chain = np.eye(data.n_tasks, k=1) + np.eye(data.n_tasks, k=-1)
@@ -225,7 +227,8 @@ def fused(
     ridge: float = 0.0,
     **options: Unpack[Options],
 ) -> Problem:
-    """Tasks that jump, in the sorted order of their labels: ``alpha sum ||w_t+1 - w_t||_1``."""
+    """Tasks that jump, in the order of ``data.tasks``: ``alpha sum ||w_t+1 - w_t||_1``."""
+    _require_order(data, "fused")
     return _assemble(data, loss, _plus(penalties.Fused(alpha), ridge, l1, l21), **options)
 
 
@@ -327,17 +330,24 @@ def _positions(
             raise ValueError(f"{name} must be a list of pairs of task labels, but holds {pair!r}.")
         for label in pair:
             if label not in position:
-                raise ValueError(f"{name} names the task {label!r}, which is not in the data.")
+                raise ValueError(
+                    f"{name} names the task {label!r}, which is not in the data. "
+                    "If it has no rows, list every task in all_tasks=."
+                )
         found.append((position[pair[0]], position[pair[1]]))
     return tuple(found)
 
 
 def _in_task_order(data: TaskData, matrix: Any, name: str) -> Any:
     require_task_data(data)
-    if not hasattr(matrix, "loc"):
-        return matrix
-    labels = data.tasks.tolist()
-    for label in labels:
-        if label not in matrix.index or label not in matrix.columns:
-            raise ValueError(f"{name} has no row and column labelled {label!r}.")
-    return matrix.loc[labels, labels]
+    return in_task_order(matrix, data.tasks, name)
+
+
+def _require_order(data: TaskData, name: str) -> None:
+    require_task_data(data)
+    if not (data.order_stated or is_natural(labels := list(as_objects(data.tasks)))):
+        raise ValueError(
+            f"{name} links each task to the next, but the labels {listed(labels)} do not say which "
+            "comes next. Give their order in all_tasks=, or use numbers, dates or an ordered "
+            "categorical."
+        )

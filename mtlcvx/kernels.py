@@ -25,12 +25,14 @@ from mtlcvx.arrays import (
     require_counts,
     require_non_negative,
     require_positive,
+    shifted,
 )
 from mtlcvx.data import TaskData
 from mtlcvx.problem import require_task_data
 
 KERNELS = ("rbf", "polynomial", "precomputed")
 MAX_ROWS = 20_000  # Their Gram matrix takes 3.2 GB.
+BATCH_ENTRIES = 4_000_000  # Of the kernel between new rows and the basis, at a time.
 
 
 class _Basis(NamedTuple):
@@ -93,8 +95,20 @@ class KernelMap:
             raise ValueError(
                 f"X has {X.shape[1]} columns, but needs {basis.n_columns}: one a {each}."
             )
-        gram = as_dense(X[:, basis.positions]) if precomputed else self._between(X, basis.rows)
-        return solve_triangular(basis.factor, gram.T, lower=True, overwrite_b=True).T
+        features = np.empty((X.shape[0], len(basis.factor)))
+        for start in range(0, X.shape[0], self.batch_size):
+            rows = slice(start, start + self.batch_size)
+            if precomputed:
+                gram = as_dense(X[rows][:, basis.positions])
+            else:
+                gram = self._between(X[rows], basis.rows)
+            features[rows] = solve_triangular(basis.factor, gram.T, lower=True, overwrite_b=True).T
+        return features
+
+    @property
+    def batch_size(self) -> int:
+        """How many new rows to map at a time."""
+        return max(BATCH_ENTRIES // len(self._fitted_basis().factor), 1)
 
     def to_arrays(self) -> dict[str, Array]:
         """The fitted map as plain arrays, which ``numpy.savez`` stores without pickling."""
@@ -128,9 +142,10 @@ class KernelMap:
     def _between(self, X: Matrix, Z: Matrix) -> Array:
         """k(x, z) for each row x of X and z of Z, built in place."""
         gamma = 1 / X.shape[1] if self.gamma is None else self.gamma
-        if self.kernel == "rbf" and not (sparse.issparse(X) or sparse.issparse(Z)):
-            centre = Z.mean(axis=0)  # Far from the origin, the expansion below would cancel.
-            X, Z = X - centre, Z - centre
+        if self.kernel == "rbf":
+            # Far from the origin, the expansion below would cancel. Sparse columns are near it.
+            centre = np.where((Z != 0).sum(axis=0) > Z.shape[0] / 2, Z.mean(axis=0), 0.0)
+            X, Z = shifted(X, centre), shifted(Z, centre)
         with np.errstate(over="ignore", invalid="ignore"):
             gram = as_dense(X @ Z.T)
             if self.kernel == "rbf":

@@ -95,10 +95,10 @@ def test_version_1_still_opens():
 
 
 def test_a_newer_file_says_so(path):
-    header = json.dumps({"format": "mtlcvx model", "version": 2}).encode()
+    header = json.dumps({"format": "mtlcvx model", "version": 3}).encode()
     with path.open("wb") as file:
         np.savez(file, header=np.frombuffer(header, np.uint8))
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         load(path)
 
 

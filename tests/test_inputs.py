@@ -95,7 +95,8 @@ def test_repeated_sparse_entries_add_up_without_overflow():
 def test_one_x_and_y_a_task(form):
     Xs, ys = {t: form(X[t == TASKS]) for t in (2, 0, 1)}, {t: Y[t == TASKS] for t in range(3)}
     in_lists = TaskData.from_tasks(list(Xs.values()), [ys[t] for t in Xs], tasks=list(Xs))
-    for data in (TaskData.from_tasks(Xs, ys), in_lists):
+    assert in_lists.tasks.tolist() == [2, 0, 1]
+    for data in (TaskData.from_tasks(Xs, ys), in_lists.with_tasks([0, 1, 2])):
         assert_allclose(hinge_by_task(data), expected_hinge_by_task())
 
 
@@ -103,8 +104,8 @@ def test_one_x_and_y_a_task(form):
 def test_shared_x_with_missing_targets(form):
     table = pd.DataFrame({name: np.where(t == TASKS, Y, np.nan) for t, name in enumerate("abc")})
     data = TaskData.from_shared(form(X), table[["c", "a", "b"]])
-    assert data.tasks.tolist() == ["a", "b", "c"]
-    assert_allclose(hinge_by_task(data), expected_hinge_by_task())
+    assert data.tasks.tolist() == ["c", "a", "b"]
+    assert_allclose(hinge_by_task(data.with_tasks(["a", "b", "c"])), expected_hinge_by_task())
 
 
 def test_shared_x_is_stored_once_and_weighted_by_row():

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mtlcvx.arrays import Array, as_dense, as_floats, require_finite
+from mtlcvx.arrays import Array, as_dense, as_floats, as_pandas, require_finite
 from mtlcvx.data import TaskData
+from mtlcvx.data.task_tables import labelled
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
@@ -39,6 +40,7 @@ def read_answer(problem: Problem, W: Any, intercept: Any, task_matrix: Any, part
         W = W.W
     W, transposed = _weights(data, W, "W")
     if task_matrix is not None:
+        task_matrix = labelled(task_matrix, data.tasks)
         task_matrix = _labelled(task_matrix, "task_matrix", data.tasks, data.tasks)
         _require_shape(task_matrix, (data.n_tasks, data.n_tasks), "task_matrix")
     if parts is not None:
@@ -50,7 +52,7 @@ def read_answer(problem: Problem, W: Any, intercept: Any, task_matrix: Any, part
 
 def _weights(data: TaskData, given: Any, name: str) -> tuple[Array, bool]:
     shape = (data.n_features, data.n_tasks)
-    given = as_dense(given)
+    given = as_dense(_with_index(given))
     given = given if hasattr(given, "loc") else as_floats(given, name)
     if given.ndim == 1 and data.n_tasks == 1:
         return _weights(data, given.to_frame() if hasattr(given, "loc") else given[:, None], name)
@@ -61,6 +63,11 @@ def _weights(data: TaskData, given: Any, name: str) -> tuple[Array, bool]:
             hasattr(given, "columns")
             and _names(given.index) == _names(data.tasks) != _names(given.columns)
             and _names(given.index) != _names(range(data.n_tasks))
+        ) or (
+            hasattr(given, "columns")
+            and data.feature_names is not None
+            and _names(given.columns) == _names(data.feature_names) != _names(given.index)
+            and _names(given.columns) not in (_names(data.tasks), _names(range(data.n_tasks)))
         )
     given = given.T if transposed else given
     if given.shape == (shape[0] + 1, shape[1]):
@@ -72,11 +79,19 @@ def _weights(data: TaskData, given: Any, name: str) -> tuple[Array, bool]:
     return _labelled(given, name, data.feature_names, data.tasks), transposed
 
 
+def _with_index(given: Any) -> Any:
+    """An Arrow or Polars table has no index, so a first column of text stands for one."""
+    frame = as_pandas(given)
+    if frame is not given and frame.ndim == 2 and frame.dtypes.iloc[0].kind == "O":
+        return frame.set_index(frame.columns[0])
+    return frame
+
+
 def _intercept(problem: Problem, given: Any) -> Array | None:
     if given is None:
         return None
     n_tasks = problem.data.n_tasks
-    b = _labelled(given, "intercept", problem.data.tasks)
+    b = _labelled(as_pandas(given), "intercept", problem.data.tasks)
     if b.size == 1 and (problem.fit_intercept == "shared" or not b.any()):
         b = np.full(n_tasks, b.item())
     b = b.ravel() if b.size == max(b.shape, default=1) else b

@@ -35,7 +35,7 @@ class Suspect(NamedTuple):
 def usual_suspects(problem: Problem) -> Iterator[Suspect]:
     """The common mistakes, the likeliest first, without two that make the same problem."""
     data, terms = problem.data, adjustable(problem.penalty)
-    T, n = data.n_tasks, data.task_sizes
+    T, n = data.n_tasks, np.maximum(data.task_sizes, 1)
     suspects = []
 
     def add(kind: str, cause: str, losses: Any = 1.0, k: int = -1, factor: float = 1.0) -> None:

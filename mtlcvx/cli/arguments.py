@@ -110,6 +110,11 @@ def _data(command: ArgumentParser) -> None:
     add("--task", metavar="COLUMN", help="the column that says which task a row belongs to")
     add("--target", metavar="COLUMN", help="the column to predict: numbers, or two classes")
     add("--positive", metavar="LABEL", help="the class that is +1 (default: the larger label)")
+    add(
+        "--all-tasks",
+        **COLUMNS | {"metavar": "LABEL"},
+        help="every task in order, with or without rows (default: natural order)",
+    )
     add = command.add_mutually_exclusive_group().add_argument
     add("--features", **COLUMNS, help="default: all the other columns")
     add("--ignore", **COLUMNS, help="columns that are not features")

@@ -27,8 +27,8 @@ def run(arguments: Namespace) -> int:
     # A row of zeros is what a program writes when it fits no intercepts.
     fit_intercept = arguments.intercept or (intercept is not None and bool(intercept.any()))
     average = arguments.losses == "mean" if arguments.losses else arguments.model != "asap"
-    data = TaskData(dataset.X, dataset.y, dataset.task_index)
-    data.tasks = np.array(dataset.tasks, dtype=object)  # In natural order, not sorted as text.
+    tasks = np.array(dataset.tasks, dtype=object)
+    data = TaskData(dataset.X, dataset.y, tasks[dataset.task_index], all_tasks=tasks)
     problem = getattr(formulations, arguments.model)(
         data,
         loss=loss,

@@ -2,18 +2,20 @@
 
 import re
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.cli.labels import key
+from mtlcvx.cli.labels import Names, key, tidy
 from mtlcvx.cli.numbers import looks_numeric
 from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.reading import require_small
 from mtlcvx.cli.table import Table, meaning, open_grid
 from mtlcvx.data import TaskData
+from mtlcvx.data.task_order import is_natural
 
+CHAINS = ("temporal", "fused")
 SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|mean|average):?")
 
 
@@ -23,7 +25,7 @@ class Dataset:
 
     Attributes
     ----------
-    tasks, task_index : the labels in natural order, and each row's position among them
+    tasks, task_index : the labels in order, and each row's position among them
     y : numbers or, if there are ``classes``, -1 for the first and +1 for the second
     """
 
@@ -45,8 +47,34 @@ class Dataset:
 
 def read_dataset(arguments: Namespace, loss: str | None) -> Dataset:
     """With no ``loss`` to say otherwise, a target of two values is a class."""
-    if is_mat(arguments.table):
-        return _from_mat(arguments, loss)
+    dataset = (_from_mat if is_mat(arguments.table) else _from_table)(arguments, loss)
+    if arguments.all_tasks:
+        return _with_tasks(dataset, list(map(tidy, arguments.all_tasks)))
+    if arguments.model in CHAINS and not is_natural(dataset.tasks):
+        raise ValueError(
+            f"--model {arguments.model} links each task to the next, but the labels "
+            f"{listed(dataset.tasks)} do not say which comes next. List them in order after "
+            "--all-tasks, or use numbers or dates such as 2024-01-31."
+        )
+    return dataset
+
+
+def _with_tasks(dataset: Dataset, tasks: list[str]) -> Dataset:
+    finder, place = Names(tasks), dict[int, str]()
+    for label in [*tasks, *dataset.tasks]:
+        if len(found := finder.find(label)) != 1:
+            fault = "repeats" if found else "lacks"
+            raise ValueError(f"--all-tasks {fault} the task {quoted(label)}. Name each task once.")
+    for label in dataset.tasks:
+        if (twin := place.setdefault(finder.find(label)[0], label)) != label:
+            raise ValueError(f"--all-tasks has one name for {quoted(twin)} and {quoted(label)}.")
+    if empty := [label for t, label in enumerate(tasks) if t not in place]:
+        note(f"these tasks of --all-tasks have no rows: {listed(empty)}")
+    as_typed = [place.get(t, label) for t, label in enumerate(tasks)]
+    return replace(dataset, tasks=as_typed, task_index=np.array(list(place))[dataset.task_index])
+
+
+def _from_table(arguments: Namespace, loss: str | None) -> Dataset:
     if arguments.task is None or arguments.target is None:
         raise ValueError("Name the table's columns with --task and --target.")
     named = [arguments.task, arguments.target]

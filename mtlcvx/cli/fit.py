@@ -53,6 +53,7 @@ def run(arguments: Namespace) -> int:
         final = plain(arguments.model, params, **options).fit(X, dataset.y)
     # The tasks and the classes went in as codes. The saved model has them as typed.
     final.tasks_ = np.array(as_values(dataset.tasks))
+    final.all_tasks = final.tasks_ if arguments.all_tasks else None
     if dataset.classes:
         final.classes_ = np.array(as_values(dataset.classes))
     print(
@@ -78,7 +79,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _features_and_tasks(dataset: Dataset) -> tuple[Any, str | int]:
-    """X with a last column of task codes, which keep the tasks in natural order."""
+    """X with a last column of task codes, which keep the tasks in the dataset's order."""
     if sparse.issparse(dataset.X):
         return mtlcvx.append_tasks(dataset.X, dataset.task_index), -1
     X = pd.DataFrame(dataset.X, columns=dataset.features)
@@ -89,6 +90,7 @@ def _features_and_tasks(dataset: Dataset) -> tuple[Any, str | int]:
 def _options(arguments: Namespace, dataset: Dataset, task_column: str | int) -> dict[str, Any]:
     return {
         "task_column": task_column,
+        "all_tasks": np.arange(len(dataset.tasks)) if arguments.all_tasks else None,
         "loss": arguments.loss or ("logistic" if dataset.classes else "squared"),
         "fit_intercept": arguments.intercept,
         "standardize": arguments.standardize,

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from mtlcvx.data.task_order import NUMBER
+
 INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -32,21 +34,8 @@ class Names:
         return self.exact.get(tidy(name)) or self.loose.get(key(name), [])
 
 
-def in_natural_order(labels: Iterable[str]) -> list[str]:
-    """Numbers by value, and other labels so that "task 2" comes before "task 10"."""
-    labels = list(labels)
-    if all(map(is_number, labels)):
-        return sorted(labels, key=lambda label: (float(label), label))
-    return sorted(labels, key=lambda label: (_runs(label), label))
-
-
-def _runs(label: str) -> list[Any]:
-    runs = re.split(r"([0-9]+)", key(label))
-    return [float(run) if k % 2 else run for k, run in enumerate(runs)]
-
-
 def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", text))
+    return bool(NUMBER.fullmatch(text))
 
 
 def as_values(labels: Sequence[str]) -> list[Any]:

@@ -13,6 +13,7 @@ from mtlcvx.cli.labels import Names, key, tidy
 from mtlcvx.cli.numbers import read_numbers
 from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.reading import Grid, Rewrite, read_grid
+from mtlcvx.data.task_order import natural_order
 
 # What pandas, R and Parquet call a column of row names.
 UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
@@ -85,7 +86,7 @@ class Table:
         if "" in tidied:
             row = (codes == tidied.index("")).argmax()
             raise ValueError(f"{self.place(row, column)}: the cell is empty.")
-        position = {label: k for k, label in enumerate(labels.in_natural_order(set(tidied)))}
+        position = {label: k for k, label in enumerate(natural_order(set(tidied), key))}
         return list(position), np.array([position[label] for label in tidied])[codes]
 
     def classes(self, column: int) -> tuple[list[str], Array]:

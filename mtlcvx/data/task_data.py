@@ -15,10 +15,12 @@ from mtlcvx.arrays import (
     as_floats,
     as_labels,
     as_matrix,
+    as_pandas,
     encode,
     read_only,
     require_finite,
 )
+from mtlcvx.data.task_order import ordered_tasks, positions, stated_tasks
 from mtlcvx.linalg.design import Design
 
 MAX_WEIGHTS = 250_000_000  # Entries of W, which is returned dense: 2 GB.
@@ -36,13 +38,15 @@ class TaskData:
     X : array, data frame or sparse matrix of shape (n_rows, n_features)
     y : one target a row: numbers, or two class labels of any type
     tasks : one task label a row, of any type and in any order
+    all_tasks : the tasks in the order wanted, including those that have no rows. Subsets keep them
 
     Attributes
     ----------
     X : a read-only float64 copy, dense or CSR
     y : the target of each observation, in the order given
-    tasks : the distinct task labels, sorted (an ordered categorical's in its own order); column t
-        of W belongs to ``tasks[t]``
+    tasks : the distinct task labels; column t of W belongs to ``tasks[t]``. They follow
+        ``all_tasks`` or an ordered categorical, or else are sorted, "week 2" before "week 10"
+    order_stated : whether the user gave that order
     task_index : each observation's position in ``tasks``
     row_index : each observation's row of ``X``; rows repeat only where ``X`` is shared
     feature_names : the columns of a data frame, else None
@@ -50,21 +54,19 @@ class TaskData:
     """
 
     feature_map: Any = None
-    shared = False
+    shared = order_stated = _keeps_empty_tasks = False
     version: Version
 
-    def __init__(self, X: Any, y: Any, tasks: Any) -> None:
+    def __init__(self, X: Any, y: Any, tasks: Any, all_tasks: Any = None) -> None:
         self._set_features(X)
-        kind = getattr(tasks, "dtype", None)
-        y, tasks = _targets(y, "y"), as_labels(tasks, "tasks")
-        for name, values in (("y", y), ("tasks", tasks)):
+        y = _targets(y, "y")
+        labels, task, self.order_stated = ordered_tasks(tasks)
+        for name, values in (("y", y), ("tasks", task)):
             if len(values) != self.X.shape[0]:
                 raise ValueError(f"X has {self.X.shape[0]} rows but {name} has {len(values)}.")
-        labels, task = encode(tasks)
-        if kind is not None and getattr(kind, "ordered", False):
-            order = np.argsort(kind.categories.get_indexer(labels))
-            labels, task = labels[order], np.argsort(order)[task]
         self._set_observations(y, labels, task, np.arange(len(y)))
+        if all_tasks is not None:
+            self._set_tasks(all_tasks)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Solvers keep what they derive from the arrays, so those may be replaced but not edited.
@@ -75,16 +77,23 @@ class TaskData:
 
     @classmethod
     def from_tasks(cls, Xs: Any, ys: Any, tasks: Sequence[Any] | None = None) -> TaskData:
-        """Stack one ``X`` and ``y`` a task, given as lists or as dictionaries by task label."""
+        """Stack one ``X`` and ``y`` a task, given as lists or as dictionaries by task label.
+
+        The tasks keep the order of the lists. A dictionary's follow ``tasks``, or else are sorted.
+        """
+        keep_order = tasks is not None or not isinstance(Xs, Mapping)
         if isinstance(Xs, Mapping):
+            tasks = list(Xs if tasks is None else tasks)
             if not isinstance(ys, Mapping) or set(Xs) != set(ys):
                 raise ValueError("Xs and ys must have the same task labels as keys.")
-            tasks, Xs, ys = list(Xs), list(Xs.values()), [ys[task] for task in Xs]
+            if set(tasks) != set(Xs):
+                raise ValueError("tasks must list the keys of Xs.")
+            Xs, ys = [Xs[task] for task in tasks], [ys[task] for task in tasks]
         if len(Xs) != len(ys):
             raise ValueError(f"Xs has {len(Xs)} tasks but ys has {len(ys)}.")
         if len(Xs) == 0:
             raise ValueError("Xs has no tasks.")
-        labels = _task_labels(tasks, len(Xs))
+        labels, Xs = _task_labels(tasks, len(Xs)), list(map(as_pandas, Xs))
         names = [f"task {label!r}" for label in labels.tolist()]
         blocks = [as_matrix(X, f"X of {name}") for X, name in zip(Xs, names, strict=True)]
         targets = [_targets(y, f"y of {name}") for y, name in zip(ys, names, strict=True)]
@@ -100,15 +109,20 @@ class TaskData:
             blocks = [sparse.csr_array(X) for X in blocks]
         data = cls(stack(blocks), np.concatenate(targets), labels.repeat(list(map(len, targets))))
         data.feature_names = _columns(Xs[0])
+        if keep_order:
+            data._set_tasks(labels, keep_empty=False)
         return data
 
     @classmethod
-    def from_shared(cls, X: Any, Y: Any, tasks: Sequence[Any] | None = None) -> TaskData:
+    def from_shared(
+        cls, X: Any, Y: Any, tasks: Sequence[Any] | None = None, all_tasks: Any = None
+    ) -> TaskData:
         """One ``X``, stored once, for all the columns of ``Y``. NaN marks a missing target.
 
-        The observations are the entries of ``Y`` that are present, row by row.
+        The observations are the entries of ``Y`` that are present, row by row. The tasks keep the
+        order of the columns. With ``all_tasks`` they follow that, and a column may be empty.
         """
-        data = cls.__new__(cls)
+        data, Y = cls.__new__(cls), as_pandas(Y)
         data._set_features(X)
         if np.ndim(Y) != 2:
             raise ValueError(f"Y must have shape (rows, tasks), got shape {np.shape(Y)}.")
@@ -120,15 +134,29 @@ class TaskData:
         require_finite(np.where(present, Y, 0.0), "Y")
         if Y.shape[1] == 0:
             raise ValueError("Y has no columns.")
-        for label in labels[~present.any(axis=0)][:1].tolist():
-            raise ValueError(f"Y has no target for task {label!r}.")
+        if all_tasks is None or not present.any():
+            for label in labels[~present.any(axis=0)][:1].tolist():
+                raise ValueError(f"Y has no target for task {label!r}.")
         rows, columns = np.nonzero(present)
-        distinct, position = encode(labels)
-        data._set_observations(Y[present], distinct, position[columns], rows)
-        data.shared = True
-        return data
+        data._set_observations(Y[present], labels, columns, rows)
+        data.shared = data.order_stated = True
+        return data if all_tasks is None else data.with_tasks(all_tasks)
+
+    def with_tasks(self, all_tasks: Any) -> TaskData:
+        """The same observations with these tasks, in this order. Some may have no rows."""
+        other = copy(self)
+        other._set_tasks(all_tasks)
+        return other
+
+    def _set_tasks(self, all_tasks: Any, keep_empty: bool = True) -> None:
+        labels = stated_tasks(all_tasks, "all_tasks")
+        used, task = np.unique(self.task_index, return_inverse=True)
+        place = positions(self.tasks[used], labels, "is not in all_tasks")
+        self._set_observations(self.y, labels, place[task], self.row_index)
+        self.order_stated, self._keeps_empty_tasks = True, keep_empty
 
     def _set_features(self, X: Any) -> None:
+        X = as_pandas(X)
         self.X: Matrix = as_matrix(X)
         self.feature_names = _columns(X)
         for size, what in zip(self.X.shape, ("rows", "columns"), strict=True):
@@ -166,14 +194,21 @@ class TaskData:
         return self.X[self.row_index[mine]], self.y[mine]
 
     def subset(self, observations: Any) -> TaskData:
-        """The observations at the given positions or mask. Tasks left without any are dropped."""
+        """The observations at the given positions or mask.
+
+        The tasks keep their order. Those left without rows are dropped, unless ``all_tasks``
+        listed them.
+        """
         part, rows = copy(self), self.row_index[observations]
         if len(rows) == 0:
             raise ValueError("The subset has no rows.")
         if not self.shared:
             part.X, rows = self.X[rows], np.arange(len(rows))
-        kept, task = np.unique(self.task_index[observations], return_inverse=True)
-        part._set_observations(self.y[observations], self.tasks[kept], task, rows)
+        task = self.task_index[observations]
+        kept = np.arange(self.n_tasks) if self._keeps_empty_tasks else np.unique(task)
+        part._set_observations(
+            self.y[observations], self.tasks[kept], kept.searchsorted(task), rows
+        )
         return part
 
     def pooled(self) -> TaskData:
@@ -190,11 +225,8 @@ class TaskData:
         """``x . w_t + b_t`` for each observation. ``tasks`` labels the columns of W."""
         columns = self.task_index
         if tasks is not None:
-            position = {label: t for t, label in enumerate(np.asarray(tasks).tolist())}
-            for label in self.tasks.tolist():
-                if label not in position:
-                    raise ValueError(f"The task {label!r} was not seen in training.")
-            columns = np.array([position[label] for label in self.tasks.tolist()])[columns]
+            used, columns = np.unique(columns, return_inverse=True)
+            columns = positions(self.tasks[used], as_labels(tasks, "tasks"))[columns]
         shape = (self.n_features, self.n_tasks if tasks is None else len(tasks))
         if np.shape(W) != shape:
             raise ValueError(f"W has shape {np.shape(W)}, but the data needs {shape}.")

@@ -30,9 +30,9 @@ def split(
     if rest > 1e-9:
         shares = np.append(shares, rest)
     sizes = data.task_sizes
-    if sizes.min() < len(shares):
+    for t in np.flatnonzero((sizes > 0) & (sizes < len(shares)))[:1]:
         raise ValueError(
-            f"Task {data.tasks.tolist()[sizes.argmin()]!r} has too few rows ({sizes.min()}) "
+            f"Task {data.tasks.tolist()[t]!r} has too few rows ({sizes[t]}) "
             f"for {len(shares)} parts."
         )
 

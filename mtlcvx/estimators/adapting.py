@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array, Matrix, shifted
 from mtlcvx.data import TaskData
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
@@ -81,18 +81,20 @@ def most_probable(
         # Centring, and a variance in place of a square, keep the origins of X and y out of it.
         levels = intercept[prior.tasks] + V @ prior.centre
         V, squares = np.column_stack([V, levels]), np.append(squares, levels.var() + prior.noise)
-        X = sparse.csr_array(X - prior.centre if prior.centre.any() else X)
+        X = sparse.csr_array(shifted(X, prior.centre))
         X = sparse.hstack([X, np.ones((len(y), 1))], format="csr")
     X = sparse.csr_array(X)
     m, s = V.mean(axis=0), np.sqrt(ridge * squares)
     A = (V - m).T / np.sqrt(max(len(V) - 1, 1))
+    if len(A) < len(V):  # Many tasks: a square A has the same A A'.
+        A = np.linalg.qr(A.T, mode="r").T
 
     used = np.intersect1d(X.indices, np.flatnonzero(s))  # The other entries of q cannot move.
     features = np.hstack([X @ A, X[:, used].toarray() * s[used]])
-    start = np.r_[np.zeros(len(V)), m[used] / s[used]][:, None]
+    start = np.r_[np.zeros(A.shape[1]), m[used] / s[used]][:, None]
     data = TaskData(features, y, np.zeros(len(y), dtype=int))
     problem = Problem(data, loss, ShiftedRidge(start), weights / prior.noise)
-    p, q = np.split((solve(problem, tol=tol, warm_start=start).W - start)[:, 0], [len(V)])
+    p, q = np.split((solve(problem, tol=tol, warm_start=start).W - start)[:, 0], [A.shape[1]])
     v = m + A @ p
     v[used] += s[used] * q
     return (v, 0.0) if intercept is None else (v[:-1], v[-1] - v[:-1] @ prior.centre)

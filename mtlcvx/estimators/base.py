@@ -15,13 +15,31 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mtlcvx import task_matrices
-from mtlcvx.arrays import Array, Matrix, as_floats, encode, require_finite, require_positive
+from mtlcvx.arrays import (
+    Array,
+    Matrix,
+    as_floats,
+    as_labels,
+    encode,
+    require_finite,
+    require_positive,
+)
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import ClassWeight, row_weights
+from mtlcvx.data.task_order import joined, positions
+from mtlcvx.data.task_tables import labelled
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.adapting import Prior, most_probable
 from mtlcvx.estimators.features import FeatureSteps
-from mtlcvx.estimators.training import Formulation, Training, name_of
+from mtlcvx.estimators.standardizing import target_scales
+from mtlcvx.estimators.training import (
+    MATRICES,
+    Formulation,
+    Training,
+    name_of,
+    relates_tasks,
+    with_nodes,
+)
 from mtlcvx.kernels import KernelMap
 from mtlcvx.losses import as_loss
 from mtlcvx.solvers.solve import solve
@@ -49,6 +67,7 @@ class Estimator(BaseEstimator):
 
     _: KW_ONLY
     task_column: Hashable = None
+    all_tasks: Any = None
     loss: str = "squared"
     fit_intercept: bool | Literal["shared"] = True
     standardize: bool = False
@@ -81,7 +100,7 @@ class Estimator(BaseEstimator):
             features, weights, self.standardize, bool(self.fit_intercept), self.kernel
         )
         self._centre = self._steps.centre(features, weights)
-        data = tables.observations(features, y, tasks)
+        data = self._observations(features, y, tasks)
         data.feature_map, self._shared = self._steps.kernel_map, data.shared
         if tasks is None and not data.shared:
             warnings.warn(
@@ -94,7 +113,21 @@ class Estimator(BaseEstimator):
             kept = weights[data.row_index] > 0
             data, rows = data.subset(kept), rows if data.shared else rows[kept]
         options = {"loss": as_loss(self.loss).name, "fit_intercept": self.fit_intercept}
-        return Training(data, weights, rows, self._model()[0], options | self._learn_targets(data))
+        options |= self._learn_targets(data)
+        self._target_scale = None
+        if self.standardize and data.shared and isinstance(self, Regressor):
+            self._target_scale = target_scales(data, weights[data.row_index])
+            data.y = data.y / self._target_scale[data.task_index]
+        return Training(data, weights, rows, self._model()[0], options)
+
+    def _observations(self, features: Matrix, y: Any, tasks: Any) -> TaskData:
+        """The rows, with every task that ``all_tasks`` or the formulation's parameters name."""
+        params = self._model()[1]
+        keep_empty = self.all_tasks is not None or relates_tasks(params)
+        data = tables.observations(features, y, tasks, keep_empty)
+        if self.all_tasks is not None:
+            return data.with_tasks(self.all_tasks)
+        return with_nodes(data, params) if keep_empty else data
 
     def _learn_targets(self, data: TaskData) -> dict[str, Any]:
         """Check the targets, and return any further options of the formulation."""
@@ -104,11 +137,27 @@ class Estimator(BaseEstimator):
         problem = training.problem(params)
         solution = solve(problem, tol=self.tol, solver=self.solver, max_iter=self.max_iter)
         self._prior = Prior.learn(problem, solution.W, solution.intercept, self._centre)
-        self.coef_, self.intercept_ = self._steps.as_coef(solution.W, solution.intercept)
-        self.tasks_, self.params_, self.solution_ = solution.tasks, dict(params), solution
+        coef, intercept = self._steps.as_coef(solution.W, solution.intercept)
+        empty = problem.data.task_sizes == 0
+        if self.fit_intercept and empty.any():
+            # Any intercept is optimal for a task without rows. It gets the others' mean level.
+            levels = intercept + coef @ self._centre
+            level = levels[self._prior.tasks if len(self._prior.tasks) else ~empty].mean()
+            intercept = np.where(empty, intercept + level - levels, intercept)
+        unit = self._target_units(len(coef))
+        self.coef_, self.intercept_ = coef * unit[:, None], intercept * unit
+        self.tasks_, self.solution_ = solution.tasks, solution
+        self.params_ = {
+            name: labelled(value, self.tasks_) if name in MATRICES else value
+            for name, value in params.items()
+        }
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
         self.converged_, self.n_iter_ = solution.converged, solution.n_iter
         return self
+
+    def _target_units(self, n_tasks: int) -> Array:
+        """What each task's targets were divided by."""
+        return np.ones(n_tasks) if self._target_scale is None else self._target_scale
 
     def _read(self, X: Any) -> tuple[Matrix, Array | None]:
         position = self._task_position
@@ -122,17 +171,23 @@ class Estimator(BaseEstimator):
         if self._columns and isinstance(X, pd.DataFrame) and list(X.columns) != self._columns:
             raise ValueError("X must have the columns that it had in fit, in the same order.")
         features, tasks = self._read(X)
-        return self._steps.for_coef(features), tasks
+        return features, tasks
 
     def _values(self, X: Any) -> Array:
         """``x . w_t + b_t`` for each row's task or, where y had a column a task, for all."""
         features, tasks = self._read_new(X)
-        if tasks is None:
-            values = features @ self.coef_.T + self.intercept_
-            return values if self._shared else values[:, 0]
-        task = tables.positions(tasks, self.tasks_)
-        data = TaskData(features, np.zeros(len(task)), task)
-        return data.predict(self.coef_.T, self.intercept_, np.arange(len(self.tasks_)))
+        task = None if tasks is None else positions(as_labels(tasks, "tasks"), self.tasks_)
+        values = []
+        for rows in self._steps.batches(features.shape[0]):
+            batch = self._steps.for_coef(features[rows])
+            if task is None:
+                values.append(batch @ self.coef_.T + self.intercept_)
+            else:
+                data = TaskData(batch, np.zeros(batch.shape[0]), task[rows])
+                own = data.tasks
+                values.append(data.predict(self.coef_[own].T, self.intercept_[own]))
+        f = np.concatenate(values)
+        return f[:, 0] if task is None and not self._shared else f
 
     def adapt(self, X: Any, y: Any, sample_weight: Any = None, *, ridge: float = 0.05) -> Self:
         """Add new tasks, each from a few rows, and leave the others as they are.
@@ -145,29 +200,41 @@ class Estimator(BaseEstimator):
         ridge : the share of each weight's mean square that is added to its prior variance
         """
         require_positive(ridge=ridge)
-        features, tasks = self._read_new(X)
+        (features, tasks), y = self._read_new(X), tables.as_targets(y)
+        features = self._steps.for_coef(features)
         if tasks is None and not (self._shared and np.ndim(y) == 2):
             raise ValueError("adapt needs a task_column, or a y with a column a task as in fit.")
         data = tables.observations(features, y, tasks)
         if data.shared and not hasattr(y, "columns"):
             data.tasks = data.tasks + len(self.tasks_)
-        labels = tables.joined(self.tasks_, data.tasks)
+        labels = joined(self.tasks_, data.tasks)
         for label in labels[pd.Index(labels, tupleize_cols=False).duplicated()][:1].tolist():
             raise ValueError(f"The task {label!r} is in the model already: adapt adds new ones.")
         targets = self._as_numbers(data.y)
         weights = sample_weights(sample_weight, features.shape[0])[data.row_index]
         weights = weights * self._class_factors(data, targets, weights)
-        intercept = self.intercept_ if self.fit_intercept else None
+        unit, new_unit = self._target_units(len(self.tasks_)), np.ones(data.n_tasks)
+        if self._target_scale is not None:
+            data.y = targets
+            new_unit = target_scales(data, weights)
+        coef = self.coef_ / unit[:, None]
+        intercept = self.intercept_ / unit if self.fit_intercept else None
+        targets = targets / new_unit[data.task_index]
+        by_task = np.split(
+            np.argsort(data.task_index, kind="stable"), data.task_sizes.cumsum()[:-1]
+        )
         added = [
             most_probable(
-                *(self._prior, self.coef_, intercept),
+                *(self._prior, coef, intercept),
                 *(features[data.row_index[mine]], targets[mine], weights[mine]),
                 *(self.loss, ridge, self.tol),
             )
-            for mine in (data.task_index == t for t in range(data.n_tasks))
+            for mine in by_task
         ]
-        self.coef_ = np.vstack([self.coef_, *(w for w, _ in added)])
-        self.intercept_ = np.append(self.intercept_, [b for _, b in added])
+        self.coef_ = np.vstack([self.coef_, new_unit[:, None] * [w for w, _ in added]])
+        self.intercept_ = np.append(self.intercept_, new_unit * [b for _, b in added])
+        if self._target_scale is not None:
+            self._target_scale = np.append(unit, new_unit)
         self.tasks_ = labels
         return self
 
@@ -191,8 +258,8 @@ class Estimator(BaseEstimator):
 
     def _columns_of(self, y: Any, data: TaskData) -> Array:
         """The column of the predictions that belongs to each column of y."""
-        if hasattr(y, "columns"):
-            return tables.positions(data.tasks, self.tasks_)
+        if hasattr(y, "columns") or self.all_tasks is not None:
+            return positions(data.tasks, self.tasks_)
         if data.n_tasks != len(self.tasks_):
             raise ValueError(f"y has {data.n_tasks} columns for {len(self.tasks_)} tasks.")
         return np.arange(data.n_tasks)
@@ -362,11 +429,13 @@ class MultiTaskClassifier(_WithDefaults, Classifier):
     params : the formulation's parameters, such as ``{"alpha": 0.1}``
     task_column : the name or the position of the column of X that holds each row's task. With
         None, y has a column a task, and NaN where a target is unobserved
+    all_tasks : the tasks in the order wanted, including those that have no rows
     loss : "logistic", which gives probabilities, "hinge", "squared_hinge" or "squared"
     class_weight : None, "balanced", "balanced_per_task", or a weight by class label
     fit_intercept : an unpenalised intercept a task; "shared" for one in a pooled model
-    standardize : give the features unit variance before they are penalised. The task column is
-        left alone, and ``coef_`` is in the original units
+    standardize : put the features on one scale before they are penalised: unit variance, or less
+        for rare counts and indicators. A regressor also scales each column of a matrix y. The task
+        column is left alone, and ``coef_`` and the predictions are in the original units
     kernel : None, "rbf", "polynomial", "precomputed" or a `KernelMap` with its own parameters
     tol, solver, max_iter : as in `mtlcvx.solve`
 
@@ -375,7 +444,7 @@ class MultiTaskClassifier(_WithDefaults, Classifier):
     coef_ : of shape (n_tasks, n_features), without the task column. Under a kernel, the features
         are those of its map
     intercept_ : one a task
-    tasks_ : the task labels, sorted or in the order of y's columns
+    tasks_ : the task labels, ordered as in `TaskData` or as y's columns
     classes_ : the two class labels
     params_ : the formulation's parameters, as used
     objective_, dual_gap_ : the objective, and the most by which it can exceed the optimum

@@ -1,4 +1,4 @@
-"""What an estimator does to the features before the solver sees them."""
+"""What an estimator does to the features and the targets before the solver sees them."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler
 
-from mtlcvx.arrays import Array, Matrix, as_dense
+from mtlcvx.arrays import Array, Matrix, shifted
+from mtlcvx.estimators.standardizing import origins_and_scales
 from mtlcvx.kernels import KernelMap
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureSteps:
-    """Subtract ``mean``, divide by ``scale``, then apply the kernel's map. Each may be None."""
+    """Subtract ``origin``, divide by ``scale``, then apply the kernel's map. Each may be None."""
 
-    mean: Array | None = None
+    origin: Array | None = None
     scale: Array | None = None
     kernel_map: KernelMap | None = None
 
@@ -29,11 +29,10 @@ class FeatureSteps:
         if not (kernel is None or isinstance(kernel, str | KernelMap)):
             raise ValueError(f"kernel must be None, a name or a KernelMap, got {kernel!r}.")
         steps = cls()
-        if standardize:
-            if getattr(kernel, "kernel", kernel) == "precomputed":
-                raise ValueError("A precomputed kernel cannot be standardised.")
-            scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weights)
-            steps = cls(scaler.mean_ if centre and not sparse.issparse(X) else None, scaler.scale_)
+        # A precomputed kernel has no features to standardise.
+        if standardize and getattr(kernel, "kernel", kernel) != "precomputed":
+            origin, scale = origins_and_scales(X, weights)
+            steps = cls(origin if centre else None, scale)
             X = steps.transform(X)
         if kernel is None:
             return steps, X
@@ -41,8 +40,8 @@ class FeatureSteps:
         return replace(steps, kernel_map=kernel_map), kernel_map.fit_transform(X)
 
     def transform(self, X: Matrix) -> Matrix:
-        if self.mean is not None:
-            X = as_dense(X) - self.mean
+        if self.origin is not None:
+            X = shifted(X, self.origin)
         if self.scale is not None:
             X = X @ sparse.diags_array(1 / self.scale) if sparse.issparse(X) else X / self.scale
         return X if self.kernel_map is None else self.kernel_map.transform(X)
@@ -51,22 +50,27 @@ class FeatureSteps:
         """The features that ``coef_`` multiplies: X as given, unless there is a kernel."""
         return X if self.kernel_map is None else self.transform(X)
 
+    def batches(self, n_rows: int) -> list[slice]:
+        """Parts of the rows whose `for_coef` is small. A kernel has a feature a training row."""
+        size = n_rows if self.kernel_map is None else self.kernel_map.batch_size
+        return [slice(start, start + size) for start in range(0, n_rows, size)]
+
     def as_coef(self, W: Array, intercept: Array) -> tuple[Array, Array]:
         """The solver's W and intercepts as ``coef_`` and ``intercept_``."""
         if self.scale is None or self.kernel_map is not None:
             return W.T, intercept
         coef = W.T / self.scale
-        return coef, intercept if self.mean is None else intercept - coef @ self.mean
+        return coef, intercept if self.origin is None else intercept - coef @ self.origin
 
     def as_weights(self, coef: Array) -> Array:
         """The solver's W, from ``coef_``."""
         return (coef if self.scale is None or self.kernel_map is not None else coef * self.scale).T
 
     def centre(self, transformed: Matrix, weights: Array) -> Array:
-        """The mean of `for_coef` of the training rows. Sparse rows count as centred already."""
-        if sparse.issparse(transformed):
-            return np.zeros(transformed.shape[1])
-        centre = np.average(transformed, axis=0, weights=weights)
-        if self.scale is None or self.kernel_map is not None:
-            return centre
-        return centre * self.scale if self.mean is None else self.mean
+        """A typical row among `for_coef` of the training rows."""
+        if self.kernel_map is not None:
+            return np.average(transformed, axis=0, weights=weights)
+        if self.origin is not None:
+            return self.origin
+        centre, _ = origins_and_scales(transformed, weights)
+        return centre if self.scale is None else centre * self.scale

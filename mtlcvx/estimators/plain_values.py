@@ -44,6 +44,7 @@ def from_plain(plain: Any) -> Any:
 
 
 def _array_parts(array: Any) -> list[Any]:
+    array = array.astype(object) if array.dtype.kind == "T" else array
     entries = array.astype(np.int64) if array.dtype.kind in "mM" else array
     return [array.dtype.str, list(array.shape), entries.ravel().tolist()]
 
@@ -51,6 +52,11 @@ def _array_parts(array: Any) -> list[Any]:
 def _array(parts: list[Any]) -> Any:
     dtype, shape, entries = parts
     return np.fromiter(entries, dtype=dtype).reshape(shape)
+
+
+def _zone(moment: pd.Timestamp) -> str | None:
+    """The name of its time zone, from zoneinfo or from the pytz of older pandas."""
+    return getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)
 
 
 def _timestamp(parts: list[Any]) -> pd.Timestamp:
@@ -71,7 +77,7 @@ TYPES: dict[str, tuple[Any, Convert, Convert]] = {
         lambda parts: pd.DataFrame(*parts),
     ),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "timestamp": (pd.Timestamp, lambda t: [t.isoformat(), getattr(t.tz, "key", None)], _timestamp),
+    "timestamp": (pd.Timestamp, lambda t: [t.isoformat(), _zone(t)], _timestamp),
     "duration": (pd.Timedelta, pd.Timedelta.to_timedelta64, pd.Timedelta),
     "period": (pd.Period, lambda p: [str(p), p.freqstr], lambda parts: pd.Period(*parts)),
     "interval": (pd.Interval, lambda i: [i.left, i.right, i.closed], lambda p: pd.Interval(*p)),

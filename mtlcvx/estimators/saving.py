@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, as_labels
 from mtlcvx.estimators import named
 from mtlcvx.estimators.adapting import Prior
 from mtlcvx.estimators.base import Classifier, Estimator, MultiTaskClassifier, MultiTaskRegressor
@@ -17,7 +17,7 @@ from mtlcvx.estimators.plain_values import from_plain, to_plain
 from mtlcvx.estimators.training import name_of
 from mtlcvx.kernels import KernelMap
 
-FORMAT, VERSION = "mtlcvx model", 1
+FORMAT, VERSION = "mtlcvx model", 2
 
 # The estimator's attributes, by their names in the header.
 FITTED = {
@@ -32,7 +32,16 @@ FITTED = {
     "converged": "converged_",
     "n_iter": "n_iter_",
 }
-OPTIONS = ("task_column", "loss", "fit_intercept", "standardize", "tol", "max_iter", "class_weight")
+OPTIONS = (
+    "task_column",
+    "all_tasks",
+    "loss",
+    "fit_intercept",
+    "standardize",
+    "tol",
+    "max_iter",
+    "class_weight",
+)
 
 
 def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
@@ -47,6 +56,8 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
     formulation, steps, prior = name_of(estimator._model()[0]), estimator._steps, estimator._prior
     options = {name: getattr(estimator, name) for name in OPTIONS if hasattr(estimator, name)}
     options["loss"] = getattr(estimator.loss, "name", estimator.loss)
+    if estimator.all_tasks is not None:
+        options["all_tasks"] = as_labels(estimator.all_tasks, "all_tasks")
     options["solver"] = estimator.solver if isinstance(estimator.solver, str) else "auto"
     header = {
         "format": FORMAT,
@@ -63,8 +74,9 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         "coef": estimator.coef_,
         "intercept": estimator.intercept_,
         "task_matrix": estimator._learned_matrix() if hasattr(estimator, "task_matrix_") else None,
-        "mean": steps.mean,
+        "mean": steps.origin,
         "scale": steps.scale,
+        "target_scale": estimator._target_scale,
         "prior_tasks": prior.tasks,
         "prior_centre": prior.centre,
     }
@@ -89,7 +101,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         except Exception as error:  # Damage shows in zipfile, zlib, NumPy or JSON, in many ways.
             raise ValueError(f"{path} is damaged, or is not an mtlcvx model ({error}).") from error
     raise ValueError(
-        f"{path} has format version {header['version']}, but this mtlcvx reads only version "
+        f"{path} has format version {header['version']}, but this mtlcvx reads only up to version "
         f"{VERSION}. Upgrade mtlcvx."
     )
 
@@ -104,6 +116,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
     estimator.params_ = from_plain(header["params"])
     estimator.coef_, estimator.intercept_ = arrays["coef"], arrays["intercept"]
     estimator.saved_matrix_ = arrays.get("task_matrix")
+    estimator._target_scale = arrays.get("target_scale")
     estimator._prior = Prior(arrays["prior_tasks"], arrays["prior_centre"], header["noise"])
     parts = {k.removeprefix("kernel_"): v for k, v in arrays.items() if k.startswith("kernel_")}
     estimator.kernel = kernel_map = KernelMap.from_arrays(parts) if parts else None

@@ -1,6 +1,7 @@
 """Tables with a task column: taking the column out, putting it in, and matching its labels."""
 
 from collections.abc import Hashable
+from datetime import date, timedelta
 from numbers import Integral
 from typing import Any
 
@@ -9,8 +10,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from mtlcvx.arrays import Array, Matrix, as_dense, as_labels, as_matrix, encode
+from mtlcvx.arrays import Array, Matrix, as_dense, as_floats, as_labels, as_matrix, as_pandas
 from mtlcvx.data import TaskData
+from mtlcvx.data.task_order import as_objects, listed, positions
 
 SCALER_ADVICE = "If a scaler or another transformer altered it, pass the column through untouched."
 
@@ -26,7 +28,8 @@ def append_tasks(X: Any, tasks: Any, labels: Any = None) -> Any:
     labels : every task label, in one order for training and prediction alike. The column then
         holds positions in this list.
     """
-    X, tasks = as_indexable(X), as_labels(tasks, "tasks")
+    given = as_pandas(tasks)
+    X, tasks = as_indexable(X), as_labels(given, "tasks")
     if X.shape[0] != len(tasks):
         raise ValueError(f"X has {X.shape[0]} rows but tasks has {len(tasks)}.")
     if labels is not None:
@@ -34,7 +37,8 @@ def append_tasks(X: Any, tasks: Any, labels: Any = None) -> Any:
     if isinstance(X, pd.DataFrame):
         if "task" in X.columns:
             raise ValueError("X has a column named 'task' already.")
-        return X.assign(task=tasks)
+        ordered = labels is None and _is_ordered(given)
+        return X.assign(task=pd.Categorical(given) if ordered else tasks)
     if _fit_in_floats(tasks):
         blocks = [X, tasks.astype(np.float64)[:, None]]
         return sparse.hstack(blocks, format="csr") if sparse.issparse(X) else np.hstack(blocks)
@@ -43,20 +47,23 @@ def append_tasks(X: Any, tasks: Any, labels: Any = None) -> Any:
             f"A sparse matrix cannot hold the task {tasks[:1].tolist()[0]!r}. Pass labels=, the "
             "same list of all the tasks each time, and the column will hold positions in it."
         )
-    return np.hstack([X.astype(object), _as_objects(tasks)[:, None]])
+    return np.hstack([X.astype(object), as_objects(tasks)[:, None]])
 
 
 def as_table(data: TaskData) -> tuple[Any, Array]:
     """A `TaskData` as the X and y of an estimator with ``task_column=-1``.
 
     Where X is sparse and the labels are not whole numbers, the column holds their positions in
-    ``data.tasks``.
+    ``data.tasks``. An order of the tasks that was stated travels in a data frame; beside an array,
+    give the estimator ``all_tasks=data.tasks``.
     """
     X, tasks = data.X[data.row_index], data.tasks[data.task_index]
     if sparse.issparse(X):
         return append_tasks(X, tasks if _fit_in_floats(tasks) else data.task_index), data.y.copy()
     if data.feature_names is not None:
         X = pd.DataFrame(X, columns=data.feature_names)
+        if data.order_stated:
+            tasks = pd.Categorical.from_codes(data.task_index, list(data.tasks), ordered=True)
     return append_tasks(X, tasks), data.y.copy()
 
 
@@ -64,14 +71,12 @@ def as_indexable(X: Any) -> Any:
     """X as a data frame, a CSR matrix or a two-dimensional array, with its entries unchanged."""
     if isinstance(X, TaskData):
         raise TypeError("X is a TaskData. Use X, y = mtlcvx.as_table(data) and task_column=-1.")
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_pandas(X), pd.DataFrame):
         return X
-    if hasattr(X, "columns"):
-        return pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)  # Or NumPy would turn the numbers into text too.
     if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(float), np.nan)
+        X = as_floats(X, "X")
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
 
@@ -93,16 +98,20 @@ def column_position(X: Any, task_column: Hashable) -> int | None:
     if not names:
         raise ValueError(f"task_column is {task_column!r}, but X has no names: give a position.")
     if not isinstance(task_column, Hashable) or names.count(task_column) != 1:
-        raise ValueError(f"X needs one column named {task_column!r}. It has {_listed(names)}.")
+        raise ValueError(f"X needs one column named {task_column!r}. It has {listed(names)}.")
     return names.index(task_column)
 
 
-def read_tasks(X: Any, position: int) -> Array:
-    """The label of each row. Whole numbers that travelled as floats become integers again."""
+def read_tasks(X: Any, position: int) -> Any:
+    """The label of each row. Whole numbers that travelled as floats become integers again.
+
+    An ordered categorical stays one.
+    """
     if isinstance(X, pd.DataFrame):
         column, name = X.iloc[:, position], f"The task column {X.columns[position]!r}"
         if column.dtype.kind in "mM" or column.dtype == "category":
-            return as_labels(column.astype(object), name)
+            labels = as_labels(column.astype(object), name)
+            return column.array if _is_ordered(column) else labels
     else:
         column, name = X[:, [position]], f"The task column (column {position})"
         column = as_dense(column)
@@ -133,25 +142,46 @@ def read_features(X: Any, position: int | None) -> Matrix:
         others = np.delete(np.arange(X.shape[1]), position)
         X = X.iloc[:, others] if isinstance(X, pd.DataFrame) else X[:, others]
     if isinstance(X, pd.DataFrame):
-        _require_numbers(X, hint=position is None)
+        X = _numbers(X, hint=position is None)
+    elif X.dtype.kind in "mM" or (X.dtype == object and any(map(_is_time, X[0]))):
+        X = as_floats(X, "X")
     return as_matrix(check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X"))
 
 
-def _require_numbers(frame: pd.DataFrame, hint: bool) -> None:
-    for name, column in frame.items():
-        advice = " If it is the task, pass task_column." if hint else ""
+def _is_time(value: Any) -> bool:
+    return isinstance(value, date | timedelta | np.datetime64 | np.timedelta64)
+
+
+def _numbers(frame: pd.DataFrame, hint: bool) -> Any:
+    numbers = np.empty(frame.shape) if not _all_sparse(frame) else None
+    for j, (name, column) in enumerate(frame.items()):
         try:
-            if column.dtype.kind in "mM":
-                raise TypeError("it holds times")
-            bad = ~np.isfinite(column.to_numpy(dtype=np.float64, na_value=np.nan))
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"The column {name!r} must hold numbers: {error}.{advice}") from None
-        if bad.any():
+            values = as_floats(column, f"The column {name!r}")
+        except ValueError as error:
+            advice = " If it is the task, pass task_column." if hint else ""
+            raise ValueError(f"{error}.{advice}") from None
+        if (bad := ~np.isfinite(values)).any():
             raise ValueError(f"The column {name!r} holds NaN or infinity in row {bad.argmax()}.")
+        if numbers is not None:
+            numbers[:, j] = values
+    return frame if numbers is None else numbers
 
 
-def observations(features: Matrix, y: Any, tasks: Array | None) -> TaskData:
+def _all_sparse(frame: pd.DataFrame) -> bool:
+    """Whether the frame is a sparse matrix. One that leaves out another value than 0 is not."""
+    return frame.shape[1] > 0 and all(
+        isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in frame.dtypes
+    )
+
+
+def as_targets(y: Any) -> Any:
+    """y as an array, a list or one of pandas' types. Several labels may come sparse."""
+    return as_dense(as_pandas(y))
+
+
+def observations(features: Matrix, y: Any, tasks: Any, empty_columns: bool = False) -> TaskData:
     """The data of an estimator. Without ``tasks``, each column of y is one, in y's own order."""
+    y = as_targets(y)
     if tasks is not None:
         return TaskData(features, y, tasks)
     Y = np.ma.filled(y.astype(float), np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
@@ -159,36 +189,17 @@ def observations(features: Matrix, y: Any, tasks: Array | None) -> TaskData:
         return TaskData(features, y, np.zeros(len(Y), dtype=int))
     if Y.ndim != 2:
         raise ValueError(f"y must have shape (rows,) or (rows, tasks), got shape {Y.shape}.")
+    Y = Y.astype(object) if Y.dtype.kind == "T" else Y
     present = ~pd.isna(Y)
-    labels = as_labels(list(getattr(y, "columns", range(Y.shape[1]))), "The columns of y")
-    data = TaskData.from_shared(features, np.where(present, 0.0, np.nan), list(labels))
-    data.task_index = positions(data.tasks, labels)[data.task_index]
-    data.tasks, data.y = labels, Y[present]
+    labels = list(getattr(y, "columns", range(Y.shape[1])))
+    marks = np.where(present, 0.0, np.nan)
+    data = TaskData.from_shared(features, marks, labels, labels if empty_columns else None)
+    data.y = Y[present]
     return data
 
 
-def positions(labels: Array, known: Array, fault: str = "was not seen in training") -> Array:
-    """Where each label is in ``known``."""
-    place = {label: t for t, label in enumerate(_as_objects(known))}
-    distinct, index = encode(labels)
-    distinct = _as_objects(distinct)
-    for label in distinct:
-        if label not in place:
-            raise ValueError(f"The task {label!r} {fault}. The tasks are {_listed(list(place))}.")
-    return np.array([place[label] for label in distinct], dtype=np.intp)[index]
-
-
-def joined(first: Array, second: Array) -> Array:
-    """Two vectors of labels as one, with no number turned into text."""
-    if first.dtype.kind == second.dtype.kind:
-        return np.concatenate([first, second])
-    return np.concatenate([_as_objects(first), _as_objects(second)])
-
-
-def _as_objects(labels: Array) -> Array:
-    if labels.dtype.kind in "mM":  # NumPy alone would turn a time into an integer.
-        return pd.Index(labels).to_numpy(dtype=object)
-    return labels.astype(object)
+def _is_ordered(column: Any) -> bool:
+    return bool(getattr(getattr(column, "dtype", None), "ordered", False))
 
 
 def _fit_in_floats(labels: Array) -> bool:
@@ -197,8 +208,3 @@ def _fit_in_floats(labels: Array) -> bool:
         return False
     values = labels.astype(np.float64)
     return bool(((values == np.round(values)) & (abs(values) < 2**53)).all())
-
-
-def _listed(names: list[Any]) -> str:
-    shown = ", ".join(map(repr, names[:8]))
-    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"

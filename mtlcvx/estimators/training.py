@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from mtlcvx import formulations
 from mtlcvx.arrays import Array
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import row_weights
+from mtlcvx.data.task_order import find, joined, ordered_tasks
+from mtlcvx.data.task_tables import nodes
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 
@@ -21,6 +25,7 @@ FORMULATIONS: dict[str, Callable[..., Problem]] = {
     and callable(function)
     and name[0].islower()
 }
+MATRICES, LINKS = ("graph", "kernel"), ("must_link", "cannot_link")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,25 @@ class Training:
         if not (isinstance(problem, Problem) and problem.loss.name == self.options["loss"]):
             raise ValueError("The formulation must return a Problem with the loss it is given.")
         return problem
+
+
+def relates_tasks(params: Mapping[str, Any]) -> bool:
+    """Whether the parameters speak of single tasks, none of which may then be dropped."""
+    return any(params.get(name) is not None for name in MATRICES) or any(
+        np.size(np.array(params.get(name, ()), dtype=object)) for name in LINKS
+    )
+
+
+def with_nodes(data: TaskData, params: Mapping[str, Any]) -> TaskData:
+    """The data with every task that a labelled graph or kernel names, with or without rows."""
+    tasks = data.tasks
+    for name in MATRICES:
+        named = nodes(params.get(name), tasks)
+        if len(absent := named[find(named, tasks) < 0]):
+            tasks = joined(tasks, absent)
+    kept = data.with_tasks(tasks if data.order_stated else ordered_tasks(tasks)[0])
+    kept.order_stated = data.order_stated
+    return kept
 
 
 def penalized(
