@@ -120,7 +120,9 @@ PENALTIES = {
 def test_penalised_mean_losses(name):
     arguments, keywords, penalty = PENALTIES[name]
     raw = Raw("squared")
-    problem = getattr(formulations, name)(raw.data, *arguments, **keywords)
+    problem = getattr(formulations, name)(
+        raw.data.with_tasks(raw.data.tasks), *arguments, **keywords
+    )
     raw.check(problem, raw.losses() + penalty(raw.W, cp.Variable((D, T))))
 
 

@@ -116,6 +116,7 @@ def test_the_search_equals_a_plain_grid_search(tuned, plain, table, metric):
 @pytest.mark.parametrize("name", FORMULATIONS)
 def test_every_formulation_has_a_default_grid(name):
     X, y = site_table(12)
+    X["site"] = X["site"].astype("category").cat.as_ordered()
     params = {"task_graph": {"graph": 1 - np.eye(6)}, "task_kernel": {"kernel": 1 + np.eye(6)}}
     halves = [(np.arange(48), np.arange(48, 72))]
     model = MultiTaskRegressorCV(name, params.get(name), task_column="site", cv=halves).fit(X, y)
@@ -125,6 +126,7 @@ def test_every_formulation_has_a_default_grid(name):
 @pytest.mark.parametrize("name", ["mtrl", "asap", "pooled", "trace_norm", "l21", "temporal"])
 def test_units_change_nothing(name):
     X, y = site_table(12, noise=1.0)
+    X["site"] = X["site"].astype("category").cat.as_ordered()
     changed = X.assign(**{feature: 1e3 * X[feature] + 1e5 for feature in FEATURES})
     first = MultiTaskRegressorCV(name, task_column="site", cv=2).fit(X, y)
     second = MultiTaskRegressorCV(name, task_column="site", cv=2).fit(changed, y / 50 + 3)
