@@ -18,7 +18,7 @@ def as_pandas(values: Any) -> Any:
     """An Arrow or Polars table or column as that of pandas. Anything else is kept."""
     if not hasattr(values, "to_pandas"):
         return values
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
     import pandas as pd
 
     def converted(column: Any) -> Any:

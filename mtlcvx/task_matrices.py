@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.cluster import hierarchy
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from mtlcvx.arrays import Array, as_floats, require_finite
@@ -15,12 +17,15 @@ def correlations(matrix: Any) -> Array:
     A task whose variance is zero, to rounding, has no correlations: its row and column are NaN.
     """
     matrix = as_task_matrix(matrix)
-    variance = matrix.diagonal()
-    defined = variance > len(matrix) * np.finfo(float).eps * np.nanmax(variance, initial=0.0)
-    deviation = np.sqrt(np.where(defined, variance, np.nan))
+    deviation = _deviations(matrix.diagonal())
     result = np.clip(matrix / deviation / deviation[:, None], -1.0, 1.0)
-    np.fill_diagonal(result, np.where(defined, 1.0, np.nan))
+    np.fill_diagonal(result, deviation / deviation)
     return result
+
+
+def _deviations(variance: Array) -> Array:
+    defined = variance > len(variance) * np.finfo(float).eps * np.nanmax(variance, initial=0.0)
+    return np.sqrt(np.where(defined, variance, np.nan))
 
 
 def cluster_tree(matrix: Any) -> Array:
@@ -42,11 +47,59 @@ def cluster_tasks(matrix: Any) -> Array:
     average, whose height is 1 or more, are never joined.
     """
     tree = cluster_tree(matrix)
-    if len(tree) == 0:
-        return np.zeros(1, dtype=int)
-    heights = np.concatenate([[0.0], np.minimum(tree[:, 2], 1.0), [1.0]])
-    widest = np.diff(heights).argmax()
-    labels = hierarchy.fcluster(tree, heights[widest : widest + 2].mean(), "distance")
+    # Each merge joins two nodes of the tree. The first task in a node can stand for it.
+    first = list(range(len(tree) + 1))
+    for left, right in tree[:, :2].astype(int):
+        first.append(min(first[left], first[right]))
+    return _cut(np.array(first)[tree[:, :2].astype(int)], tree[:, 2])
+
+
+def cluster_columns(G: Array, variances: Array) -> Array:
+    """`cluster_tasks` of G'G with ``variances`` on its diagonal, with no T x T matrix built."""
+    if len(G) >= G.shape[1]:  # The matrix is the smaller of the two.
+        matrix = G.T @ G
+        np.fill_diagonal(matrix, variances)
+        return cluster_tasks(matrix)
+    return _cut(*_merges(np.ascontiguousarray(np.nan_to_num(G / _deviations(variances)).T)))
+
+
+def _merges(means: Array) -> tuple[Array, Array]:
+    """Average linkage on 1 - the inner products of rows: a pair of rows and a height a merge.
+
+    The mean inner product between two clusters is that of their means, which overwrite the rows.
+    A chain of nearest neighbours ends in two that are each other's, and those can be merged.
+    """
+    count = len(means)
+    sizes, task = np.ones(count), np.arange(count)
+    pairs, heights, chain = [], [], list[int]()
+    while count > 1:
+        chain = chain or [0]
+        last = chain[-1]
+        similarity = means[:count] @ means[last]
+        similarity[last] = -np.inf
+        nearest = int(similarity.argmax())
+        if len(chain) == 1 or similarity[nearest] > similarity[chain[-2]] + 1e-13:
+            similarity[chain[:-2]] = -np.inf  # They are no nearer, but for rounding.
+            chain.append(int(similarity.argmax()))
+            continue
+        heights.append(1 - similarity[chain[-2]])
+        kept, gone = sorted((chain.pop(), chain.pop()))
+        pairs.append((task[kept], task[gone]))
+        sizes[kept] += sizes[gone]
+        means[kept] += (means[gone] - means[kept]) * (sizes[gone] / sizes[kept])
+        count -= 1  # The last cluster fills the gap.
+        means[gone], sizes[gone], task[gone] = means[count], sizes[count], task[count]
+        chain = [gone if row == count else row for row in chain]
+    return np.array(pairs, dtype=int).reshape(-1, 2), np.array(heights)
+
+
+def _cut(pairs: Array, heights: Array) -> Array:
+    """The clusters that the merges below the widest gap make."""
+    levels = np.r_[0.0, np.sort(heights.clip(0.0, 1.0)), 1.0]
+    widest = np.diff(levels).argmax()
+    links = pairs[heights <= levels[widest : widest + 2].mean()]
+    graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(pairs) + 1,) * 2)
+    labels = connected_components(graph, directed=False)[1]
     _, first, cluster = np.unique(labels, return_index=True, return_inverse=True)
     return first.argsort().argsort()[cluster]
 
@@ -72,8 +125,18 @@ def factor(E: Any, tol: float = 1e-6) -> Array:
     values, vectors = np.linalg.eigh(E)
     if values[0] < -1e-3 * abs(values[-1]):  # Far beyond what a solver's tolerance leaves.
         raise ValueError(f"E is not positive semidefinite: it has the eigenvalue {values[0]:.3g}.")
-    kept = np.flatnonzero(values > tol * values[-1])[::-1]
-    rows = vectors.T[kept]
+    return _oriented(values[::-1], vectors.T[::-1], tol)
+
+
+def principal_rows(G: Array, tol: float = 1e-6) -> Array:
+    """`factor` of G'G, with no T x T matrix built."""
+    _, s, rows = np.linalg.svd(G, full_matrices=False)
+    return _oriented(s**2, rows, tol)
+
+
+def _oriented(values: Array, rows: Array, tol: float) -> Array:
+    kept = values > tol * values[0]
+    rows = rows[kept]
     large = abs(rows) >= 0.5 * abs(rows).max(axis=1, keepdims=True)
     first_large, total = rows[np.arange(len(rows)), large.argmax(axis=1)], rows.sum(axis=1)
     sign = np.sign(np.where(abs(total) > 1e-6, total, first_large))

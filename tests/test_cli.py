@@ -404,3 +404,20 @@ def test_cell_arrays_serve_all_three_commands(run, frame, optimum, storage):
     for file in ("data.mat", "new.mat"):
         found = predictions(run(f"predict data.mtlcvx {file}"))
         np.testing.assert_allclose(found.prediction, expected, atol=1e-2)
+
+
+@pytest.mark.parametrize("model", ["temporal", "fused"])
+def test_a_chain_of_months_needs_their_order(run, refused, frame, model):
+    months = ["Jan", "Feb", "Apr", "May"]
+    frame.assign(site=np.resize(months, 80)).to_csv("m.csv", index=False)
+    given = f"m.csv {COLUMNS} --model {model} --alpha 0.1"
+    assert "--all-tasks" in refused(f"fit {given}")
+    assert "lacks the task 'May'" in refused(f"fit {given} --all-tasks Jan Feb Apr")
+    given += " --all-tasks jan Feb Mar Apr May"
+    assert "no rows: Mar" in run(f"fit {given} --no-standardize --folds 2 --save-weights W.csv").err
+    run(f"check {given} --weights W.csv")
+    data = TaskData(frame[FEATURES], frame["y"], np.resize([0, 1, 3, 4], 80), all_tasks=range(5))
+    best = mtlcvx.solve(getattr(formulations, model)(data, 0.1, fit_intercept=True))
+    saved = mtlcvx.load("m.mtlcvx")
+    assert saved.tasks_.tolist() == ["Jan", "Feb", "Mar", "Apr", "May"]
+    assert saved.objective_ == pytest.approx(best.objective)

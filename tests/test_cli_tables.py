@@ -7,6 +7,7 @@ import pytest
 from mtlcvx.cli import reading
 from mtlcvx.cli.arguments import parser
 from mtlcvx.cli.dataset import read_dataset
+from mtlcvx.cli.labels import Names
 
 HEADER = "site,size,rate,y\n"
 ROWS = "007,1200.5,-2,1.5\nNA,3.25,4,2.5\n1.0,7,1,0.25\n007,1,0,3\nNA,2,5,4\n1.0,9,3,-1\n"
@@ -168,3 +169,23 @@ def test_size_limits(read, monkeypatch, limit):
     monkeypatch.setattr(reading, limit, 3)
     with pytest.raises(ValueError, match=f"more than 3 {limit[4:].lower()}"):
         read(CLEAN)
+
+
+def test_dates_as_a_feature(read):
+    text = "site,when,y\na,1970-01-02,1\na,1970-01-02 01:00+01:00,2\na,1970-01-01T00:00:30,4\n"
+    assert read(text).X.tolist() == [[86_400], [86_400], [30]]
+    for gap in ("NaT", "", "1970-02-30"):
+        with pytest.raises(ValueError, match=r"line 5, column 'when'.* not a date"):
+            read(f"{text}a,{gap},5\n")
+
+
+def test_parquet_times_do_not_depend_on_the_machines_zone(read, tmp_path, monkeypatch):
+    rows = "(TIMESTAMPTZ '2024-01-01 23:30:00+00', 1, 1), (TIMESTAMPTZ '2024-01-02 00:00+00', 2, 3)"
+    duckdb.sql(f"FROM (VALUES {rows}) t(site, a, y)").write_parquet(str(tmp_path / "t.parquet"))
+    connect = duckdb.connect
+    monkeypatch.setattr(
+        duckdb, "connect", lambda **options: connect(**options).execute("SET TimeZone='Asia/Tokyo'")
+    )
+    tasks = read(None, name="t.parquet").tasks
+    assert tasks == ["2024-01-01 23:30:00+00", "2024-01-02 00:00:00+00"]
+    assert Names(["2024-01-02 09:00:00+09", "2024-01-02 08:30:00+09"]).find(tasks[0]) == [1]

@@ -129,3 +129,17 @@ def test_saving_again_keeps_a_private_file_private(path):
     before = path.stat().st_mode
     save(load(VERSION_1), path)
     assert path.stat().st_mode == before
+
+
+def test_a_new_file_has_the_permissions_of_any_other(path):
+    save(load(VERSION_1), path)
+    (other := path.with_name("other")).touch()
+    assert path.stat().st_mode == other.stat().st_mode
+
+
+@pytest.mark.parametrize("shape", [(12,), (12, 1)])
+def test_numpys_text_of_any_length(path, shape):
+    labels = np.resize(np.array(["ill", "well"], dtype=np.dtypes.StringDType()), shape)
+    X = np.c_[np.arange(12) % 2, np.zeros(12)]
+    save(mtlcvx.MTRLClassifier(task_column=-1 if len(shape) == 1 else None).fit(X, labels), path)
+    assert load(path).predict(X).tolist() == labels.tolist()

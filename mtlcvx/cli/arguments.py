@@ -112,7 +112,9 @@ def _data(command: ArgumentParser) -> None:
     add("--positive", metavar="LABEL", help="the class that is +1 (default: the larger label)")
     add(
         "--all-tasks",
-        **COLUMNS | {"metavar": "LABEL"},
+        action="extend",
+        nargs="+",
+        metavar="LABEL",
         help="every task in order, with or without rows (default: natural order)",
     )
     add = command.add_mutually_exclusive_group().add_argument

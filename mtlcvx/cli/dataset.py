@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.cli.labels import Names, key, tidy
+from mtlcvx.cli.labels import Names, instant, key, tidy
 from mtlcvx.cli.numbers import looks_numeric
 from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.reading import require_small
@@ -195,7 +195,9 @@ def _require_distinct_tasks(table: Table, column: int, tasks: list[str], index: 
 
 def _remark_on_feature(table: Table, column: int) -> None:
     cells, name = table.text(column), quoted(table.names[column])
-    if not any(looks_numeric(cell) or key(cell) in ("true", "false") for cell in cells):
+    if instant(cells[0]) is not None:
+        note(f"the feature {name} is read as seconds since 1970; to leave it out, pass --ignore")
+    elif not any(looks_numeric(cell) or key(cell) in ("true", "false") for cell in cells):
         raise ValueError(
             f"{table.place(0, column)}: {quoted(cells[0])} is not a number, nor is any cell below "
             f"it. If the column is not a feature, pass --ignore {name}."

@@ -15,7 +15,7 @@ from mtlcvx.cli import models, outputs, printing
 from mtlcvx.cli.dataset import Dataset, read_dataset
 from mtlcvx.cli.held_out import EnoughFolds, report_held_out
 from mtlcvx.cli.labels import as_values
-from mtlcvx.cli.pictures import PICTURES, draw_pictures
+from mtlcvx.cli.pictures import MAX_PICTURED, PICTURES, draw_pictures
 from mtlcvx.model_selection import TaskKFold
 from mtlcvx.model_selection.metrics import as_metric
 
@@ -37,6 +37,11 @@ def run(arguments: Namespace) -> int:
         files.append(arguments.pictures)
     outputs.require_writable(files, [arguments.table])
     dataset = read_dataset(arguments, arguments.loss)
+    if arguments.pictures and len(dataset.tasks) > MAX_PICTURED:
+        raise ValueError(
+            f"--pictures draws every pair of tasks, so its limit is {MAX_PICTURED:,} tasks, not "
+            f"{len(dataset.tasks):,}."
+        )
     if arguments.metric:
         as_metric(arguments.metric, classifier=dataset.classes is not None)
     print(f"Data: {dataset}\nFeatures: {printing.listed(dataset.features)}", flush=True)

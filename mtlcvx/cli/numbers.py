@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.cli.labels import key, tidy
+from mtlcvx.cli.labels import instant, key, tidy
 from mtlcvx.cli.printing import quoted
 from mtlcvx.cli.reading import Grid
 
@@ -71,6 +71,14 @@ def _read(grid: Grid, column: int, name: str, first: int) -> Reading:
             return Reading(values, mark)
     if all(key(cell) in LOGICAL for cell in cells):
         return Reading(np.array([LOGICAL[key(cell)] for cell in cells]), None)
+    if instant(cells[0]) is not None:
+        seconds = np.array([instant(cell) for cell in cells], dtype=float)
+        for row in np.flatnonzero(np.isnan(seconds))[:1]:
+            raise ValueError(
+                f"{grid.place(first + row)}, {name}: {quoted(cells[row])} is not a date such as "
+                f"{quoted(cells[0])}."
+            )
+        return Reading(seconds, None)
     row, fault = _fault(cells, marks)
     raise ValueError(f"{grid.place(first + row)}, {name}: {fault}")
 

@@ -10,6 +10,7 @@ from mtlcvx.estimators.drafts import drafted
 from mtlcvx.model_selection.metrics import as_metric
 
 PICTURES = ("task_correlations.png", "task_clusters.png", "gains.png")
+MAX_PICTURED = 2_000  # Tasks. With more, a pair would get less than a pixel.
 
 
 def draw_pictures(model: Any, scores: pd.DataFrame | None, folder: Path) -> None:

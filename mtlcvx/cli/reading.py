@@ -176,6 +176,7 @@ def _csv_cells(
 
 
 def _parquet_cells(database: duckdb.DuckDBPyConnection, copy: Path, file: str) -> Array:
+    database.execute("SET TimeZone = 'UTC'")  # Or a label would depend on the machine's zone.
     try:
         path = glob.escape(str(copy))
         table = database.read_parquet(path, hive_partitioning=False)

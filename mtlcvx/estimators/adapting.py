@@ -66,6 +66,7 @@ def most_probable(
     loss: str,
     ridge: float,
     tol: float,
+    kernel: bool,
 ) -> tuple[Array, float]:
     """The weights and the intercept of one new task at the mode of their posterior.
 
@@ -77,6 +78,8 @@ def most_probable(
         raise ValueError("Every task had one class only, so there is nothing to adapt from.")
     V = coef[prior.tasks]
     squares = np.mean(V**2, axis=0)
+    if kernel:  # Its features are an arbitrary basis, so none may be singled out.
+        squares[:] = squares.mean()
     if intercept is not None:
         # Centring, and a variance in place of a square, keep the origins of X and y out of it.
         levels = intercept[prior.tasks] + V @ prior.centre
@@ -87,7 +90,7 @@ def most_probable(
     m, s = V.mean(axis=0), np.sqrt(ridge * squares)
     A = (V - m).T / np.sqrt(max(len(V) - 1, 1))
     if len(A) < len(V):  # Many tasks: a square A has the same A A'.
-        A = np.linalg.qr(A.T, mode="r").T
+        A = np.asarray(np.linalg.qr(A.T, mode="r")).T
 
     used = np.intersect1d(X.indices, np.flatnonzero(s))  # The other entries of q cannot move.
     features = np.hstack([X @ A, X[:, used].toarray() * s[used]])

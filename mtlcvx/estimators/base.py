@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from typing import Any, Literal, Self, dataclass_transform
 
 import numpy as np
@@ -30,7 +31,9 @@ from mtlcvx.data.task_order import joined, positions
 from mtlcvx.data.task_tables import labelled
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.adapting import Prior, most_probable
+from mtlcvx.estimators.conventions import SCORERS, SELECTORS, ReadByTools
 from mtlcvx.estimators.features import FeatureSteps
+from mtlcvx.estimators.relations import Relations, padded
 from mtlcvx.estimators.standardizing import target_scales
 from mtlcvx.estimators.training import (
     MATRICES,
@@ -228,6 +231,7 @@ class Estimator(BaseEstimator):
                 *(self._prior, coef, intercept),
                 *(features[data.row_index[mine]], targets[mine], weights[mine]),
                 *(self.loss, ridge, self.tol),
+                kernel=self._steps.kernel_map is not None,
             )
             for mine in by_task
         ]
@@ -249,11 +253,12 @@ class Estimator(BaseEstimator):
         predicted = self._as_numbers(predicted.ravel()).reshape(len(predicted), -1)
         weights = sample_weights(sample_weight, len(predicted))
         one_task = None if self._shared else np.zeros(len(predicted), dtype=int)
-        data = tables.observations(np.zeros((len(predicted), 1)), y, one_task)
+        data = tables.observations(np.zeros((len(predicted), 1)), y, one_task, True)
         targets, scores = self._as_numbers(data.y), []
         for t, column in enumerate(self._columns_of(y, data) if self._shared else [0]):
             rows, seen = data.row_index[data.task_index == t], targets[data.task_index == t]
-            scores.append(metric(seen, predicted[rows, column], sample_weight=weights[rows]))
+            if len(rows):
+                scores.append(metric(seen, predicted[rows, column], sample_weight=weights[rows]))
         return float(np.mean(scores))
 
     def _columns_of(self, y: Any, data: TaskData) -> Array:
@@ -264,44 +269,67 @@ class Estimator(BaseEstimator):
             raise ValueError(f"y has {data.n_tasks} columns for {len(self.tasks_)} tasks.")
         return np.arange(data.n_tasks)
 
-    def _learned_matrix(self) -> Array:
+    def _relations(self) -> Relations | None:
+        """The task matrix, if one was learned."""
         check_is_fitted(self)
-        matrix = self.solution_.task_matrix if hasattr(self, "solution_") else self.saved_matrix_
-        if matrix is None:
+        return Relations.learned(self.solution_) if hasattr(self, "solution_") else self._loaded
+
+    def _learned(self) -> Relations:
+        if (relations := self._relations()) is None:
             raise AttributeError("This formulation learns no task matrix.")
-        return matrix
+        return relations
+
+    def _learned_or_cosines(self) -> Relations:
+        return self._relations() or Relations(G=self._weights())
+
+    def _weights(self) -> Array:
+        """W as it is penalised, in standardised units if those were asked for."""
+        return self._steps.as_weights(self.coef_) / self._target_units(len(self.tasks_))
 
     @property
     def task_matrix_(self) -> Array:
         """Omega, E or another learned matrix. It is NaN for the tasks that `adapt` added."""
-        matrix = self._learned_matrix()
-        return np.pad(matrix, (0, len(self.tasks_) - len(matrix)), constant_values=np.nan)
+        return padded(self._learned().matrix(), len(self.tasks_))
 
     @property
     def correlations_(self) -> Array:
         """Those of the task matrix or, if none is learned, the cosines of the tasks' weights."""
-        check_is_fitted(self)
-        if hasattr(self, "task_matrix_"):
-            return task_matrices.correlations(self.task_matrix_)
-        W = self._steps.as_weights(self.coef_)
-        return task_matrices.correlations(W.T @ W)
+        matrix = self._learned_or_cosines().matrix()
+        return task_matrices.correlations(padded(matrix, len(self.tasks_)))
 
     @property
     def clusters_(self) -> Array:
         """A cluster number for each task."""
-        return task_matrices.cluster_tasks(self.correlations_)
+        return self._learned_or_cosines().clusters(len(self.tasks_))
 
     @property
     def G_(self) -> Array:
         """G with G'G the task matrix: each task's coordinates, of shape (rank, n_tasks)."""
-        G = task_matrices.factor(self._learned_matrix())
+        G = self._learned().factor()
         return np.pad(G, [(0, 0), (0, len(self.tasks_) - G.shape[1])], constant_values=np.nan)
 
     @property
     def basis_(self) -> Array:
         """F with ``coef_.T = F G``, of shape (n_features, rank)."""
-        G = task_matrices.factor(self._learned_matrix())
+        G = self._learned().factor()
         return task_matrices.basis(self.coef_[: G.shape[1]].T, G)
+
+    def _coef_for_selectors(self, coef: Array) -> Array:
+        """One importance a column of X: the norm of its penalised weights over the tasks."""
+        if self._steps.kernel_map is not None:
+            raise ValueError("Under a kernel, the columns of X have no weights to be selected by.")
+        norms = np.linalg.norm(self._weights(), axis=1)
+        if self._task_position is None:
+            return norms
+        if isinstance(self.task_column, Integral) and self.task_column not in (0, -1):
+            raise ValueError(
+                f"Selecting features would move the task column from position {self.task_column}. "
+                "Put it first or last, with task_column=0 or -1."
+            )
+        # The task column must outrank every feature, to be kept.
+        return np.insert(norms, self._task_position, (1 + 1e-9) * norms.max() or 1.0)
+
+    coef_ = ReadByTools(SELECTORS, _coef_for_selectors)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -322,6 +350,12 @@ class Classifier(ClassifierMixin, Estimator):
     _: KW_ONLY
     loss: str = "logistic"
     class_weight: ClassWeight = None
+
+    def _classes_for_scorers(self, classes: Array) -> Array:
+        """A row for each column of y, which is how several labels are announced."""
+        return np.tile([0, 1], (len(self.tasks_), 1)) if self._shared else classes
+
+    classes_ = ReadByTools(SCORERS, _classes_for_scorers)
 
     def _learn_targets(self, data: TaskData) -> dict[str, Any]:
         classes, _ = encode(data.y)

@@ -27,7 +27,7 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, list):
         return [to_plain(item) for item in value]
     if sparse.issparse(value):
-        return to_plain(value.toarray())
+        value = sparse.coo_array(value)
     for name, (kind, take_apart, _) in TYPES.items():
         if isinstance(value, kind):
             return {name: to_plain(take_apart(value))}
@@ -71,6 +71,11 @@ TYPES: dict[str, tuple[Any, Convert, Convert]] = {
     "dict": (Mapping, lambda d: [list(item) for item in d.items()], dict),
     "array": (np.ndarray, _array_parts, _array),
     "numpy": (np.generic, np.asarray, lambda array: array[()]),
+    "sparse": (
+        sparse.coo_array,
+        lambda m: [m.data, m.row, m.col, m.shape],
+        lambda p: sparse.csr_array((p[0], (p[1], p[2])), shape=p[3]),
+    ),
     "frame": (
         pd.DataFrame,
         lambda f: [f.to_numpy(), list(f.index), list(f.columns)],

@@ -14,6 +14,7 @@ from mtlcvx.estimators.base import Classifier, Estimator, MultiTaskClassifier, M
 from mtlcvx.estimators.drafts import drafted
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.plain_values import from_plain, to_plain
+from mtlcvx.estimators.relations import Relations
 from mtlcvx.estimators.training import name_of
 from mtlcvx.kernels import KernelMap
 
@@ -54,6 +55,7 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"save takes an mtlcvx estimator, got {type(estimator).__name__}.")
     check_is_fitted(estimator)
     formulation, steps, prior = name_of(estimator._model()[0]), estimator._steps, estimator._prior
+    relations = estimator._relations() or Relations()
     options = {name: getattr(estimator, name) for name in OPTIONS if hasattr(estimator, name)}
     options["loss"] = getattr(estimator.loss, "name", estimator.loss)
     if estimator.all_tasks is not None:
@@ -73,7 +75,9 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         "coef": estimator.coef_,
         "intercept": estimator.intercept_,
-        "task_matrix": estimator._learned_matrix() if hasattr(estimator, "task_matrix_") else None,
+        "task_matrix": relations.whole,
+        "task_factor": relations.G,
+        "task_rest": None if relations.G is None else relations.rest,
         "mean": steps.origin,
         "scale": steps.scale,
         "target_scale": estimator._target_scale,
@@ -115,7 +119,9 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
         estimator.feature_names_in_ = np.array(estimator._columns, dtype=object)
     estimator.params_ = from_plain(header["params"])
     estimator.coef_, estimator.intercept_ = arrays["coef"], arrays["intercept"]
-    estimator.saved_matrix_ = arrays.get("task_matrix")
+    whole, G = arrays.get("task_matrix"), arrays.get("task_factor")
+    rest = float(arrays.get("task_rest", 0.0))
+    estimator._loaded = None if whole is None and G is None else Relations(whole, G, rest)
     estimator._target_scale = arrays.get("target_scale")
     estimator._prior = Prior(arrays["prior_tasks"], arrays["prior_centre"], header["noise"])
     parts = {k.removeprefix("kernel_"): v for k, v in arrays.items() if k.startswith("kernel_")}

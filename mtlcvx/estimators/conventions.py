@@ -1,0 +1,42 @@
+"""Attributes that scikit-learn's tools read in another layout than the one that users are given.
+
+Feature selectors take ``coef_`` to have an entry for each column of X, but it has none for the task
+column. Scorers and ``cross_val_predict`` take two ``classes_`` to mean one label a row, but y may
+have a column a task. Neither asks before it reads, and a selector would silently pick the wrong
+columns. So these two attributes see who is reading them.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+SELECTORS = ("sklearn.feature_selection",)
+SCORERS = ("sklearn.utils._response", "sklearn.model_selection._validation")
+
+
+class ReadByTools:
+    """A plain attribute, which reaches the modules ``tools`` as ``view(estimator, value)``."""
+
+    def __init__(self, tools: tuple[str, ...], view: Callable[[Any, Any], Any]) -> None:
+        self.tools, self.view = tools, view
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        vars(estimator)[self.name] = value
+
+    def __delete__(self, estimator: Any) -> None:
+        del vars(estimator)[self.name]
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        if self.name not in vars(estimator):
+            raise AttributeError(f"{type(estimator).__name__} has no {self.name} before fit.")
+        value, reader = vars(estimator)[self.name], sys._getframe(1)
+        # Pipelines and searches pass it on through a property of the same name.
+        while reader.f_code.co_name == self.name and reader.f_back:
+            reader = reader.f_back
+        by_tool = reader.f_globals.get("__name__", "").startswith(self.tools)
+        return self.view(estimator, value) if by_tool else value

@@ -1,0 +1,121 @@
+"""An estimator's answers depend on the numbers, and not on how they are written down."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+
+import mtlcvx
+from mtlcvx.estimators.standardizing import origins_and_scales
+
+MODELS = {
+    "mtrl": mtlcvx.MTRLRegressor(),
+    "no intercept": mtlcvx.MTRLRegressor(fit_intercept=False),
+    "l21": mtlcvx.L21Regressor(alpha=0.1),
+    "asap": mtlcvx.ASAPRegressor(C=0.1, kappa=0.01),
+    "pooled": mtlcvx.PooledRegressor(fit_intercept="shared"),
+    "logistic": mtlcvx.MTRLClassifier(class_weight="balanced"),
+    "rbf": mtlcvx.MTRLRegressor(kernel="rbf"),
+    "polynomial": mtlcvx.IndependentRegressor(alpha=0.5, kernel="polynomial"),
+}
+N_ROWS, N_TASKS = 60, 4
+
+
+class Case:
+    """A measurement, one far from zero, a count, two indicators and a constant, in five tasks.
+
+    The last task is left for `adapt`.
+    """
+
+    def __init__(self, name, seed, standardize):
+        self.rng = rng = np.random.default_rng(seed)
+        draws = [rng.normal(size=N_ROWS), rng.normal(5, 1, N_ROWS), rng.poisson(0.3, N_ROWS)]
+        draws += [rng.random(N_ROWS) < 0.85, rng.permutation(N_ROWS) % 2, np.full(N_ROWS, 0.7)]
+        self.X, self.task = np.column_stack(draws), np.arange(N_ROWS) % (N_TASKS + 1)
+        W = rng.normal(size=6) + 0.5 * rng.normal(size=(N_TASKS + 1, 6))
+        y = np.vecdot(self.X - self.X.mean(axis=0), W[self.task]) + rng.normal(size=N_ROWS)
+        self.y = y > 0 if name == "logistic" else y
+        self.model = clone(MODELS[name]).set_params(
+            task_column=-1, standardize=standardize, tol=1e-9
+        )
+
+    def answers(self, X=None, task=None, rows=slice(None), store=np.asarray):
+        X, task = self.X if X is None else X, self.task if task is None else task
+        table = np.column_stack([X, task])
+        old, new = (np.arange(N_ROWS)[rows][(self.task[rows] == N_TASKS) == k] for k in (0, 1))
+        model = clone(self.model).fit(store(table[old]), self.y[old])
+        model.adapt(store(table[new]), self.y[new])
+        return getattr(model, "decision_function", model.predict)(store(table))
+
+    def assert_unchanged(self, **changes):
+        assert_allclose(self.answers(**changes), self.answers(), atol=2e-3)
+
+
+@pytest.fixture(params=[(name, seed) for name in MODELS for seed in (0, 1)], ids=str)
+def case(request):
+    name, seed = request.param
+    return Case(name, seed, standardize=bool(seed))
+
+
+def test_the_order_of_the_rows(case):
+    case.assert_unchanged(rows=case.rng.permutation(N_ROWS))
+
+
+def test_the_names_of_the_tasks(case):
+    case.assert_unchanged(task=case.rng.permutation(100)[case.task])
+
+
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_matrix, pd.DataFrame])
+def test_the_storage(case, store):
+    case.assert_unchanged(store=store)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_units_of_standardised_features(name, store):
+    case = Case(name, 2, standardize=True)
+    unit = 10.0 ** case.rng.uniform(-9, 9, 6)
+    origin = case.rng.normal(0, 1e4, 6) if case.model.fit_intercept else 0
+    case.assert_unchanged(X=unit * (case.X + origin), store=store)
+
+
+@pytest.mark.parametrize("name", ["mtrl", "l21", "asap", "rbf"])
+def test_the_units_of_standardised_targets(name, tmp_path):
+    case = Case(name, 3, standardize=True)
+    Y = case.X @ case.rng.normal(size=(6, 4)) + case.rng.normal(size=(N_ROWS, 4))
+    Y[case.rng.random(Y.shape) < 0.2] = np.nan
+
+    def answers(unit):
+        model = clone(case.model).set_params(task_column=None).fit(case.X, (Y * unit)[:, :3])
+        mtlcvx.save(model, tmp_path / "model")
+        model = mtlcvx.load(tmp_path / "model").adapt(case.X, (Y * unit)[:, 3:])
+        return model.predict(case.X) / unit
+
+    assert_allclose(answers(np.array([1e6, 1, 1e-5, 300])), answers(np.ones(4)), atol=2e-3)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_rare_values_are_not_blown_up(store):
+    rare, ramp = np.arange(100) < 2, np.arange(100.0)
+    X = np.column_stack([rare, ~rare, ramp, np.full(100, -3.0), np.zeros(100)])
+    origin, scale = origins_and_scales(store(X), np.ones(100))
+    assert_allclose(origin, [0, 1, 49.5, -3, 0])
+    assert_allclose(scale, [0.7, 0.7, ramp.std(), 3, 1])
+
+
+def test_standardising_does_not_harm_word_counts(data_folder):
+    train, test = mtlcvx.datasets.split(mtlcvx.datasets.load_processed_acl(), 0.05, 0)
+    raw, standardised = (
+        mtlcvx.IndependentClassifier(task_column=-1, standardize=choice, tol=1e-3)
+        .fit(*mtlcvx.as_table(train))
+        .score(*mtlcvx.as_table(test))
+        for choice in (False, True)
+    )
+    assert standardised >= raw
+
+
+def test_an_rbf_kernel_of_sparse_timestamps():
+    case = Case("rbf", 0, standardize=False)
+    case.assert_unchanged(X=case.X + np.eye(6)[1] * 1.7e9, store=sparse.csr_array)
