@@ -2,17 +2,33 @@
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy import sparse
+from sklearn import metrics
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 
-from mtlcvx import MTRLRegressor, MTRLRegressorCV, TaskKFold, task_scorer, task_scores
+from mtlcvx import (
+    MTRLClassifier,
+    MTRLClassifierCV,
+    MTRLRegressor,
+    MTRLRegressorCV,
+    TaskKFold,
+    compare,
+    task_scorer,
+    task_scores,
+)
 from mtlcvx.model_selection import held_out_scores
-from site_tables import site_table
+from site_tables import FEATURES, site_table
 
 X, y = site_table(12)
 WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, len(y))
@@ -110,6 +126,80 @@ def test_routing_does_not_change_a_comparison():
     with sklearn.config_context(enable_metadata_routing=True):
         routed = held_out_scores(model, X, y, **options)
     assert_frame_equal(routed, held_out_scores(model, X, y, **options))
+
+
+def several_labels(n_labels):
+    features = X[FEATURES].to_numpy()
+    noise = np.random.default_rng(0).normal(size=features.shape)
+    return features, (features + noise > 0.3).astype(int)[:, :n_labels]
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        MTRLClassifier(),
+        OneVsRestClassifier(LogisticRegression()),
+        MultiOutputClassifier(LogisticRegression()),
+        RandomForestClassifier(3, min_samples_leaf=20, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_each_of_several_labels_is_a_task(model, n_labels):
+    features, Y = several_labels(n_labels)
+    chance = model.fit(features, Y).predict_proba(features)
+    chance = [each[:, 1] for each in chance] if isinstance(chance, list) else chance.T
+    for metric, function in {
+        "auc": metrics.roc_auc_score,
+        "log_loss": metrics.log_loss,
+        "accuracy": lambda y, p: metrics.accuracy_score(y, p > 0.5),
+    }.items():
+        expected = list(map(function, Y.T, chance))
+        for stored in (Y, sparse.csr_array(Y)):
+            assert_allclose(task_scores(model, features, stored, metric), expected)
+
+
+def test_sparse_labels_are_searched_and_compared_like_dense_ones():
+    features, Y = several_labels(3)
+
+    def results(Y):
+        grid, folds = {"lambda2": [1.0, 0.1]}, TaskKFold(2)
+        search = GridSearchCV(MTRLClassifier(), grid, scoring=task_scorer("auc"), cv=folds)
+        models = ["pooled", OneVsRestClassifier(LogisticRegression())]
+        return [
+            search.fit(features, Y).best_score_,
+            MTRLClassifierCV(0.01, **grid, cv=2).fit(features, Y).best_score_,
+            *compare(models, features, Y, cv=2, baselines=False)["score"],
+        ]
+
+    assert_allclose(results(sparse.csr_matrix(Y)), results(Y))
+
+
+@pytest.mark.parametrize("library", ["pyarrow", "polars"])
+@pytest.mark.parametrize("shared", [False, True])
+def test_arrow_and_polars_tables_give_the_results_of_pandas(library, shared):
+    module = pytest.importorskip(library)
+    convert = module.table if library == "pyarrow" else module.DataFrame
+    column = None if shared else "site"
+
+    def results(table):
+        features = table((X[FEATURES] if shared else X).to_dict("list"))
+        by_row = table({"w": WEIGHTS, "g": GROUPS, "y": y})
+        targets = table({"z": y, "a": y**2}) if shared else by_row["y"]
+        weights, groups = by_row["w"], by_row["g"]
+        folds = TaskKFold(2, task_column=column)
+        search = MTRLRegressorCV(0.01, [1.0, 0.1], task_column=column, cv=folds)
+        search.fit(features, targets, weights, groups)
+        options = {"task_column": column, "cv": GroupKFold(2), "groups": groups}
+        return (
+            search.cv_results_,
+            task_scores(search, features, targets, sample_weight=weights).to_frame(),
+            held_out_scores("independent", features, targets, sample_weight=weights, **options),
+            pd.DataFrame([test for _, test in folds.split(features, targets)]),
+        )
+
+    for ours, expected in zip(results(convert), results(pd.DataFrame), strict=True):
+        assert_frame_equal(ours, expected)
 
 
 @pytest.mark.parametrize("backend", ["sequential", "threading", "multiprocessing", "loky"])

@@ -13,8 +13,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from mtlcvx.arrays import Array, as_labels, encode
+from mtlcvx.data import TaskData
+from mtlcvx.data.task_order import is_natural, positions
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.base import Estimator, sample_weights
+from mtlcvx.estimators.training import relates_tasks, with_nodes
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.metrics import Metric, as_metric
 from mtlcvx.model_selection.scoring import (
@@ -29,7 +32,16 @@ from mtlcvx.model_selection.splitting import labels_only, make_splits
 from mtlcvx.model_selection.tuned import MultiTaskClassifierCV, MultiTaskRegressorCV
 
 # What the baselines copy from the first model, so that they differ from it only in the sharing.
-INHERITED = ("task_column", "loss", "class_weight", "standardize", "kernel", "scoring", "cv")
+INHERITED = (
+    "task_column",
+    "all_tasks",
+    "loss",
+    "class_weight",
+    "standardize",
+    "kernel",
+    "scoring",
+    "cv",
+)
 
 
 def compare(
@@ -117,7 +129,8 @@ def held_out_scores(
     if task_column is None:
         columns = (task_column_of(model) for model in named.values())
         task_column = next((column for column in columns if column is not None), None)
-    X, y = tables.as_indexable(X), y if hasattr(y, "iloc") else np.asanyarray(y)
+    X, y = tables.as_indexable(X), tables.as_targets(y)
+    y = y if hasattr(y, "iloc") else np.asanyarray(y)
     data = labels_only(X, y, task_column)
     if task_column is None and not data.shared:
         raise ValueError("Pass task_column, or a y with a column a task.")
@@ -133,8 +146,7 @@ def held_out_scores(
         untrained[data.task_index[held & ~known[data.task_index]]] = True
         held &= known[data.task_index]
         if held.any():
-            scored = np.bincount(data.task_index, held, data.n_tasks) > 0
-            parts.append((train, np.unique(data.row_index[held]), known, scored))
+            parts.append((train, np.unique(data.row_index[held]), known))
     if not parts:
         raise NothingToScoreError
     warn_of_untrained(data.tasks[untrained].tolist())
@@ -142,18 +154,27 @@ def held_out_scores(
     if data.shared:  # Names let a split leave out a column and still line the others up.
         y = pd.DataFrame(y)
     jobs = [
-        (model, X, y, *part, by_row, metric, task_column)
+        (
+            _with_every_task(model, data, known),
+            X,
+            y,
+            train,
+            test,
+            known,
+            by_row,
+            metric,
+            task_column,
+        )
         for model in named.values()
-        for part in parts
+        for train, test, known in parts
     ]
     results = iter(run_jobs(_fit_and_tally, jobs, n_jobs, progress, "comparing"))
-    scores = pd.DataFrame(
-        {
-            name: metric.scores([_among(data.tasks, *next(results)) for _ in parts])
-            for name in named
-        },
-        task_index(data.tasks),
-    )
+    tasks = data.tasks
+    if isinstance(first, Estimator) and first.all_tasks is not None:
+        tasks = as_labels(first.all_tasks, "all_tasks")
+    scores = pd.DataFrame(index=task_index(tasks))
+    for name in named:
+        scores[name] = metric.scores([_among(tasks, *next(results)) for _ in parts])
     scores.attrs["metric"] = metric.name
     return scores
 
@@ -194,6 +215,21 @@ def summarize(scores: pd.DataFrame, metric: str, against: str = "independent") -
     return table
 
 
+def _with_every_task(model: Any, data: TaskData, known: Array) -> Any:
+    """The model for a split. A task that has no rows there keeps its place in a chain or graph."""
+    # A pipeline may relabel a task column, though not the columns of y.
+    if known.all() or not (data.shared or isinstance(model, Estimator)):
+        return model
+    model = clone(model)
+    inner = inner_estimator(model)
+    if inner is not None and inner.all_tasks is None:
+        params = inner._model()[1]
+        # Listing the tasks states their order, which the alphabet must not do for a chain.
+        if data.order_stated or is_natural(data.tasks.tolist()) or relates_tasks(params):
+            inner.all_tasks = with_nodes(data, params).tasks
+    return model
+
+
 def _fit_and_tally(
     model: Any,
     X: Any,
@@ -201,16 +237,15 @@ def _fit_and_tally(
     train: Array,
     test: Array,
     known: Array,
-    scored: Array,
     by_row: dict[str, Array],
     metric: Metric,
     task_column: Hashable,
 ) -> tuple[Array, Array]:
     y_train, y_test = _rows(y, train), _rows(y, test)
     if task_column is None:
-        if inner_estimator(model) is None:
-            scored = known  # Other estimators' columns are matched by position.
-        y_train, y_test = y_train.loc[:, known], y_test.loc[:, scored]
+        y_test = y_test.loc[:, known]
+        if inner_estimator(model) is None:  # Other estimators cannot fit an empty column.
+            y_train = y_train.loc[:, known]
     model, prefix = clone(model), ""
     last = model
     while isinstance(last, Pipeline):
@@ -230,7 +265,7 @@ def _fit_and_tally(
 def _among(all_tasks: Array, tasks: Array, tally: Array) -> Array:
     """A tally of some tasks as one of all the tasks."""
     whole = np.zeros((len(tally), len(all_tasks)))
-    whole[:, tables.positions(tasks, all_tasks)] = tally
+    whole[:, positions(tasks, all_tasks, "is not in all_tasks")] = tally
     return whole
 
 
@@ -299,7 +334,7 @@ def _tuned_like(
     if models:
         classifier = is_classifier(models[0])
     else:
-        values = pd.Series(np.asarray(y).ravel()).dropna().infer_objects()
+        values = pd.Series(np.asarray(tables.as_targets(y)).ravel()).dropna().infer_objects()
         classifier = values.nunique() <= 2 or values.dtype.kind not in "iuf"
     tuned = MultiTaskClassifierCV if classifier else MultiTaskRegressorCV
     inner = inner_estimator(model)

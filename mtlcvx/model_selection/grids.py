@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array, Matrix, shifted
 from mtlcvx.estimators.training import Training, name_of, penalized
 from mtlcvx.penalties import L1, L21, L1Inf, Norm, Ridge, TaskL21, TraceNorm
 from mtlcvx.problem import Problem
@@ -84,8 +84,7 @@ def _near_zero(X: Matrix, row: int) -> Matrix:
     if not sparse.issparse(X):
         return X - X[row]
     full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-    origin = X[[row]].toarray()[0] * full
-    return sparse.csr_array((X.data - origin[X.indices], X.indices, X.indptr), shape=X.shape)
+    return shifted(X, X[[row]].toarray()[0] * full)
 
 
 # The values of one parameter, given those that are chosen before it.

@@ -42,7 +42,8 @@ class TaskKFold(BaseCrossValidator):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """The positions of the training rows and of the held-out rows, for each fold."""
-        if self.task_column is not None or len(np.shape(y)) == 2:
+        y = tables.as_targets(y)
+        if self.task_column is not None or np.ndim(y) == 2:
             data = labels_only(X, y, self.task_column)
             return _deal(data, groups, self.n_splits, self.random_state)
         if groups is None:
@@ -56,7 +57,8 @@ def labels_only(X: Any, y: Any, task_column: Hashable) -> TaskData:
     X = tables.as_indexable(X)
     position = tables.column_position(X, task_column)
     tasks = None if position is None else tables.read_tasks(X, position)
-    return tables.observations(np.zeros((X.shape[0], 1)), _or_zeros(y, X.shape[0]), tasks)
+    nothing = np.zeros((X.shape[0], 1))
+    return tables.observations(nothing, _or_zeros(y, X.shape[0]), tasks, empty_columns=True)
 
 
 def strata(data: TaskData) -> Array:
@@ -88,6 +90,7 @@ def make_splits(
 
     The metadata, such as ``groups``, goes to the splitter.
     """
+    X, y = tables.as_indexable(X), tables.as_targets(y)
     data = labels_only(X, y, task_column)
     n_rows = data.X.shape[0]
     if isinstance(cv, Integral):

@@ -106,7 +106,15 @@ class Tuned(Estimator):
 
 
 @parameters
-class _AnyGrid(AnyFormulation):
+class _Standardized:
+    """A grid has one strength for all the features, so it suits them best on one scale."""
+
+    _: KW_ONLY
+    standardize: bool = True
+
+
+@parameters
+class _AnyGrid(_Standardized, AnyFormulation):
     grid: Mapping[str, Any] | None = None
 
     def _model(self) -> tuple[Formulation, Params]:
@@ -125,7 +133,7 @@ class _AnyGrid(AnyFormulation):
         return self._model()[1], self.grid or {}
 
 
-class _NamedGrid(Named):
+class _NamedGrid(_Standardized, Named):
     def _candidates(self) -> tuple[Params, Mapping[str, Any]]:
         params = {name: value for name, value in self._model()[1].items() if value is not None}
         tuned = params.keys() & AXES[self.formulation].keys()
@@ -143,6 +151,7 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
     grid : a list of values for each parameter to search. A built-in formulation's main strengths
         need none: their values come from the data. Penalties listed under "penalty" take the
         place of the formulation. A point with no regularisation at all is skipped
+    standardize : as in `MultiTaskClassifier`, but on by default
     cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
     scoring : a metric of `task_scores`, which is averaged over the tasks. By default it is the
         model's own loss, AUC under the hinge loss, and MSE for a regressor
@@ -152,7 +161,8 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
 
     Attributes
     ----------
-    best_params_, best_score_ : the choice and its score, which is negated if it is an error
+    best_params_, best_score_ : the choice and its score, which is negated if it is an error.
+        Where a matrix y is standardised, the error is in its standard deviations
     cv_results_ : a data frame of every candidate's parameters and score
     """
 
