@@ -120,7 +120,8 @@ def test_every_formulation_has_a_default_grid(name):
     X["site"] = X["site"].astype("category").cat.as_ordered()
     params = {"task_graph": {"graph": 1 - np.eye(6)}, "task_kernel": {"kernel": 1 + np.eye(6)}}
     halves = [(np.arange(48), np.arange(48, 72))]
-    model = MultiTaskRegressorCV(name, params.get(name), task_column="site", cv=halves).fit(X, y)
+    model = MultiTaskRegressorCV(name, params.get(name), task_column="site", cv=halves)
+    model.set_params(standardize=False).fit(X, y)
     assert model.score(*site_table(seed=1)) > (0.3 if name == "pooled" else 0.85)
 
 
