@@ -53,7 +53,8 @@ def _tuned(model: str, train: Any) -> Any:
     estimator = mtlcvx.MultiTaskClassifierCV(
         model, grid=GRIDS.get(model), task_column=-1, loss="hinge", fit_intercept=False, cv=N_FOLDS
     )
-    return estimator.fit(*mtlcvx.as_table(train))
+    # The pixels are on one scale already, which GRIDS and the reference's problem assume.
+    return estimator.set_params(standardize=False).fit(*mtlcvx.as_table(train))
 
 
 def _beside_reference(model: str, train: Any, params: dict[str, float]) -> tuple[str, ...]:
