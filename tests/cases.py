@@ -91,8 +91,9 @@ MODELS = {
 
 def reference_objective(problem, solution):
     """A solution's point, with its own E or parts, in the reference's arithmetic."""
-    from mtlcvx_reference.loss_forms import loss_values
-    from mtlcvx_reference.values import evaluate
+    from mtlcvx_reference.robust.loss_values import LossValues
+    from mtlcvx_reference.robust.terms import FormTerm, read
+    from mtlcvx_reference.rows import Rows
 
     def value(penalty, W):
         if isinstance(penalty, penalties.Sum):
@@ -102,14 +103,18 @@ def reference_objective(problem, solution):
             return sum(map(value, penalty.terms, solution.parts))
         if isinstance(penalty, penalties.TaskClustering):
             return _clustering_value(penalty, W, solution.task_matrix)
-        valued = evaluate(penalty, W)
+        (term,) = read(penalty, W.shape).terms
+        if isinstance(term, FormTerm):
+            valued = term.settle(W, [W, *(np.zeros(own.shape) for own in term.own)], 0.0)
+        else:
+            valued = term.settle(W)
         np.testing.assert_allclose(valued.W, W, atol=1e-10 * np.abs(W).max())  # W is allowed.
         return valued.value
 
-    data = problem.data
-    X = sparse.csr_array(data.X).toarray()[data.row_index]
-    f = np.sum(X * solution.W.T[data.task_index], axis=1) + solution.intercept[data.task_index]
-    loss = problem.weights @ loss_values(problem.loss.name, problem.targets, f)
+    rows = Rows.of(problem)
+    X = sparse.csr_array(rows.X).toarray()[rows.row]
+    f = np.sum(X * solution.W.T[rows.task], axis=1) + solution.intercept[rows.task]
+    loss = LossValues(rows).total(f)
     return loss + value(problem.penalty, solution.W)
 
 

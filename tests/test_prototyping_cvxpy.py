@@ -114,7 +114,7 @@ def covariance(strength):
     return CvxpyPenalty(function)
 
 
-@pytest.mark.parametrize("solver", [solve])
+@both_solvers
 @pytest.mark.parametrize("shape", ["tall", "wide"])
 def test_a_named_variable_belongs_to_its_own_solve(solver, shape):
     data, strength = make_data(shape, "squared"), cp.Parameter(nonneg=True, value=1.0)
@@ -126,7 +126,7 @@ def test_a_named_variable_belongs_to_its_own_solve(solver, shape):
         np.testing.assert_allclose(solution.variables["Sigma"], Omega, atol=5e-3)
 
 
-@pytest.mark.parametrize("solver", [solve])
+@both_solvers
 def test_named_variables_are_in_the_users_units_in_every_part(solver):
     def peaks(W):
         peak = cp.Variable((3, 1), name="peak")
@@ -140,7 +140,7 @@ def test_named_variables_are_in_the_users_units_in_every_part(solver):
         np.testing.assert_allclose(solution.variables[name][:, 0], np.abs(W).max(1), atol=1e-2)
 
 
-@pytest.mark.parametrize("solver", [solve])
+@both_solvers
 def test_a_named_variable_in_a_kernels_cost(solver):
     def cost(K):
         top = cp.Variable(name="top")

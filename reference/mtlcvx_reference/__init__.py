@@ -1,14 +1,13 @@
 """Exact CVXPY formulations of every convex model, sharing no arithmetic with the fast solvers."""
 
-from mtlcvx_reference import user_penalties  # noqa: F401  Registers their forms.
-from mtlcvx_reference.backends import available_backends
 from mtlcvx_reference.formulation import formulate
-from mtlcvx_reference.kernels import KernelSet, kernel_set, matrix_fraction
-from mtlcvx_reference.loss_forms import loss_form
+from mtlcvx_reference.kernels import KernelSet, matrix_fraction
+from mtlcvx_reference.losses import loss_form
 from mtlcvx_reference.papers import asap, mtrl
-from mtlcvx_reference.penalty_forms import Form, penalty_form
-from mtlcvx_reference.planning import TooLargeError, available_forms
-from mtlcvx_reference.solving import solve
+from mtlcvx_reference.penalties import Form, kernel_set, penalty_form
+from mtlcvx_reference.robust.backends import available_backends
+from mtlcvx_reference.robust.planning import TooLargeError, available_forms
+from mtlcvx_reference.robust.solving import solve
 
 __all__ = [
     "Form",

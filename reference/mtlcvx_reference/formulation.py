@@ -3,8 +3,8 @@
 import cvxpy as cp
 
 from mtlcvx.problem import Problem
-from mtlcvx_reference.loss_forms import loss_form
-from mtlcvx_reference.penalty_forms import penalty_form
+from mtlcvx_reference.losses import loss_form
+from mtlcvx_reference.penalties import penalty_form
 from mtlcvx_reference.rows import Rows
 
 
@@ -15,9 +15,9 @@ def formulate(problem: Problem) -> cp.Problem:
     """
     rows = Rows.of(problem)
     W = cp.Variable(rows.shape, name="W")
-    f = rows.operator() @ cp.vec(W, order="F")
+    f = rows.operator() @ cp.vec(W, order="F") + rows.offset
     if rows.n_intercepts:
         f = f + cp.Variable(rows.n_intercepts, name="b")[rows.intercept_index]
-    loss = loss_form(rows.loss, rows.y, f, rows.weights)
+    loss = sum(loss_form(own, rows.y[i], f[i], rows.weights[i]) for own, i, _ in rows.batches)
     penalty, constraints = penalty_form(problem.penalty, W)
     return cp.Problem(cp.Minimize(loss + penalty), constraints)

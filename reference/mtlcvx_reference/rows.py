@@ -1,15 +1,27 @@
-"""The observations of a problem, and exact simplifications of them."""
+"""The observations of a problem, as the reference reads them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
+from mtlcvx.losses import Loss
 from mtlcvx.problem import Problem
-from mtlcvx_reference.loss_forms import loss_values
+from mtlcvx_reference.losses import loss_form, loss_of_task
+
+
+class Batch(NamedTuple):
+    """Observations that one call of a loss's form covers: all that have it, or else one task's."""
+
+    loss: Loss
+    members: Array
+    by_row: bool
 
 
 @dataclass(frozen=True)
@@ -21,18 +33,23 @@ class Rows:
     task: Array
     y: Array
     weights: Array
-    loss: str
-    n_tasks: int
+    offset: Array
+    losses: tuple[Loss, ...]  # One a task.
     n_intercepts: int  # 0, 1 if shared, or one a task.
 
     @classmethod
     def of(cls, problem: Problem) -> Rows:
         data, shared = problem.data, problem.fit_intercept == "shared"
-        n_tasks = len(data.tasks)
-        n_intercepts = 1 if shared else n_tasks if problem.fit_intercept else 0
-        observations = data.row_index, data.task_index, problem.targets, problem.weights
-        rows = cls(data.X, *observations, problem.loss.name, n_tasks, n_intercepts)
-        return rows.only(problem.weights > 0)
+        losses = tuple(loss_of_task(problem.loss, label) for label in data.tasks)
+        n_intercepts = 1 if shared else len(losses) if problem.fit_intercept else 0
+        offset = getattr(problem, "offset", None)
+        offset = np.zeros(len(problem.targets)) if offset is None else offset
+        observations = data.row_index, data.task_index, problem.targets, problem.weights, offset
+        return cls(data.X, *observations, losses, n_intercepts).only(problem.weights > 0)
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.losses)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,8 +61,8 @@ class Rows:
         return self.task % max(self.n_intercepts, 1)
 
     def only(self, kept: Array) -> Rows:
-        row, task, y, weights = (a[kept] for a in (self.row, self.task, self.y, self.weights))
-        return replace(self, row=row, task=task, y=y, weights=weights)
+        names = "row", "task", "y", "weights", "offset"
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
     def operator(self) -> sparse.csr_array:
         """The matrix that takes W, stacked column by column, to each ``x_i . w_t(i)``."""
@@ -54,34 +71,26 @@ class Rows:
         columns = X.indices + np.repeat(self.task.astype(np.int64) * D, np.diff(X.indptr))
         return sparse.csr_array((X.data, columns, X.indptr), shape=(len(self.row), D * T))
 
-    def total_loss(self, f: Array) -> float:
-        return float(self.weights @ loss_values(self.loss, self.y, f))
+    @cached_property
+    def batches(self) -> list[Batch]:
+        batches = []
+        for i in _grouped(np.array([id(loss) for loss in self.losses])[self.task]):
+            loss = self.losses[self.task[i[0]]]
+            shape = loss_form.of(loss)(loss, self.y[i], cp.Variable(len(i)), self.weights[i]).shape
+            if shape == (len(i),):
+                batches.append(Batch(loss, i, by_row=True))
+            elif np.prod(shape) == 1:
+                batches += [Batch(loss, i[own], by_row=False) for own in _grouped(self.task[i])]
+            else:
+                raise ValueError(
+                    f"The form of {loss!r} must have one entry a row, or one in all, but for "
+                    f"{len(i)} rows it has shape {shape}."
+                )
+        return batches
 
-    def mean_by_intercept(self, values: Array) -> Array:
-        """The weighted mean of ``values`` among the observations of each intercept."""
-        index, size = self.intercept_index, self.n_intercepts
-        totals = np.bincount(index, self.weights, size)
-        return np.bincount(index, self.weights * values, size) / np.where(totals > 0, totals, 1.0)
 
-    def one_class(self) -> Array:
-        """The observations whose intercept sees one class, and so can bring their loss to zero."""
-        if self.loss == "squared" or not self.n_intercepts:
-            return np.zeros(len(self.y), dtype=bool)
-        index = self.intercept_index
-        return (np.abs(np.bincount(index, self.y)) == np.bincount(index))[index]
-
-    def used_features(self) -> Array:
-        """The columns of X that are not zero in every observation; at least one."""
-        used = np.flatnonzero((self.X[np.unique(self.row)] != 0).sum(axis=0))
-        return used if len(used) else np.zeros(1, dtype=int)
-
-    def in_span(self) -> tuple[Rows, Array, Array]:
-        """The rows in an orthonormal basis of their span, with the features used and the basis.
-
-        From X' = Q R, the weights W = Q V predict as V does on R'.
-        """
-        distinct, row = np.unique(self.row, return_inverse=True)
-        used = self.used_features()
-        X = self.X[distinct][:, used]
-        Q, R = np.linalg.qr((X.toarray() if sparse.issparse(X) else X).T)
-        return replace(self, X=R.T, row=row), used, Q
+def _grouped(keys: Array) -> list[Array]:
+    """The positions of each distinct key, in the order in which the keys first come."""
+    order = np.argsort(keys, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+    return sorted(groups, key=lambda positions: positions[0])

@@ -6,18 +6,22 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from mtlcvx import penalties
 from mtlcvx.arrays import Array
-from mtlcvx_reference import backends, newton, programs, traits
-from mtlcvx_reference.planning import Route
+from mtlcvx_reference.robust import backends, newton, programs
+from mtlcvx_reference.robust.loss_values import LossValues
+from mtlcvx_reference.robust.planning import Route
+from mtlcvx_reference.robust.terms import SumTerm
+from mtlcvx_reference.robust.units import Units
+from mtlcvx_reference.robust.values import Valued
 from mtlcvx_reference.rows import Rows
-from mtlcvx_reference.scaled import Units
-from mtlcvx_reference.values import Valued
 
 # A solver leaves margins a hair short, and zero weights a hair long. These multiples mend both.
 STRETCHES = (1.0, *(1 + np.logspace(-13, -7, 7)), 0.0)
 PASSES = 3  # Solves of one route, each in the units of the answer before.
 NEWTON_STEPS = 40
+# Both are parts of the loss under the best constants: of all tasks, and of each.
+LEAST_SCALE = 1e-9
+TASK_RESOLUTION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -41,33 +45,42 @@ class Search:
     """The best point and the bounds from all the programs solved so far."""
 
     def __init__(
-        self, rows: Rows, penalty: penalties.Sum, tol: float, floor: float, deadline: float
+        self, rows: Rows, penalty: SumTerm, constant_losses: Array, tol: float, deadline: float
     ) -> None:
         self.rows, self.penalty, self.tol, self.deadline = rows, penalty, tol, deadline
-        self.operator = rows.operator()
-        self.floor = floor  # The least scale.
+        self.operator, self.loss = rows.operator(), LossValues(rows)
+        self.at_zero = abs(self.loss.at_zero) if np.isfinite(self.loss.at_zero) else 1.0
+        self.floor = LEAST_SCALE * (constant_losses.sum() or self.at_zero or 1.0)
+        # The largest gap that leaves each task resolved, however small it is beside the others.
+        resolution = max(tol, TASK_RESOLUTION) * constant_losses
+        self.task_goals = np.where(resolution > 0, resolution, np.inf)
         self.best: Point | None = None
-        self.bounds = [0.0 if traits.never_negative(penalty) else -np.inf]
-        self.failures: dict[str, str] = {}
+        self.bounds = [0.0 if penalty.never_negative and self.loss.never_negative else -np.inf]
+        self.statuses: dict[str, str] = {}
         self.n_iter = 0
 
     @property
     def scale(self) -> float:
         if self.best is None:
-            return max(self.rows.total_loss(np.zeros(len(self.rows.y))), self.floor)
+            return max(self.at_zero, self.floor)
         return max(abs(self.best.loss + self.best.valued.value), self.floor)
+
+    @property
+    def goal(self) -> float:
+        """The largest gap to accept."""
+        return min(self.tol * self.scale, self.task_goals.min())
 
     @property
     def lower_bound(self) -> float:
         """The best bound that the best point does not refute."""
         objective = np.inf if self.best is None else self.best.objective
-        ceiling = objective + self.tol * self.scale / 10
-        return min(max(bound for bound in self.bounds if bound <= ceiling), objective)
+        ceiling = objective + self.goal / 10
+        return min(max((b for b in self.bounds if b <= ceiling), default=-np.inf), objective)
 
     @property
     def converged(self) -> bool:
         gap = np.inf if self.best is None else self.best.objective - self.lower_bound
-        return gap <= self.tol * self.scale
+        return gap <= self.goal
 
     @property
     def finished(self) -> bool:
@@ -82,7 +95,7 @@ class Search:
                 return Units(float(length), size)
         n_entries = max(len(self.rows.y) * self.rows.shape[0], 1)
         typical = float(np.linalg.norm(self.operator.data)) / np.sqrt(n_entries) or 1.0
-        return Units(programs.target_unit(self.rows) / typical, size)
+        return Units(programs.target_units(self.rows).max(initial=0.0) / typical or 1.0, size)
 
     def follow(self, route: Route) -> None:
         """Solve one route until its units settle; then, for the logistic loss, by Newton steps."""
@@ -93,7 +106,7 @@ class Search:
             self.attempt(route, units, self.rows)
             if np.abs(np.log(np.divide(self.units(), units))).max() < np.log(2):
                 break
-        if self.rows.loss == "logistic":
+        if newton.applies(self.rows):
             self.take_newton_steps(route)
 
     def take_newton_steps(self, route: Route) -> None:
@@ -106,7 +119,7 @@ class Search:
             point = self.attempt(route, self.units(), newton.quadratic_model(self.rows, f))
             if point is None:
                 return
-            step = newton.step_length(self.rows, f, point.predictions, point.penalty - penalty)
+            step = newton.step_length(self.loss, f, point.predictions, point.penalty - penalty)
             if step == 0:
                 return
             f = f + step * (point.predictions - f)
@@ -115,11 +128,11 @@ class Search:
     def attempt(self, route: Route, units: Units, model: Rows) -> Point | None:
         """Solve one program, whose loss is that of ``model``, and keep what it improves."""
         program = programs.build(model, self.penalty, route.form, units)
-        seconds = max(self.deadline - time.perf_counter(), 1e-3)
-        outcome = backends.run(program.conic, route.backend, self.tol / 100, seconds)
+        accuracy = self.goal / self.scale / 100
+        outcome = backends.run(program.conic, route.backend, accuracy, self.deadline)
         self.n_iter += outcome.n_iter
+        self.statuses[f"{route.backend} ({route.form})"] = outcome.status
         if outcome.status not in cp.settings.SOLUTION_PRESENT:
-            self.failures[f"{route.backend} ({route.form})"] = outcome.status
             return None
         W, b = program.read()
         if not (np.isfinite(W).all() and np.isfinite(b).all()):
@@ -130,14 +143,20 @@ class Search:
         self.bounds.append(bound)
         points = []
         for stretch in STRETCHES:
-            valued, intercept = program.settle(stretch * W), (stretch or 1.0) * b
+            with np.errstate(all="ignore"):
+                valued, intercept = program.settle(stretch * W), (stretch or 1.0) * b
+            if valued.from_solver:
+                doubt = outcome.infeasibility * units.objective
+                valued = valued._replace(value=valued.value + doubt)
             f = self.predict(valued.W, intercept)
-            point = Point(valued, intercept, f, self.rows.total_loss(f), route)
-            tie = 1e-3 * self.tol * self.scale * (stretch == 0)  # A tie goes to the exact zero.
+            point = Point(valued, intercept, f, self.loss.total(f), route)
+            if not np.isfinite(point.objective):
+                continue
+            tie = 1e-3 * self.goal * (stretch == 0)  # A tie goes to the exact zero.
             if self.best is None or point.objective < self.best.objective + tie:
                 self.best = point
             points.append(point)
-        return points[0]
+        return points[0] if points else None
 
     def predict(self, W: Array, intercept: Array) -> Array:
         return self.operator @ W.ravel("F") + intercept[self.rows.intercept_index]

@@ -6,14 +6,15 @@ import warnings
 import cvxpy as cp
 import numpy as np
 
-from mtlcvx import penalties
-from mtlcvx.arrays import require_positive
+from mtlcvx.arrays import Array, require_positive
 from mtlcvx.problem import Problem
-from mtlcvx.solution import Solution, Status
-from mtlcvx_reference.coordinates import Coordinates
-from mtlcvx_reference.planning import plan
+from mtlcvx.solution import Solution, Status, by_name
+from mtlcvx_reference.robust.coordinates import Coordinates
+from mtlcvx_reference.robust.loss_values import LossValues
+from mtlcvx_reference.robust.planning import plan
+from mtlcvx_reference.robust.search import Search
+from mtlcvx_reference.robust.terms import read
 from mtlcvx_reference.rows import Rows
-from mtlcvx_reference.search import Search
 
 IMPOSSIBLE = {
     cp.INFEASIBLE: "has constraints that no point satisfies",
@@ -37,7 +38,8 @@ def solve(
     problem : mtlcvx.Problem
     backend : "CLARABEL", "SCS" or "MOSEK"; by default, whichever suits the size
     form : one of `available_forms`: "primal", "blocks" or "dual"; by default, the quickest
-    tol : the largest gap to accept, relative to ``Solution.scale``
+    tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be below
+        1e-3 of each task's loss under its best constant, where that loss is not zero
     time_limit : seconds, after which the best point so far is returned with a warning
     max_memory : bytes. A program estimated to need more raises `TooLargeError` at once
 
@@ -53,18 +55,22 @@ def solve(
         require_positive(time_limit=time_limit)
     start = time.perf_counter()
     given = Rows.of(problem)
-    routes, reduce = plan(problem, given, form, backend, max_memory)
-    coordinates = Coordinates(given, reduce)
+    penalty = read(problem.penalty, given.shape)
+    routes, reduce = plan(given, penalty, form, backend, max_memory)
+    loss = LossValues(given)
+    coordinates = Coordinates(loss, reduce)
+    if reduce:
+        penalty = read(problem.penalty, coordinates.rows.shape)
     deadline = start + (time_limit or np.inf)
-    floor = 1e-9 * (given.total_loss(np.zeros(len(given.y))) or 1.0)
-    search = Search(coordinates.rows, penalties.Sum(problem.penalty), tol, floor, deadline)
+    search = Search(coordinates.rows, penalty, loss.best_constants[1], tol, deadline)
     for route in routes:
         search.follow(route)
     if search.best is None:
         for status, meaning in IMPOSSIBLE.items():
-            if status in search.failures.values():
+            if status in search.statuses.values():
                 raise ValueError(f"{problem.penalty!r} {meaning}.")
-        raise cp.SolverError(f"No conic solver returned a point: {search.failures}.")
+        when = " within time_limit" if time.perf_counter() > deadline else ""
+        raise cp.SolverError(f"No conic solver found a feasible point{when}: {search.statuses}.")
 
     point = search.best
     W = coordinates.weights(point.valued.W)
@@ -83,17 +89,28 @@ def solve(
         n_iter=search.n_iter,
         seconds=time.perf_counter() - start,
         exact_bounds=False,
-        variables={},
+        variables=by_name(list(point.valued.variables)),
     )
     vars(solution)["task_matrix"] = point.valued.task_matrix  # Not the fast solvers' formula.
     if not solution.converged:
         from sklearn.exceptions import ConvergenceWarning
 
-        warnings.warn(
-            f"The reference stopped ({solution.status}) at a relative gap of "
-            f"{solution.relative_gap:.1e}, above tol={tol:g}. Its objective is still that of "
-            "the point returned.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        unresolved = solution.tasks[solution.gap > search.task_goals]
+        warnings.warn(_shortfall(solution, tol, unresolved), ConvergenceWarning, stacklevel=2)
     return solution
+
+
+def _shortfall(solution: Solution, tol: float, unresolved: Array) -> str:
+    message = (
+        f"The reference stopped ({solution.status}) at a relative gap of "
+        f"{solution.relative_gap:.1e}"
+    )
+    if solution.relative_gap > tol:
+        message += f", above tol={tol:g}"
+    if len(unresolved):
+        names = ", ".join(map(str, unresolved[:10]))
+        more = f" and {len(unresolved) - 10} more" if len(unresolved) > 10 else ""
+        message += f". That gap leaves these tasks unresolved: {names}{more}"
+        if solution.relative_gap <= tol:
+            message += ". Their losses are tiny beside the others', so put the tasks on one scale"
+    return f"{message}. The objective is still that of the point returned."

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
-from mtlcvx_reference import traits
-from mtlcvx_reference.backends import BACKENDS, available_backends
-from mtlcvx_reference.conjugates import has_conjugate
+from mtlcvx_reference.losses import loss_form
+from mtlcvx_reference.robust.backends import BACKENDS, available_backends
+from mtlcvx_reference.robust.coordinates import used_features
+from mtlcvx_reference.robust.loss_duals import DUALS
+from mtlcvx_reference.robust.terms import SumTerm, Term, block_rows, read
 from mtlcvx_reference.rows import Rows
-from mtlcvx_reference.scaled import block_rows
 
 # Beyond this many operations in each step of an interior-point method, SCS is the quicker.
 INTERIOR_POINT_WORK = 2e9
@@ -30,35 +30,39 @@ class Route(NamedTuple):
 
 def available_forms(problem: Problem) -> tuple[str, ...]:
     """The values of ``form`` that `solve` accepts for this problem."""
-    penalty = problem.penalty
-    blocks = ("blocks",) if _kernel_terms(penalty) else ()
-    return ("primal", *blocks, *(("dual",) if has_conjugate(penalty) else ()))
+    rows = Rows.of(problem)
+    return _forms(rows, read(problem.penalty, rows.shape))
+
+
+def _forms(rows: Rows, penalty: SumTerm) -> tuple[str, ...]:
+    dual = penalty.has_dual_form and all(loss_form.of(each.loss) in DUALS for each in rows.batches)
+    return ("primal", *(["blocks"] if _kernel_terms(penalty) else []), *(["dual"] if dual else []))
 
 
 def plan(
-    problem: Problem, rows: Rows, form: str | None, backend: str | None, max_memory: float
+    rows: Rows, penalty: SumTerm, form: str | None, backend: str | None, max_memory: float
 ) -> tuple[list[Route], bool]:
     """The routes that fit, quickest first, and whether to reduce the rows to their span."""
-    penalty, forms = problem.penalty, available_forms(problem)
+    forms = _forms(rows, penalty)
     if form is not None and form not in forms:
-        raise ValueError(f"form must be one of {forms} for {penalty!r}, got {form!r}.")
+        raise ValueError(f"form must be one of {forms} for this loss and penalty, got {form!r}.")
     backends = available_backends() if backend is None else (_checked(backend),)
     D, T = rows.shape
     n_distinct, n_entries = len(np.unique(rows.row)), _entries(rows)
     # Reducing makes sparse rows dense, which is worth it only if the program shrinks.
     reduce = (
-        traits.rotation_invariant(penalty)
+        penalty.through_gram
         and 0 < n_distinct < D
         and (bool(_kernel_terms(penalty)) or len(rows.y) * n_distinct < n_entries + 10 * D * T)
     )
     preparing = 0.0
     if reduce:
-        n_used = len(rows.used_features())
+        n_used = len(used_features(rows))
         D, preparing = min(n_distinct, n_used), 32.0 * n_distinct * n_used
         n_entries = len(rows.y) * D
     # Each task's rows, or its weights, fill a dense block of the factor.
     fill = np.sum(np.minimum(np.bincount(rows.task), D) ** 2.0)
-    n_terms = max(len(traits.leaves(penalty)), 1)
+    n_terms = max(len(penalty.leaves()), 1)
     linear = 250.0 * n_entries + 3000.0 * (len(rows.y) + n_terms * D * T) + 40 * fill
 
     routes = [Route(f, b) for f in ((form,) if form else forms) for b in backends]
@@ -73,7 +77,7 @@ def plan(
         )
 
     wide = len(rows.y) <= D * T
-    spectral = all(isinstance(term, traits.SPECTRAL) for term in _kernel_terms(penalty))
+    spectral = all(term.spectral for term in _kernel_terms(penalty))
     most_work = EASY_FOR_SCS_WORK if wide and spectral else INTERIOR_POINT_WORK
 
     def slowness(route: Route) -> tuple[int, bool, float]:
@@ -95,8 +99,8 @@ def _checked(backend: str) -> str:
     return name
 
 
-def _kernel_terms(penalty: Penalty) -> list[Penalty]:
-    return [leaf for leaf in traits.leaves(penalty) if isinstance(leaf, traits.KERNEL)]
+def _kernel_terms(penalty: Term) -> list[Term]:
+    return [leaf for leaf in penalty.leaves() if leaf.has_kernel]
 
 
 def _entries(rows: Rows) -> int:
@@ -105,11 +109,11 @@ def _entries(rows: Rows) -> int:
     return len(rows.row) * rows.X.shape[1]
 
 
-def _cone_costs(penalty: Penalty, D: int, T: int, route: Route) -> tuple[float, float]:
+def _cone_costs(penalty: Term, D: int, T: int, route: Route) -> tuple[float, float]:
     """The bytes that the psd cones need, and the operations they add to an interior-point step."""
     memory = work = 0.0
     for term in _kernel_terms(penalty):
-        side, length = sorted((T, D)) if isinstance(term, traits.SPECTRAL) else (T, D)
+        side, length = sorted((T, D)) if term.spectral else (T, D)
         splits = route.form == "blocks" or route == ("dual", "CLARABEL")
         block = min(block_rows(side), length) if splits else length
         count, cone = -(-length // block), float(side + block)

@@ -1,0 +1,68 @@
+"""Each loss in CVXPY, for the targets y, the predictions f and the rows' weights c."""
+
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from mtlcvx import losses
+from mtlcvx.arrays import Array
+from mtlcvx.losses import Loss, as_loss
+from mtlcvx_reference.registry import Registry
+
+
+@Registry
+def loss_form(loss: str | Loss, y: Array, f: cp.Expression, weights: Array) -> cp.Expression:
+    """``sum_i weights_i * loss(y_i, f_i)`` for the predictions f of one task, or of several.
+
+    Give a new class of loss its form with ``@loss_form.register``. A form takes the same arguments,
+    and returns the weighted loss of each row. If it returns one number, it is applied task by task.
+    """
+    loss = as_loss(loss) if isinstance(loss, str) else loss
+    return cp.sum(loss_form.of(loss)(loss, y, f, weights))
+
+
+@singledispatch
+def loss_of_task(loss: Loss, label: Any) -> Loss:
+    """The loss that a task has. Register here a class that gives each task its own."""
+    return loss
+
+
+class OfResidual(NamedTuple):
+    """Optional, for accuracy in any units: declares that a form depends on y - f alone.
+
+    Multiplying y - f, and the loss's fields named in ``lengths``, by a multiplies it by a^degree.
+    """
+
+    degree: float
+    lengths: tuple[str, ...] = ()
+
+    def __call__(self, form: Callable[..., Any]) -> Callable[..., Any]:
+        OF_RESIDUAL[form] = self
+        return form
+
+
+OF_RESIDUAL: dict[Callable[..., Any], OfResidual] = {}
+
+
+@loss_form.register
+def hinge(loss: losses.Hinge, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return cp.multiply(c, cp.pos(1 - cp.multiply(y, f)))
+
+
+@loss_form.register
+def squared_hinge(loss: losses.SquaredHinge, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return cp.square(cp.pos(cp.multiply(np.sqrt(c), 1 - cp.multiply(y, f))))
+
+
+@loss_form.register
+def logistic(loss: losses.Logistic, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return cp.multiply(c, cp.logistic(-cp.multiply(y, f)))
+
+
+@loss_form.register
+@OfResidual(degree=2)
+def squared(loss: losses.Squared, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return cp.square(cp.multiply(np.sqrt(c), y - f)) / 2
