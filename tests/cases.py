@@ -91,8 +91,9 @@ MODELS = {
 
 def reference_objective(problem, solution):
     """A solution's point, with its own E or parts, in the reference's arithmetic."""
+    from mtlcvx_reference.robust.composite_terms import read
+    from mtlcvx_reference.robust.form_term import FormTerm
     from mtlcvx_reference.robust.loss_values import LossValues
-    from mtlcvx_reference.robust.terms import FormTerm, read
     from mtlcvx_reference.rows import Rows
 
     def value(penalty, W):

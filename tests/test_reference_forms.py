@@ -153,6 +153,12 @@ def test_a_form_whose_best_point_is_on_the_edge_of_its_domain():
     assert solution.objective == pytest.approx(expected.objective, rel=1e-7)
 
 
+def test_the_cones_of_a_form_count_toward_the_memory_limit():
+    ball = Stated(lambda W, _: (0, [cp.normNuc(W) <= 1]))
+    with pytest.raises(reference.TooLargeError):
+        reference.solve(Problem(make_data(n_features=400), "hinge", ball), "CLARABEL")
+
+
 def test_a_registered_form_keeps_its_exponent():
     X, y, tasks = make_arrays(loss="squared")
     penalty = Stated(lambda W, _: (cp.sum(cp.abs(W) ** 1.667), []))

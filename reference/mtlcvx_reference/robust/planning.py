@@ -8,9 +8,10 @@ from scipy import sparse
 from mtlcvx.problem import Problem
 from mtlcvx_reference.losses import loss_form
 from mtlcvx_reference.robust.backends import BACKENDS, available_backends
+from mtlcvx_reference.robust.composite_terms import SumTerm, read
 from mtlcvx_reference.robust.coordinates import used_features
 from mtlcvx_reference.robust.loss_duals import DUALS
-from mtlcvx_reference.robust.terms import SumTerm, Term, block_rows, read
+from mtlcvx_reference.robust.terms import Term, block_rows
 from mtlcvx_reference.rows import Rows
 
 # Beyond this many operations in each step of an interior-point method, SCS is the quicker.
@@ -111,15 +112,16 @@ def _entries(rows: Rows) -> int:
 
 def _cone_costs(penalty: Term, D: int, T: int, route: Route) -> tuple[float, float]:
     """The bytes that the psd cones need, and the operations they add to an interior-point step."""
-    memory = work = 0.0
+    cones = [(1, side) for leaf in penalty.leaves() for side in leaf.cones]
+    memory, work = 600.0 * sum(side**2 for _, side in cones), 0.0
     for term in _kernel_terms(penalty):
         side, length = sorted((T, D)) if term.spectral else (T, D)
         splits = route.form == "blocks" or route == ("dual", "CLARABEL")
         block = min(block_rows(side), length) if splits else length
-        count, cone = -(-length // block), float(side + block)
+        count, cone = -(-length // block), side + block
         memory += 600 * (count * cone**2 if route.form == "blocks" else (side + length) ** 2)
-        if route.backend == "SCS":
-            continue
+        cones.append((count, cone))
+    for count, cone in cones if route.backend != "SCS" else ():
         unknowns = cone * (cone + 1) / 2  # Each cone is a dense block of this side in the factor.
         memory += 100 * count * unknowns**2
         work += count * (unknowns**3 + 1e6)  # A cone also costs CVXPY time to set up.

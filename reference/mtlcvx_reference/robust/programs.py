@@ -11,9 +11,10 @@ from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx_reference.losses import OF_RESIDUAL, OfResidual, hinge, loss_form
+from mtlcvx_reference.robust.composite_terms import SumTerm
 from mtlcvx_reference.robust.loss_duals import DUALS
 from mtlcvx_reference.robust.loss_values import stated
-from mtlcvx_reference.robust.terms import SumTerm, solved
+from mtlcvx_reference.robust.terms import solved
 from mtlcvx_reference.robust.units import Units
 from mtlcvx_reference.robust.values import Valued
 from mtlcvx_reference.rows import Rows

@@ -8,9 +8,9 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx_reference.robust import backends, newton, programs
+from mtlcvx_reference.robust.composite_terms import SumTerm
 from mtlcvx_reference.robust.loss_values import LossValues
 from mtlcvx_reference.robust.planning import Route
-from mtlcvx_reference.robust.terms import SumTerm
 from mtlcvx_reference.robust.units import Units
 from mtlcvx_reference.robust.values import Valued
 from mtlcvx_reference.rows import Rows

@@ -9,11 +9,11 @@ import numpy as np
 from mtlcvx.arrays import Array, require_positive
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution, Status, by_name
+from mtlcvx_reference.robust.composite_terms import read
 from mtlcvx_reference.robust.coordinates import Coordinates
 from mtlcvx_reference.robust.loss_values import LossValues
 from mtlcvx_reference.robust.planning import plan
 from mtlcvx_reference.robust.search import Search
-from mtlcvx_reference.robust.terms import read
 from mtlcvx_reference.rows import Rows
 
 IMPOSSIBLE = {
