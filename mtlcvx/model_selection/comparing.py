@@ -1,7 +1,6 @@
 """Does learning the tasks together help? Models beside baselines, on the same splits."""
 
-from collections.abc import Hashable, Mapping
-from numbers import Integral
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from mtlcvx.data.task_order import is_natural, positions
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.base import Estimator, sample_weights
 from mtlcvx.estimators.training import relates_tasks, with_nodes
+from mtlcvx.model_selection.contenders import named_models, tuned_baselines
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.metrics import Metric, as_metric
 from mtlcvx.model_selection.scoring import (
@@ -29,19 +29,6 @@ from mtlcvx.model_selection.scoring import (
 )
 from mtlcvx.model_selection.search import NothingToScoreError, warn_of_untrained
 from mtlcvx.model_selection.splitting import labels_only, make_splits
-from mtlcvx.model_selection.tuned import MultiTaskClassifierCV, MultiTaskRegressorCV
-
-# What the baselines copy from the first model, so that they differ from it only in the sharing.
-INHERITED = (
-    "task_column",
-    "all_tasks",
-    "loss",
-    "class_weight",
-    "standardize",
-    "kernel",
-    "scoring",
-    "cv",
-)
 
 
 def compare(
@@ -81,9 +68,9 @@ def compare(
     The table of `summarize`. ``pandas.DataFrame(table.attrs["task_scores"])`` is that of
     `held_out_scores`, and ``table.attrs["metric"]`` names the metric.
     """
-    named = _named_models(models, y, task_column)
+    named = named_models(models, y, task_column)
     if baselines:
-        named = named | _baselines(named, task_column)
+        named = named | tuned_baselines(named, task_column)
     against = ("independent" if baselines else next(iter(named))) if against is None else against
     if against not in named:
         raise ValueError(f"against must be one of {list(named)}, got {against!r}.")
@@ -121,7 +108,7 @@ def held_out_scores(
 
     The parameters are those of `compare`.
     """
-    named = _named_models(models, y, task_column)
+    named = named_models(models, y, task_column)
     first = next(iter(named.values()))
     if len({is_classifier(model) for model in named.values()}) > 1:
         raise ValueError("The models must be all classifiers or all regressors.")
@@ -275,81 +262,3 @@ def _takes_groups(model: Any) -> bool:
 
 def _rows(table: Any, rows: Array) -> Any:
     return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
-
-
-def _named_models(models: Any, y: Any, task_column: Hashable) -> dict[str, Any]:
-    if not isinstance(models, Mapping):
-        listed = list(models) if isinstance(models, list | tuple) else [models]
-        models = {_name(model): model for model in listed}
-        if len(models) < len(listed):
-            raise ValueError("Two models have the same name. Pass a dictionary of them by name.")
-    if not models:
-        raise ValueError("There are no models to compare.")
-    for model in models.values():
-        if not (isinstance(model, str) or hasattr(model, "fit")):
-            raise TypeError(f"A model is an estimator or a formulation's name, got {model!r}.")
-    models = {name: _aware_of_tasks(model, task_column) for name, model in models.items()}
-    estimators = [model for model in models.values() if not isinstance(model, str)]
-    return {
-        name: _tuned_like(estimators, model, y, task_column) if isinstance(model, str) else model
-        for name, model in models.items()
-    }
-
-
-def _aware_of_tasks(model: Any, task_column: Hashable) -> Any:
-    if isinstance(model, Estimator) and model.task_column is None:
-        return clone(model).set_params(task_column=task_column)
-    return model
-
-
-def _name(model: Any) -> str:
-    if isinstance(model, str):
-        return model
-    if isinstance(model, Pipeline):
-        return _name(model[-1])
-    generic = type(model).__name__.startswith("MultiTask")
-    formulation = model._model()[0] if generic and isinstance(model, Estimator) else None
-    return formulation if isinstance(formulation, str) else type(model).__name__
-
-
-def _baselines(named: dict[str, Any], task_column: Hashable) -> dict[str, Any]:
-    kinds = {
-        "independent": ("independent", True),
-        "pooled": ("pooled", "shared"),
-        "pooled + task intercepts": ("pooled", True),
-    }
-    for name in kinds.keys() & named.keys():
-        raise ValueError(f"A baseline is named {name!r}. Rename the model or pass baselines=False.")
-    return {
-        name: _tuned_like(list(named.values()), formulation, None, task_column, fit_intercept=kind)
-        for name, (formulation, kind) in kinds.items()
-    }
-
-
-def _tuned_like(
-    models: list[Any], formulation: str, y: Any, task_column: Hashable, **options: Any
-) -> Any:
-    """A cross-validated estimator with the options and the pipeline of the first mtlcvx model."""
-    model = next((model for model in models if inner_estimator(model) is not None), None)
-    if models:
-        classifier = is_classifier(models[0])
-    else:
-        values = pd.Series(np.asarray(tables.as_targets(y)).ravel()).dropna().infer_objects()
-        classifier = values.nunique() <= 2 or values.dtype.kind not in "iuf"
-    tuned = MultiTaskClassifierCV if classifier else MultiTaskRegressorCV
-    inner = inner_estimator(model)
-    if inner is None:
-        return tuned(formulation, task_column=task_column, **options)
-    options |= {name: getattr(inner, name) for name in INHERITED if hasattr(inner, name)}
-    if not (isinstance(options.get("cv"), Integral) or hasattr(options.get("cv"), "split")):
-        options.pop("cv", None)
-    return _in_place_of_last(model, tuned(formulation, **options))
-
-
-def _in_place_of_last(model: Any, estimator: Any) -> Any:
-    """The estimator behind the same preparation of X as the model has."""
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return Pipeline([*model.steps[:-1], (name, _in_place_of_last(last, estimator))])
-    wrapped = getattr(model, "estimator", None)
-    return estimator if wrapped is None else _in_place_of_last(wrapped, estimator)
