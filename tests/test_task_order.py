@@ -165,3 +165,12 @@ def test_a_search_with_a_task_that_has_no_rows():
     model.fit(rows[NO_FEBRUARY], Y[NO_FEBRUARY])
     assert model.tasks_.tolist() == MONTHS
     assert model.score(rows, Y) > 0.9
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_the_first_and_the_last_task_without_rows(fit_intercept):
+    data = TaskData(X[:, :2], Y > 5, TASK, all_tasks=range(-1, 5))
+    problem = formulations.temporal(data, 1.0, "logistic", ridge=0.1, fit_intercept=fit_intercept)
+    solution = mtlcvx.solve(problem)
+    assert_allclose(solution.W[:, [0, -1]], solution.W[:, [1, -2]] / 1.1, atol=1e-3)
+    assert len(mtlcvx.plots.decision_boundaries(data, solution.W).lines) == 6

@@ -200,7 +200,8 @@ def _remark_on_feature(table: Table, column: int) -> None:
     elif not any(looks_numeric(cell) or key(cell) in ("true", "false") for cell in cells):
         raise ValueError(
             f"{table.place(0, column)}: {quoted(cells[0])} is not a number, nor is any cell below "
-            f"it. If the column is not a feature, pass --ignore {name}."
+            f"it. If the column is not a feature, pass --ignore {name}. If it holds dates, write "
+            "them as 2024-01-31."
         )
     start = cells[0].strip()
     if start in ("0", "1") and len(cells) > 4:

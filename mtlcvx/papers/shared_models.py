@@ -76,7 +76,7 @@ def assign(problem: Problem, models: Array, intercepts: Array) -> Array:
     data = problem.data
     predictions = (data.X @ models + intercepts)[data.row_index]
     losses = [problem.weights * problem.loss.value(problem.targets, f) for f in predictions.T]
-    return np.argmin([np.bincount(data.task_index, each) for each in losses], axis=0)
+    return np.argmin([np.bincount(data.task_index, each, data.n_tasks) for each in losses], axis=0)
 
 
 def refit(problem: Problem, assignments: Array, n_clusters: int) -> tuple[Array, Array, float]:

@@ -58,7 +58,7 @@ def decision_boundaries(
     ax.set_box_aspect(1)
     span = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
     for t in np.flatnonzero(W.any(axis=0)):
-        rows = X[data.task_index == t]
+        rows = X[data.task_index == t] if t in data.task_index else X
         middle = rows.mean(axis=0)
         normal = W[:, t] * span
         length = np.hypot(*normal)
