@@ -1,7 +1,7 @@
 """Does every solve converge with default settings? ``python -m benchmarks.sweep``
 
 Each answer is checked for NaN, and, where the reference is quick, against the reference's
-objective, which no true lower bound can pass. A solve that misses its tolerance is listed with
+bounds, which true ones cannot cross. A solve that misses its tolerance is listed with
 what the reference made of the same problem.
 """
 
@@ -10,21 +10,22 @@ import itertools
 import time
 import warnings
 
+import cvxpy as cp
 import numpy as np
 
 import mtlcvx
 import mtlcvx_reference
 from benchmarks.review_tasks import review_tasks
-from benchmarks.sweep_problems import draw
+from benchmarks.sweep_problems import FAMILIES, draw
 from mtlcvx import datasets, formulations
 
 PAPER_GRID = 10.0 ** np.arange(-5, 1)
 PATIENCE = 60  # Seconds, after which a solve counts as hung.
 
 
-def synthetic(seeds):
+def synthetic(seeds, family):
     for seed in seeds:
-        problem, description = draw(seed)
+        problem, description = draw(seed, family=family)
         yield problem, f"seed {seed}: {description}"
 
 
@@ -64,11 +65,18 @@ def fault(problem, solution, against_reference):
     numbers = [solution.W, solution.intercept, solution.objective, solution.lower_bound]
     if not all(np.isfinite(number).all() for number in numbers):
         return "not finite"
-    feasible = solution.objective
-    if against_reference:
-        feasible = min(feasible, mtlcvx_reference.solve(problem, time_limit=2).objective)
-    rounding = 1e-9 * max(solution.scale, abs(feasible))
-    return "false lower bound" if solution.lower_bound > feasible + rounding else None
+    if not against_reference:
+        return "false lower bound" if solution.lower_bound > solution.objective else None
+    try:
+        exact = mtlcvx_reference.solve(problem, time_limit=2)
+    except cp.SolverError:
+        return None
+    rounding = 1e-9 * max(solution.scale, abs(exact.objective))
+    if solution.lower_bound > exact.objective + rounding:
+        return "false lower bound"
+    if exact.converged and solution.objective < exact.lower_bound - 1e-6 * exact.scale - rounding:
+        return "false objective"
+    return None
 
 
 def reference_verdict(problem):
@@ -76,22 +84,26 @@ def reference_verdict(problem):
         exact = mtlcvx_reference.solve(problem, tol=1e-6, time_limit=PATIENCE)
     except mtlcvx_reference.TooLargeError:
         return "refuses it"
+    except cp.SolverError:
+        return "fails too"
     return f"{'solves it' if exact.converged else 'fails too'} (gap {exact.relative_gap:.0e})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["synthetic", "real"])
+    parser.add_argument("part", choices=[*FAMILIES, "real"])
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 4400), metavar=("FIRST", "END"))
     parser.add_argument("--no-reference", action="store_true", help="skip the slow comparisons")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     seconds, compared, missed = [], 0, 0
-    for problem, name in real() if args.part == "real" else synthetic(range(*args.seeds)):
+    for problem, name in (
+        real() if args.part == "real" else synthetic(range(*args.seeds), args.part)
+    ):
         began = time.perf_counter()
         solution = mtlcvx.solve(problem, time_limit=PATIENCE)
         seconds.append(time.perf_counter() - began)
-        small = problem.data.n_tasks <= 10 and args.part == "synthetic" and not args.no_reference
+        small = problem.data.n_tasks <= 10 and args.part != "real" and not args.no_reference
         compared += small
         wrong = fault(problem, solution, small)
         if wrong or not solution.converged:

@@ -1,10 +1,14 @@
-"""Seeded problems from every corner that a grid search or an untidy table can reach."""
+"""Seeded problems from every corner that a grid search or an untidy table can reach.
+
+There are three families. "plain" has the four commonest losses. "units" adds what raw tables
+bring: levels, timestamps, stray values, tasks on other scales and tasks without rows. "losses" has
+the other losses, and offsets.
+"""
 
 import numpy as np
 from scipy import sparse
 
-from mtlcvx import TaskData, formulations
-from mtlcvx.losses import LOSSES
+from mtlcvx import Problem, TaskData, formulations, losses
 from mtlcvx.penalties import L1, L21, L1Inf, TaskL21, TraceNorm
 
 MODELS = (
@@ -14,6 +18,16 @@ MODELS = (
     *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
 )
 FLAWS = ("duplicates", "collinear", "constant", "scales", "one_class", "one_row")
+FAMILIES = ("plain", "units", "losses")
+LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
+OTHER_LOSSES = {
+    "huber": losses.Huber(0.5),
+    "quantile": losses.Quantile(0.8),
+    "poisson": "poisson",
+    "square_root": "square_root",
+    "by_task": None,
+}
+RAW = ("level", "large_task", "stray_value", "seconds", "nanoseconds", "no_rows")
 PARTS = {
     "dirty": (L1Inf, L1),
     "robust_features": (L21, TaskL21),
@@ -22,11 +36,13 @@ PARTS = {
 }
 
 
-def draw(seed, most_tasks=200):
+def draw(seed, most_tasks=200, family="plain"):
     """Return a problem and a description of how it was made."""
     rng = np.random.default_rng(seed)
     model = MODELS[seed % len(MODELS)]
-    loss = "squared" if model == "zhang_yeung" else str(rng.choice(list(LOSSES)))
+    loss = "squared" if model == "zhang_yeung" else str(rng.choice(LOSSES))
+    if family == "losses" and model != "zhang_yeung":
+        loss = str(rng.choice(list(OTHER_LOSSES)))
     n_tasks = int(
         rng.choice([1, 2, 3, 5, 10, 25, 60, 200], p=np.array([2, 2, 4, 5, 5, 3, 0.6, 0.4]) / 22)
     )
@@ -36,17 +52,28 @@ def draw(seed, most_tasks=200):
     n_rows, n_features = {"tall": (6, 1), "square": (1, 1), "wide": (1, 5)}[shape] * np.array(base)
     flaws = [flaw for flaw in FLAWS if rng.random() < 0.2]
     separable, is_sparse = rng.random() < 0.5, rng.random() < 0.25
-    data = _data(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws)
+    X, y, task, given = _arrays(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws)
     options = {"fit_intercept": bool(rng.random() < 0.5)}
+    usual = TaskData(X, y, task)  # Strengths are chosen before the features are disturbed.
+    if family == "units":
+        raw = [kind for kind in RAW if rng.random() < 0.3]
+        X, y = _raw(rng, X, y, task, loss, raw, options["fit_intercept"])
+        flaws, n_tasks = flaws + raw, n_tasks + ("no_rows" in raw)
+    data = TaskData(sparse.csr_array(X) if is_sparse else X, y, task, all_tasks=range(n_tasks))
     if rng.random() < 0.3:
         options["sample_weight"] = rng.exponential(size=data.n_rows) * (
             rng.random(data.n_rows) > 0.1
         )
         options["sample_weight"][0] = 1.0
-    if loss != "squared" and rng.random() < 0.2:
+    if loss in LOSSES[:3] and rng.random() < 0.2:
         options["class_weight"] = "balanced_per_task"
     strength = 10 ** rng.uniform(-8, 1)
-    problem = _model(rng, model, data, loss, strength, options)
+    problem = _model(rng, model, data, usual, given, strength, options)
+    if family == "losses" and rng.random() < 0.4:
+        offset, flaws = rng.standard_normal(data.n_rows), [*flaws, "offset"]
+        problem = Problem(
+            data, given, problem.penalty, problem.weights, problem.fit_intercept, offset
+        )
     description = (
         f"{model} {loss} T={n_tasks} n={n_rows} D={n_features} strength={strength:.0e} "
         + " ".join([*flaws, *["separable"] * separable, *["sparse"] * is_sparse])
@@ -55,7 +82,7 @@ def draw(seed, most_tasks=200):
     return problem, description
 
 
-def _data(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws):
+def _arrays(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws):
     sizes = rng.integers(max(n_rows // 2, 2), n_rows + n_rows // 2 + 1, size=n_tasks)
     if "one_row" in flaws:
         sizes[-1] = 1
@@ -74,16 +101,35 @@ def _data(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws):
     W = centres[:, rng.integers(2, size=n_tasks)] + 0.3 * rng.standard_normal((n_features, n_tasks))
     f = np.einsum("ij,ji->i", X, W[:, task]) / np.sqrt(n_features)
     y = f if separable else f + rng.standard_normal(len(f))
-    if loss != "squared":
-        y = np.where(y > 0, 1, -1)
+    names = [loss] * n_tasks
+    if loss == "by_task":
+        names = rng.choice([*LOSSES, *OTHER_LOSSES][:-1], n_tasks).tolist()
+    for t, name in enumerate(names):
+        if name in LOSSES[:3]:
+            y[task == t] = np.where(y[task == t] > 0, 1, -1)
+        elif name == "poisson":
+            y[task == t] = rng.poisson(np.exp(y[task == t].clip(-3, 3) + rng.choice([-1, 1, 6])))
     if "one_class" in flaws:
-        y[task == 0] = 1
+        y[task == 0] = names[0] != "poisson"
+    given = {t: OTHER_LOSSES.get(name, name) for t, name in enumerate(names)}
     if "scales" in flaws:
         X *= 10 ** rng.permutation(np.linspace(-3, 3, n_features))
-    return TaskData(sparse.csr_array(X) if is_sparse else X, y, task)
+    return X, y, task, given if loss == "by_task" else given[0]
 
 
-def _model(rng, model, data, loss, strength, options):
+def _raw(rng, X, y, task, loss, kinds, fit_intercept):
+    y = y.copy()
+    if loss == "squared":
+        y *= np.where((task == 0) & ("large_task" in kinds), 10 ** rng.uniform(2, 4.5), 1.0)
+        y[0] = 99_999 if "stray_value" in kinds else y[0]
+        y += 1e8 * ("level" in kinds and fit_intercept) * (task % 2 == 0)
+    for kind, unit in (("seconds", 1.0), ("nanoseconds", 1e9)):
+        if kind in kinds:
+            X = np.column_stack([X, unit * (1.7e9 + rng.uniform(0, 3e7, len(y)))])
+    return X, y
+
+
+def _model(rng, model, data, usual, loss, strength, options):
     def near():
         return strength * 10 ** rng.uniform(-2, 1)
 
@@ -95,7 +141,7 @@ def _model(rng, model, data, loss, strength, options):
         top = formulations.alpha_max(unpenalised, kind(1))
         return fraction * (top if top > 1e-10 else 1.0)
 
-    unpenalised = formulations.independent(data, 1.0, loss, **options)
+    unpenalised = formulations.independent(usual, 1.0, loss, **options)
     build, n_tasks = getattr(formulations, model), data.n_tasks
     if model == "mtrl":
         lambdas = [(strength, near()), (0.0, strength), (strength, 0.0)][
@@ -106,7 +152,7 @@ def _model(rng, model, data, loss, strength, options):
         return build(data, strength, near(), **options)
     if model == "asap":
         C = 1 / (strength * data.n_rows / n_tasks)
-        kappa = rng.choice(formulations.kappa_grid(data, C, loss, **options))
+        kappa = rng.choice(formulations.kappa_grid(usual, C, loss, **options))
         return build(data, C, kappa, loss, **options)
     if model in ("independent", "pooled"):
         return build(data, strength, loss, **options)

@@ -10,6 +10,7 @@ from . import penalties as penalties
 from . import plots as plots
 from . import task_matrices as task_matrices
 from . import testing as testing
+from .certificate import InconsistentBoundsError as InconsistentBoundsError
 from .checking import certify as certify
 from .data import TaskData as TaskData
 from .estimators import ASAPClassifier as ASAPClassifier
@@ -30,6 +31,7 @@ from .estimators import append_tasks as append_tasks
 from .estimators import as_table as as_table
 from .estimators import load as load
 from .estimators import save as save
+from .losses import Loss as Loss
 from .model_selection import ASAPClassifierCV as ASAPClassifierCV
 from .model_selection import ASAPRegressorCV as ASAPRegressorCV
 from .model_selection import MTRLClassifierCV as MTRLClassifierCV

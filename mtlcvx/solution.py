@@ -12,7 +12,8 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.data import TaskData
-from mtlcvx.penalties import Decomposed, Penalty, Sum, Witness
+from mtlcvx.penalties import Penalty, Sum, Witness
+from mtlcvx.problem.problem import checked_offset
 
 
 class Status(StrEnum):
@@ -20,6 +21,7 @@ class Status(StrEnum):
     ITERATION_LIMIT = "iteration_limit"
     TIME_LIMIT = "time_limit"
     STALLED = "stalled"  # The method ended, or stopped closing the gap, above the tolerance.
+    UNRESOLVED = "unresolved"  # The gap is small beside the objective, but not beside every task.
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class Solution:
     objective : the objective at the returned point
     lower_bound : no point has a smaller objective
     scale : what the tolerance is relative to: the objective without the cost of a task kernel,
-        and at least 1e-9 of the loss at W = 0
+        and at least 1e-9 of the loss under each task's best constant
+    task_scales : each task's loss under its best constant, or at this point if that is larger
+    unresolved_tasks : the labels of the tasks that are too small for the gap to vouch for
     theta : the dual point behind ``lower_bound``, one entry an observation in the order given
     exact_bounds : False where the bounds rest on a conic solver's accuracy
     variables : the value of each variable that was given a name in CVXPY, by that name
@@ -70,6 +74,8 @@ class Solution:
     exact_bounds: bool = True
     feature_names: list[Any] | None = None
     state: Any = None  # What the method needs to resume, when this is a warm start.
+    task_scales: Array = field(default_factory=lambda: np.zeros(0))
+    unresolved_tasks: list[Any] = field(default_factory=list)
     variables: dict[str, Array] = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
@@ -97,18 +103,19 @@ class Solution:
         return Sum(self.penalty).task_matrix(self.W, self.witness)
 
     @cached_property
-    def parts(self) -> tuple[Array, Array] | None:
+    def parts(self) -> tuple[Array, ...] | None:
         """P and Q, in a model with W = P + Q; otherwise None."""
         for k, term in enumerate(Sum(self.penalty).terms):
-            if isinstance(term, Decomposed):
+            if term.splits:
                 return term.parts(self.W, self.witness.term(k))
         return None
 
-    def predict(self, data: TaskData) -> Array:
-        """``x . w_t + b_t`` for each observation of ``data``, whose tasks must all be known."""
+    def predict(self, data: TaskData, offset: Any = None) -> Array:
+        """``x . w_t + b_t + offset`` for each observation of ``data``, in known tasks."""
         if self.feature_names and data.feature_names not in (None, self.feature_names):
             raise ValueError("The data does not have the training columns, in the training order.")
-        return data.predict(self.W, self.intercept, self.tasks)
+        f, offset = data.predict(self.W, self.intercept, self.tasks), checked_offset(data, offset)
+        return f if offset is None else f + offset
 
     def __repr__(self) -> str:
         caveat = "" if self.exact_bounds else ", bounds to a conic solver's accuracy"
@@ -117,6 +124,26 @@ class Solution:
             f"relative_gap={self.relative_gap:.1e}, solver={self.solver!r}, "
             f"n_iter={self.n_iter}{caveat})"
         )
+
+
+def allowed_gap(tol: float, scale: float, task_scales: Array) -> float:
+    """The largest gap that counts as converged.
+
+    It is small beside the whole objective and, less strictly, beside every single task. Otherwise
+    one task in large units could use up the tolerance, and the others could be anything.
+    """
+    return float(min(tol * scale, np.sqrt(tol) * task_scales.min(initial=np.inf)))
+
+
+def unresolved(tol: float, gap: float, task_scales: Array) -> Array:
+    """The positions of the tasks beside which the gap is not small, the smallest first."""
+    order = np.argsort(task_scales, kind="stable")
+    return order[gap > np.sqrt(tol) * task_scales[order]]
+
+
+def listed(labels: list[Any], most: int = 6) -> str:
+    rest = f" and {len(labels) - most:,} more" if labels[most:] else ""
+    return ", ".join(map(repr, labels[:most])) + rest
 
 
 def by_name(variables: list[tuple[str, Array]]) -> dict[str, Array]:

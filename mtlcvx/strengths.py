@@ -26,7 +26,7 @@ def alpha_max(problem: Problem, norm: Norm | None = None) -> float:
         norm = norms[-1]
     if norm.free_directions(problem.data.n_tasks).size:
         raise ValueError(f"No strength of {type(norm).__name__} makes W zero: it has free weights.")
-    return float(norm.dual_norm(problem.observations.force_at_zero))
+    return float(norm.dual_norm(problem.observations.U_at_zero))
 
 
 def kappa_max(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: Any) -> float:

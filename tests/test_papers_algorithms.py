@@ -207,8 +207,9 @@ def test_the_own_step_suits_any_units(solver, scale):
 def test_a_warm_start_saves_iterations(solver):
     build = formulations.mtrl if solver == "bmrm" else formulations.asap
     near, problem = solve(build(SMALL, 0.05, 0.018)), build(SMALL, 0.05, 0.02)
-    warm = solve(problem, solver=solver, tol=1e-5, warm_start=near)
-    assert warm.n_iter < solve(problem, solver=solver, tol=1e-5).n_iter
+    # Certified at every iteration, or the two counts could be rounded up to the same certificate.
+    options = {"solver": solver, "tol": 1e-5, "full_history": True}
+    assert solve(problem, warm_start=near, **options).n_iter < solve(problem, **options).n_iter
 
 
 @pytest.mark.parametrize("size", [1, 2, 9])

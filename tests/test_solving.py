@@ -17,6 +17,7 @@ import mtlcvx_reference
 from cases import LOSSES, MODELS, make_arrays, make_data
 from mtlcvx import Status, TaskData, formulations, penalties
 from mtlcvx.solvers import auto
+from mtlcvx.solvers.costs import step_costs
 from mtlcvx.solvers.splitting.working_set import uses_working_sets
 
 
@@ -47,7 +48,7 @@ def test_a_limit_returns_true_bounds_and_warns(solver, model, limit, status):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_method_that_applies_reaches_the_same_optimum(model, loss):
     problem = MODELS[model](make_data("tall", loss, seed=3), loss)
-    costs = auto.step_costs(problem)
+    costs = step_costs(problem)
     solutions = [mtlcvx.solve(problem, solver=name) for name in costs if costs[name] < np.inf]
     assert len(solutions) >= 2
     assert max(s.lower_bound for s in solutions) <= min(s.objective for s in solutions) + 1e-12
@@ -282,7 +283,6 @@ def test_given_matrices_are_read_at_their_own_precision():
     ("build", "shape"),
     [
         (lambda data: formulations.temporal(data, 1.0), (20_000, 2)),
-        (lambda data: formulations.mean_regularized(data, 1.0), (20_000, 2)),
         (lambda data: formulations.fused(data.merged(np.arange(5000) % 3), 1.0), (5_000, 5_000)),
         (formulations.kappa_max, (20_000, 2)),
         (lambda data: formulations.asap(data, 1, 1), (5_000, 2)),

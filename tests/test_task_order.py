@@ -173,4 +173,7 @@ def test_the_first_and_the_last_task_without_rows(fit_intercept):
     problem = formulations.temporal(data, 1.0, "logistic", ridge=0.1, fit_intercept=fit_intercept)
     solution = mtlcvx.solve(problem)
     assert_allclose(solution.W[:, [0, -1]], solution.W[:, [1, -2]] / 1.1, atol=1e-3)
+    assert problem.task_losses(solution.W)[[0, -1]].tolist() == [0, 0]
+    assert mtlcvx.certify(problem, solution.W).verdict == "optimal"
+    assert mtlcvx.certify(problem, 2 * solution.W).verdict == "suboptimal"
     assert len(mtlcvx.plots.decision_boundaries(data, solution.W).lines) == 6

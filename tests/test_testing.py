@@ -10,6 +10,7 @@ import pytest
 from cases import LOSSES, RING
 from mtlcvx import Penalty, Problem, papers, penalties, solve, testing
 from mtlcvx.solvers import auto
+from mtlcvx.solvers.costs import step_costs
 from mtlcvx.testing import PenaltyError, assert_solves, battery, check_penalty
 from mtlcvx_reference import penalty_form
 
@@ -48,7 +49,7 @@ def assert_passes(method, cases, tol):
 def test_each_method_passes_where_it_applies(method):
     models = ["mtrl", "asap", "trace_norm", "l21"]
     cases = battery(models, "hinge") + battery(models, "squared", fit_intercept=True)
-    cases = [case for case in cases if auto.step_costs(case.problem)[method] < np.inf]
+    cases = [case for case in cases if step_costs(case.problem)[method] < np.inf]
     assert cases
     assert_passes(method, cases, 1e-5)
 

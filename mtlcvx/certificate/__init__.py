@@ -1,5 +1,16 @@
 """Bounds on the optimum from any point, whichever solver it came from."""
 
-from mtlcvx.certificate.bounds import Iterate, Lower, Upper, lower_bound, upper_bound
+from mtlcvx.certificate.best import Best
+from mtlcvx.certificate.bounds import Iterate, Lower, Upper, lower_bound, origin, upper_bound
+from mtlcvx.certificate.crossing import InconsistentBoundsError
 
-__all__ = ["Iterate", "Lower", "Upper", "lower_bound", "upper_bound"]
+__all__ = [
+    "Best",
+    "InconsistentBoundsError",
+    "Iterate",
+    "Lower",
+    "Upper",
+    "lower_bound",
+    "origin",
+    "upper_bound",
+]

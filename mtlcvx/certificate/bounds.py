@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.certificate.dual_feasibility import feasible_theta
+from mtlcvx.certificate.dual_feasibility import Freedom, is_balanced
 from mtlcvx.certificate.faint_features import doubtful_entries, has_doubtful_combination, needs_care
+from mtlcvx.certificate.repair import repaired
 from mtlcvx.linalg.sparse_table import KernelWeights
 from mtlcvx.penalties import Witness
-from mtlcvx.penalties.base import cleared, without
 from mtlcvx.problem import Problem
+from mtlcvx.problem.dominant import DOMINANCE
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Iterate:
 class Upper(NamedTuple):
     objective: float
     scale: float  # What a tolerance is relative to.
+    task_scales: Array  # The same for each task; infinite where there is nothing to resolve.
 
 
 class Lower(NamedTuple):
@@ -47,50 +49,88 @@ class Lower(NamedTuple):
     theta: Array  # The feasible point that proves it.
 
 
+NO_POINT = Upper(np.inf, np.inf, np.zeros(0))
+
+
+def origin(problem: Problem) -> Iterate:
+    """W = 0 with its best intercepts, and the theta that proves it optimal if it is."""
+    design, zero = problem.observations.design, problem.observations.origin
+    return Iterate(np.zeros((design.n_features, design.n_tasks)), zero.intercept, zero.theta)
+
+
+def predictions(problem: Problem, iterate: Iterate) -> Array:
+    rows, W = problem.observations, iterate.W
+    assert W is not None
+    f = W.predictions if isinstance(W, KernelWeights) else rows.design.predict(W)
+    if rows.fit_intercept and iterate.intercept is not None:
+        return f + iterate.intercept[rows.design.task]
+    return f
+
+
 def upper_bound(problem: Problem, iterate: Iterate) -> Upper:
     """The objective at the iterate's W, intercepts and witness."""
     rows, W = problem.observations, iterate.W
     assert W is not None
-    if isinstance(W, KernelWeights):
-        f, W = W.predictions, W.compressed()
-    else:
-        f = rows.design.predict(W)
-    if rows.fit_intercept and iterate.intercept is not None:
-        f = f + iterate.intercept[rows.design.task]
-    size, cost = rows.total_loss(f), 0.0
+    W = W.compressed() if isinstance(W, KernelWeights) else W
+    losses = rows.design.task_sums(rows.risk.values(predictions(problem, iterate)))
+    size, cost = losses.sum(), 0.0
     if not (np.isfinite(size) and np.isfinite(W).all()):
-        return Upper(np.inf, np.inf)
+        return NO_POINT
     for penalty, part, witness in problem.summed_penalty.primal_terms(W, iterate.witness):
         value, kernel_cost = penalty.value_bound(part, witness)
         size, cost = size + value, cost + kernel_cost
-    return Upper(float(size + cost), float(max(size, 1e-9 * rows.loss_at_zero, 1e-300)))
+    baselines, least = rows.origin.baselines, rows.origin.least
+    task_scales = np.where(baselines > 0, np.maximum(baselines, losses - least), np.inf)
+    return Upper(float(size + cost), float(max(size - least.sum(), rows.least_scale)), task_scales)
 
 
 def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
     """L at the feasible point that the iterate's theta is repaired into."""
     rows, penalty = problem.observations, problem.summed_penalty
-    design, W = rows.design, iterate.W
+    design = rows.design
     assert iterate.theta is not None
     theta = iterate.theta if np.isfinite(iterate.theta).all() else np.zeros(design.n_rows)
-    directions = penalty.free_directions(design.n_tasks)
-    entries = penalty.free_entries(design.n_features, design.n_tasks)
-    theta = feasible_theta(rows, theta, directions, entries)
+    free = Freedom(
+        penalty.free_directions(design.n_tasks),
+        penalty.free_entries(design.n_features, design.n_tasks),
+    )
+    theta = repaired(rows, theta, free)
     if needs_care(penalty):
         U = design.correlate(theta)
-        if has_doubtful_combination(problem, U, directions, entries):
+        if has_doubtful_combination(problem, U, free.directions, free.entries):
             theta = np.zeros_like(theta)  # The only point known to be feasible.
-        elif (doubtful := doubtful_entries(problem, U, directions, entries)).any():
-            entries = entries | doubtful
-            theta = feasible_theta(rows, theta, directions, entries)
-    if not isinstance(W, KernelWeights):
-        U = design.correlate(theta)
-    elif np.array_equal(theta, W.theta):
-        U = W.root
+        elif (doubtful := doubtful_entries(problem, U, free.directions, free.entries)).any():
+            free = free._replace(entries=free.entries | doubtful)
+            theta = repaired(rows, theta, free)
+    lower = _dual_objective(problem, iterate, theta, free)
+    # A dominant feature magnifies any error in theta, so its row of U may be better made zero.
+    for features in _largest_first(rows.dominant, rows.column_squares):
+        free = free._replace(features=features, span=penalty.tied_basis(design.n_tasks))
+        other = _dual_objective(problem, iterate, repaired(rows, theta, free), free)
+        lower = other if other.bound > lower.bound else lower
+    return lower
+
+
+def _largest_first(features: Array, squares: Array) -> list[Array]:
+    """The features that dwarf even the other dominant ones, if any do; and then all of them."""
+    if not len(features):
+        return []
+    largest = features[squares[features] > DOMINANCE**2 * squares[features].min()]
+    return [largest, features] if len(largest) else [features]
+
+
+def _dual_objective(problem: Problem, iterate: Iterate, theta: Array, free: Freedom) -> Lower:
+    """L at theta, shrunk until every conjugate is finite; minus infinity if it is infeasible."""
+    rows, W = problem.observations, iterate.W
+    if not isinstance(W, KernelWeights) or free.any:
+        U = rows.design.correlate(theta)
     else:
-        U = W.table.root(theta)
-    terms = penalty.dual_terms(cleared(without(U, directions), entries), iterate.witness)
-    scale = min(term.penalty.dual_scale(term.matrix) for term in terms)
+        U = W.root if np.array_equal(theta, W.theta) else W.table.root(theta)
+    if not (is_balanced(rows, theta) and free.is_respected(rows, theta, U)):
+        return Lower(-np.inf, theta)
+    terms = problem.summed_penalty.dual_terms(free.cleared(U), iterate.witness)
+    scale = min(rows.risk.dual_scale(theta), *(p.dual_scale(share) for p, share, _ in terms))
     conjugate = sum(p.conjugate_bound(scale * share, witness) for p, share, witness in terms)
     theta = scale * theta
-    bound = -rows.c @ rows.loss.dual_cost(rows.y, theta / rows.c) - conjugate
+    bound = -rows.risk.conjugates(theta).sum() - conjugate
     return Lower(-np.inf if np.isnan(bound) else float(bound), theta)

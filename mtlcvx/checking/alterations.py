@@ -7,7 +7,7 @@ condition P(W) <= P(V), which every weighting under which W is optimal must meet
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,10 @@ from scipy.optimize import linprog
 
 from mtlcvx.arrays import Array
 from mtlcvx.checking.trial import Trial
-from mtlcvx.penalties import Decomposed, LearnedKernel, Penalty, Sum, Witness
+from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
 
-STRENGTHS = ("strength", "alpha", "kappa", "rho1", "rho2")
 WIDEST_FACTOR = 1e5
 
 
@@ -40,7 +39,7 @@ class Alteration(NamedTuple):
     def apply(self, problem: Problem) -> Problem:
         penalty = _rescaled(problem.penalty, iter(self.terms))
         weights = problem.weights * self.losses[problem.data.task_index]
-        return Problem(problem.data, problem.loss, penalty, weights, problem.fit_intercept)
+        return problem.with_weights(weights).with_penalty(penalty)
 
     @property
     def coefficients(self) -> Array:
@@ -49,24 +48,19 @@ class Alteration(NamedTuple):
 
 
 def strengths(term: Penalty) -> dict[str, float]:
-    """The parameters, by name, that multiply a simple term or its kernel's cost."""
-    names: list[str] = [field.name for field in fields(term)] if is_dataclass(term) else []
-    return {
-        name: getattr(term, name) for name in names if name in STRENGTHS and getattr(term, name)
-    }
+    """Those that are not zero."""
+    return {name: value for name, value in term.strengths().items() if value}
 
 
 def adjustable(penalty: Penalty) -> list[Penalty]:
     """The simple terms that have a strength."""
-    if isinstance(penalty, Sum | Decomposed):
-        return [simple for term in penalty.terms for simple in adjustable(term)]
-    return [penalty] if strengths(penalty) else []
+    return [term for term in penalty.simple_terms() if strengths(term)]
 
 
 def _rescaled(penalty: Any, factors: Iterator[float]) -> Penalty:
-    if isinstance(penalty, Sum | Decomposed):
+    if penalty.terms:
         return type(penalty)(*(_rescaled(term, factors) for term in penalty.terms))
-    if not strengths(penalty):
+    if penalty.is_zero or not strengths(penalty):
         return penalty
     factor = float(next(factors))
     return replace(penalty, **{name: factor * value for name, value in strengths(penalty).items()})
@@ -85,9 +79,9 @@ class Rivals:
     def add(self, solution: Solution, multiples: tuple[float, ...] = ()) -> None:
         """Take in points on the line from the answer through a solution, and multiples of it."""
         W, V, witness = self.trial.W, solution.W, self.trial.witness
-        g = self.problem.predictions(V, solution.intercept)
+        g = self.problem.data.predict(V, solution.intercept)
         penalty = self.problem.summed_penalty
-        in_parts = any(isinstance(term, Decomposed) for term in penalty.terms)  # Of full height.
+        in_parts = any(term.splits for term in penalty.terms)  # Of full height.
         if penalty.rotation_invariant and not in_parts and len(W) > 2 * W.shape[1]:
             W, V = np.hsplit(np.linalg.qr(np.hstack([W, V]), mode="r"), 2)
         # Beyond either end of the line, a kernel would be infeasible.
@@ -129,29 +123,20 @@ class Rivals:
 
     def _components(self, f: Array, W: Array, witness: Witness) -> Array:
         problem = self.problem
-        losses = problem.weights * problem.loss.value(problem.targets, f)
+        losses = problem.risk.values(f)
         fixed = 0.0
         terms: list[float] = []
-        for term, part, own in _simple_terms(problem.summed_penalty, W, witness):
-            value, cost = (0.0, 0.0) if term.is_zero else term.value_bound(part, own)
+        for term, part, own in problem.summed_penalty.simple_arguments(W, witness):
+            value, cost = term.value_bound(part, own)
             if not strengths(term):
                 fixed += value + cost
-            elif isinstance(term, LearnedKernel):
+            elif term.learned_kernel:
                 fixed, terms = fixed + value, [*terms, cost]
             else:
                 terms.append(value)
-        return np.r_[np.bincount(problem.data.task_index, losses), fixed, terms]
-
-
-def _simple_terms(
-    penalty: Penalty, W: Array, witness: Witness
-) -> Iterator[tuple[Penalty, Array, Witness]]:
-    if not isinstance(penalty, Sum | Decomposed):
-        yield penalty, W, witness
-        return
-    parts = penalty.parts(W, witness) if isinstance(penalty, Decomposed) else None
-    for k, term in enumerate(penalty.terms):
-        yield from _simple_terms(term, W if parts is None else parts[k], witness.term(k))
+        return np.r_[
+            np.bincount(problem.data.task_index, losses, problem.data.n_tasks), fixed, terms
+        ]
 
 
 def _mixed(a: float, first: Witness, b: float, second: Witness) -> Witness:

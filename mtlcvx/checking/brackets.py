@@ -3,14 +3,11 @@
 A witness gives the upper bound. Any U gives the lower one, <U, W> - R*(U).
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.checking.kernel_search import kernel_candidates
-from mtlcvx.checking.part_search import part_candidates
-from mtlcvx.penalties import Decomposed, LearnedKernel, Penalty, Witness
+from mtlcvx.checking.value_search import kernel_candidates, part_candidates, value_at
+from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.penalties.base import without
 from mtlcvx.penalties.spectral import right_singular_pairs
 
@@ -20,16 +17,13 @@ class Bracket:
 
     def __init__(self, term: Penalty, W: Array, start: Witness, hint: Witness) -> None:
         self.term, self.W = term, W
-        self._candidates: Iterator[tuple[Witness, Array]]
-        if isinstance(term, Decomposed):
-            self._candidates = part_candidates(term, W, hint if hint.terms else start)
-        else:
-            assert isinstance(term, LearnedKernel)
+        if term.learned_kernel:
             s, right = right_singular_pairs(W)
             self.W = s[:, None] * right.T  # The same W'W, in at most T rows.
-            self._candidates = kernel_candidates(
-                term, self.W, start if hint.multipliers is None else hint
-            )
+            start = start if hint.multipliers is None else hint
+            self._candidates = kernel_candidates(term.learned_kernel, self.W, start)
+        else:
+            self._candidates = part_candidates(term, W, hint if hint.terms else start)
         self.lower, self.upper, self.witness = -np.inf, value_at(term, self.W, hint), hint
         self.tighten()
 
@@ -50,10 +44,4 @@ class Bracket:
 
 
 def needs_bracket(term: Penalty) -> bool:
-    return isinstance(term, Decomposed | LearnedKernel)
-
-
-def value_at(term: Penalty, W: Array, witness: Witness) -> float:
-    """The upper bound on the term's value that the witness proves."""
-    pieces = term.primal_terms(W, witness)
-    return float(sum(sum(penalty.value_bound(part, own)) for penalty, part, own in pieces))
+    return term.splits or term.learned_kernel is not None

@@ -36,7 +36,7 @@ def certify(
     intercept : one a task, or one number if it is shared. By default, the best ones for W
     task_matrix : the answer's Omega, E, M or learned kernel. By default, the best one for W
     parts : (P, Q), in a model with W = P + Q. By default, the best ones for W
-    tol : the largest excess that counts as optimal, relative to the optimum's ``Solution.scale``
+    tol : the largest excess that counts as optimal, as in `solve`
     diagnose : whether to look for a mistake that explains an answer that is not optimal
     time_limit : seconds, after which the report gives the bounds proved so far
     """
@@ -52,7 +52,7 @@ def certify(
     if trial is None:
         verdict, objective, excess = Verdict.INFEASIBLE, np.inf, (np.inf, np.inf)
         b = answer.intercept
-        b = best_intercepts(problem, problem.predictions(answer.W)) if b is None else b
+        b = best_intercepts(problem, answer.W) if b is None else b
     else:
         verdict = _decide(trial, tol)
         judge, objective, excess, b = trial.judge, trial.objective, trial.excess, trial.intercept
@@ -94,7 +94,7 @@ def _admitted(judge: Judge, answer: Answer) -> tuple[Trial | None, str | None]:
 def _decide(trial: Trial, tol: float) -> Verdict:
     for finer in (tol / 40, tol / 1000, None):
         optimum = trial.judge.optimum
-        allowed = tol * optimum.scale
+        allowed = trial.judge.allowed(tol)
         if trial.settle(allowed, precise=True):
             return Verdict.OPTIMAL
         if trial.excess[0] > allowed:

@@ -1,27 +1,19 @@
 """Whether an answer meets the model's constraints, and what its own task matrix or parts cost.
 
-No outside solver meets a constraint exactly, so what is within `SLACK` is mended and accepted.
+No outside solver meets a constraint exactly, so what is within `SLACK` is repaired and accepted.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.checking.answer import Answer
-from mtlcvx.checking.kernel_search import cushioned
-from mtlcvx.checking.part_search import split
-from mtlcvx.penalties import (
-    Clustered,
-    Decomposed,
-    LearnedKernel,
-    Penalty,
-    Sum,
-    TaskCovariance,
-    Witness,
-)
+from mtlcvx.checking.value_search import split
+from mtlcvx.linalg.psd import psd_part
+from mtlcvx.penalties import LearnedKernel, Penalty, Sum, Witness
 from mtlcvx.penalties.spectral import right_singular_pairs
-from mtlcvx.solvers.structure import psd_part
 
 SLACK = 1e-5  # Relative.
 
@@ -41,7 +33,7 @@ def allowed_weights(penalty: Sum, W: Array) -> Array:
     """W, moved into the subspace to which a term may confine it."""
     for term in penalty.others.values():
         nearest = W
-        if isinstance(term, LearnedKernel):
+        if term.learned_kernel:
             basis = term.tied_basis(W.shape[1])
             nearest = W if basis is None else W @ basis @ basis.T
         elif term.confines(W.shape[1]) and not term.terms and np.isinf(term.value(W)):
@@ -60,19 +52,20 @@ def pinned_terms(penalty: Sum, W: Array, answer: Answer) -> dict[int, Pinned]:
     """By position, the terms for which the answer brings its own task matrix or parts."""
     pinned = {}
     if answer.task_matrix is not None:
-        k = _position(penalty, (TaskCovariance, Clustered, LearnedKernel), "task_matrix")
+        learns = [p.learned_kernel or p.task_matrix_limits(W.shape[1]) for p in penalty.terms]
+        k = _position(penalty, learns, "task_matrix")
         pinned[k] = _pin_matrix(penalty.terms[k], W, answer.task_matrix)
     if answer.parts is not None:
-        k, (P, Q) = _position(penalty, (Decomposed,), "parts"), answer.parts
+        k, (P, Q) = _position(penalty, [p.splits for p in penalty.terms], "parts"), answer.parts
         if not _close(P + Q, W):
             raise Infeasible(f"P + Q differs from W by up to {np.abs(P + Q - W).max():.3g}.")
         pinned[k] = Pinned(split(P, Q))
     return pinned
 
 
-def _position(penalty: Sum, kinds: tuple[type, ...], name: str) -> int:
-    for k, term in enumerate(penalty.terms):
-        if isinstance(term, kinds):
+def _position(penalty: Sum, suits: Sequence[object], name: str) -> int:
+    for k, suitable in enumerate(suits):
+        if suitable:
             return k
     raise ValueError(f"{name} was given, but the penalty {penalty!r} learns no such thing.")
 
@@ -86,20 +79,21 @@ def _pin_matrix(term: Penalty, W: Array, matrix: Array) -> Pinned:
         raise Infeasible(f"The task matrix has the negative eigenvalue {values[0]:.3g}.")
     s, right = right_singular_pairs(W)
     root = s[:, None] * right.T
-    if isinstance(term, LearnedKernel):
-        return Pinned(Witness(kernel=_feasible_kernel(term, root, matrix)))
+    if term.learned_kernel:
+        return Pinned(Witness(kernel=_feasible_kernel(term.learned_kernel, root, matrix)))
 
-    assert isinstance(term, TaskCovariance | Clustered)
-    n_tasks = len(matrix)
-    trace = term.n_clusters if isinstance(term, Clustered) else n_tasks
+    n_tasks, form = len(matrix), term.kernel_form()
+    limits = term.task_matrix_limits(n_tasks)
+    assert limits is not None and form is not None and form.spectrum is not None
+    trace, largest = limits
     if abs(values.sum() - trace) > SLACK * trace:
         raise Infeasible(f"The task matrix has trace {values.sum():.6g}, not {trace:g}.")
-    if isinstance(term, Clustered) and values[-1] > 1 + SLACK:
-        raise Infeasible(f"The task matrix has the eigenvalue {values[-1]:.6g}, above 1.")
+    if values[-1] > largest * (1 + SLACK):
+        raise Infeasible(f"The task matrix has the eigenvalue {values[-1]:.6g}, above {largest:g}.")
     if term.is_zero:
         return Pinned(Witness())
     # The kernel's eigenvalues, one row for each share of I that is mixed in, as in `cushioned`.
-    spectrum, shares = term.spectrum(n_tasks), SLACK * 0.25 ** np.arange(22)[:, None]
+    spectrum, shares = form.spectrum(n_tasks), SLACK * 0.25 ** np.arange(22)[:, None]
     assert spectrum.total is not None
     values = np.maximum(values, 0.0)
     fractions = (1 - shares) * values / values.sum() + shares / n_tasks
@@ -111,14 +105,14 @@ def _pin_matrix(term: Penalty, W: Array, matrix: Array) -> Pinned:
 
 def _feasible_kernel(term: LearnedKernel, root: Array, matrix: Array) -> Array:
     K = term.feasible_kernel(psd_part(matrix))
-    # Mending one entry may move the diagonal by T times as much, so allow for that.
+    # Repairing one entry may move the diagonal by T times as much, so allow for that.
     if np.abs(K - matrix).max() > SLACK * len(K) * np.abs(K).max():
         s, t = np.unravel_index(np.abs(K - matrix).argmax(), K.shape)
         raise Infeasible(
             f"The task matrix breaks the constraints of {type(term).__name__}: entry ({s}, {t}) "
             f"is {matrix[s, t]:.6g}, and {K[s, t]:.6g} in a feasible matrix near it."
         )
-    return cushioned(term, root, K, term.feasible_kernel(np.eye(len(K))), SLACK)
+    return term.cushioned(root, K, term.feasible_kernel(np.eye(len(K))), SLACK)
 
 
 def _close(found: Array, wanted: Array) -> bool:

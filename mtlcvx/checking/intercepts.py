@@ -6,20 +6,12 @@ from mtlcvx.arrays import Array
 from mtlcvx.problem import Problem
 
 
-def best_intercepts(problem: Problem, f: Array) -> Array:
-    """The b that minimises the loss at the predictions ``f + b``, by bisection on its slope."""
-    data, loss, y = problem.data, problem.loss, problem.targets
+def best_intercepts(problem: Problem, W: Array) -> Array:
+    """The b that minimises the loss at W: one for each task, equal if they are shared."""
     if not problem.fit_intercept:
-        return np.zeros(data.n_tasks)
-    group_of_task = np.arange(data.n_tasks) * (problem.fit_intercept != "shared")
-    group = group_of_task[data.task_index]
-    reach = np.zeros(group.max() + 1)
-    np.maximum.at(reach, group, np.abs(y - f))
-    if loss.classification:  # Room for one class alone, or for very unequal weights.
-        reach += 2 * loss.safe_margin
-    b = np.zeros(len(reach))
-    for _ in range(54):
-        reach /= 2
-        slope = np.bincount(group, problem.weights * loss.derivative(y, f + b[group]))
-        b -= reach * np.sign(slope)
-    return b[group_of_task]
+        return np.zeros(problem.data.n_tasks)
+    solved = problem.as_one_task() if problem.fit_intercept == "shared" else problem
+    rows, own = solved.observations, W[:, : solved.data.n_tasks]
+    design = rows.design
+    b = rows.risk.best_shifts(design.predict(own), design.task, design.n_tasks)[0]
+    return np.resize(rows.given_intercepts(own, b), problem.data.n_tasks)

@@ -14,9 +14,9 @@ MAX_MATCHED = 5_000  # Tasks. Matching columns takes a T x T table.
 def rearrangements(W: Array, optimal: Array, tasks: Array) -> Iterator[tuple[Slip, Array]]:
     """Each way of undoing a slip that brings W much closer to an optimal matrix."""
     distance = np.linalg.norm(W - optimal)
-    for slip, mended in _candidates(W, optimal, tasks.tolist()):
-        if np.linalg.norm(mended - optimal) < distance / 2:
-            yield slip, mended
+    for slip, undone in _candidates(W, optimal, tasks.tolist()):
+        if np.linalg.norm(undone - optimal) < distance / 2:
+            yield slip, undone
 
 
 def _candidates(W: Array, optimal: Array, labels: list[object]) -> Iterator[tuple[Slip, Array]]:
@@ -40,7 +40,9 @@ def _candidates(W: Array, optimal: Array, labels: list[object]) -> Iterator[tupl
         overlap[np.diag_indices(T)] += 1e-12 * np.abs(overlap).max()  # Equal columns stay put.
         source = linear_sum_assignment(overlap, maximize=True)[1]
         moves = [f"{labels[t]!r} is in column {s}" for t, s in enumerate(source) if s != t]
-        message = f"The tasks are in another order ({_listed(moves)}): in sorted order, W"
+        message = (
+            f"The tasks are in another order ({_listed(moves)}): in the order of data.tasks, W"
+        )
         yield Slip("task_order", message), W[:, source]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.solution import Solution
+from mtlcvx.solution import Solution, listed, unresolved
 
 TASKS_SHOWN = 12
 
@@ -38,7 +38,8 @@ class Report:
     objective : the objective at the answer; where R(W) had to be bracketed, the upper end
     lower_bound : no point has a smaller objective
     excess : the least and the most by which the answer lies above the optimum
-    tol, scale : the answer is optimal if its excess is at most ``tol * scale``
+    tol, scale : the answer is optimal if its excess is at most ``tol * scale``, and small beside
+        every task, as in `solve`
     slips : mistakes that explain the answer, if any was found
     violation : the constraint that an infeasible answer breaks
     task_losses, optimal_task_losses : each task's weighted loss, in the order of ``tasks``
@@ -127,6 +128,12 @@ class Report:
             remarks.append("The figures below are those of W and the intercepts alone.")
         if self.verdict is Verdict.SUBOPTIMAL and not self.slips:
             remarks.append("No known mistake was found to explain it.")
+        small = unresolved(self.tol, self.excess[1], self.optimum.task_scales)
+        if len(small) and self.excess[1] <= self.tol * self.scale:
+            remarks.append(
+                "That is small beside the whole objective, but not beside the tasks "
+                f"{listed(self.tasks[small].tolist())}."
+            )
         if self.verdict is Verdict.UNDECIDED:
             remarks.append("The interval holds, but could not be narrowed enough to decide.")
         if not self.optimum.exact_bounds:

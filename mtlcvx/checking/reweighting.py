@@ -101,7 +101,7 @@ class _Search:
             return None
         retrial, scale = Trial(judge, Answer(self.trial.W)), judge.optimum.scale
         # Any small W is nearly optimal under a strong enough penalty, so that explains nothing.
-        gain = problem.observations.least_loss_at_zero / scale - 1
+        gain = problem.observations.origin.loss / scale - 1
         allowed = min(allowed, max(self.tol, abs(gain) / 50))
         if retrial.settle(allowed * scale):
             retrial.settle(max(self.tol, allowed / 10) * scale)

@@ -18,6 +18,7 @@ from mtlcvx.checking.trial import Judge, Trial
 def find_slip(judge: Judge, answer: Answer, trial: Trial | None, tol: float) -> Slip | None:
     """``trial`` is the answer's own, or None if W is infeasible."""
     scale, excess = judge.optimum.scale, np.inf
+    tol = judge.allowed(tol) / scale
     if trial is not None:
         given = [name for name in ("task_matrix", "parts") if getattr(answer, name) is not None]
         if answer.intercept is not None and judge.problem.fit_intercept:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mtlcvx.checking.alterations import Alteration, adjustable, strengths
 from mtlcvx.checking.report import Slip
-from mtlcvx.penalties import LearnedKernel, TaskCovariance
 from mtlcvx.problem import Problem
 
 
@@ -42,9 +41,9 @@ def usual_suspects(problem: Problem) -> Iterator[Suspect]:
         suspects.append(Suspect(kind, cause, Alteration.of(problem, losses, k, factor)))
 
     for k, term in enumerate(terms):
-        if isinstance(term, TaskCovariance):
+        if term.task_matrix_limits(T) == (T, np.inf):
             add("trace_one", "Omega seems to have trace 1, not T", k=k, factor=T)
-        if isinstance(term, LearnedKernel):
+        if term.learned_kernel:
             add("missing_half", "The half in tr(W K^+ W') / 2 seems to be missing", 0.5, k, 0.5)
     add("missing_half", "A half seems to be missing from the penalty", 0.5)
     add("missing_half", "A half seems to be missing from the loss, or extra in the penalty", 2.0)
@@ -60,7 +59,7 @@ def usual_suspects(problem: Problem) -> Iterator[Suspect]:
         add("missing_half", f"A half seems to be missing from {name}", k=k, factor=2.0)
         add("extra_half", f"{name} seems to have a half too many", k=k, factor=0.5)
         add("dropped_term", f"The weight of {name} seems to be left out", k=k, factor=0.0)
-        if isinstance(term, TaskCovariance):
+        if term.task_matrix_limits(T) == (T, np.inf):
             add("trace_one", "The strength of Omega's term seems divided by T", k=k, factor=1 / T)
 
     seen = [np.ones(T + len(terms))]
@@ -76,6 +75,6 @@ def usual_suspects(problem: Problem) -> Iterator[Suspect]:
 
 def _all_adjustable(problem: Problem) -> bool:
     return all(
-        adjustable(term) and not isinstance(term, LearnedKernel)
+        adjustable(term) and not term.learned_kernel
         for term in problem.summed_penalty.others.values()
     )

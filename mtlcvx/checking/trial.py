@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mtlcvx.arrays import Array
-from mtlcvx.certificate import Iterate, upper_bound
+from mtlcvx.certificate import Iterate, Lower, upper_bound
+from mtlcvx.certificate.best import ROUNDING
+from mtlcvx.certificate.crossing import require_consistent
 from mtlcvx.checking.answer import Answer
 from mtlcvx.checking.brackets import Bracket, needs_bracket
 from mtlcvx.checking.feasibility import Infeasible, allowed_weights, pinned_terms
 from mtlcvx.checking.intercepts import best_intercepts
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
-from mtlcvx.solution import Solution
+from mtlcvx.solution import Solution, allowed_gap
 from mtlcvx.solvers.solve import solve
 
 MAX_TIGHTENINGS = 500
@@ -41,6 +42,10 @@ class Judge:
             optimum = solve(problem, tol=max(tol, FINEST), time_limit=seconds, warm_start=start)
         return cls(problem, optimum, deadline)
 
+    def allowed(self, tol: float) -> float:
+        """The largest excess that counts as optimal."""
+        return allowed_gap(tol, self.optimum.scale, self.optimum.task_scales)
+
     @property
     def out_of_time(self) -> bool:
         return time.perf_counter() >= self.deadline
@@ -54,9 +59,9 @@ class Trial:
         penalty = problem.summed_penalty
         self.judge, self.W = judge, allowed_weights(penalty, answer.W)
         pinned = pinned_terms(penalty, self.W, answer)
-        self.f = problem.predictions(self.W)
+        self.f = problem.data.predict(self.W)
         given = answer.intercept
-        self.intercept = best_intercepts(problem, self.f) if given is None else given
+        self.intercept = best_intercepts(problem, self.W) if given is None else given
         self.brackets = {
             k: Bracket(term, self.W, judge.optimum.witness.term(k), answer.hint.term(k))
             for k, term in penalty.others.items()
@@ -65,8 +70,7 @@ class Trial:
         self._pinned = {k: pin.witness for k, pin in pinned.items()}
 
         f = self.f + self.intercept[problem.data.task_index]
-        losses = problem.weights * problem.loss.value(problem.targets, f)
-        self.task_losses: Array = np.bincount(problem.data.task_index, losses)
+        losses = problem.risk.values(f)
         # The certificate leaves out one-class tasks, trusting their intercepts to remove the loss.
         left_out = np.delete(losses, problem.observations.position).sum()
         self._extra = float(left_out + sum(pin.surcharge for pin in pinned.values()))
@@ -91,8 +95,10 @@ class Trial:
     def excess(self) -> tuple[float, float]:
         """Bounds on the answer's objective minus the optimum."""
         optimum = self.judge.optimum
-        most = max(self.objective - optimum.lower_bound, 0.0)
-        return min(max(self.objective - self.width - optimum.objective, 0.0), most), most
+        rounding = ROUNDING * abs(optimum.objective)
+        most = max(self.objective - optimum.lower_bound, 0.0) + rounding
+        least = self.objective - self.width - optimum.objective - rounding
+        return min(max(least, 0.0), most), most
 
     def settle(self, allowed: float, precise: bool = False) -> bool:
         """Narrow the brackets until the excess is known to be within ``allowed`` or beyond it.
@@ -120,11 +126,17 @@ class Trial:
         new = Judge.of(old.problem, tol, old.deadline, old.optimum).optimum
         bound = max(new.lower_bound, old.optimum.lower_bound)
         self.judge = replace(old, optimum=replace(new, lower_bound=bound))
+        self._evaluate()
 
     def _evaluate(self) -> None:
-        intercept = self.intercept + self.judge.problem.observations.offset_effect(self.W)
-        point = Iterate(self.W, intercept, witness=self.witness)
-        total = upper_bound(self.judge.problem, point).objective + self._extra
+        problem, optimum = self.judge.problem, self.judge.optimum
+        rows = problem.observations
+        point = Iterate(self.W, rows.own_intercepts(self.W, self.intercept), witness=self.witness)
+        upper = upper_bound(problem, point)
+        total = upper.objective + self._extra
         if np.isinf(total):
             raise Infeasible("The penalty is infinite at W.")
+        if total < optimum.lower_bound and optimum.theta is not None:
+            lower = Lower(optimum.lower_bound, optimum.theta[rows.position])
+            require_consistent(problem, point, upper._replace(objective=total), lower)
         self._settled = total - sum(bracket.upper for bracket in self.brackets.values())

@@ -1,6 +1,7 @@
 """The one way that inner loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -8,6 +9,7 @@ import numba
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use and cache on disk. Sums may be reordered; NaN keeps its meaning."""
-    return numba.njit(
-        function, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-    )
+    loop = numba.njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
+        loop.enable_caching()
+    return loop

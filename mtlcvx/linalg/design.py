@@ -31,6 +31,16 @@ class Design:
     def with_features(self, X: Matrix) -> Design:
         return Design(X, self.row, self.task, self.n_tasks)
 
+    def without_features(self, features: Array) -> Matrix:
+        """X with zeros in the given columns."""
+        kept = ~np.isin(np.arange(self.n_features), features)
+        if not self.is_sparse:
+            return self.X * kept
+        X = self.X.copy()
+        X.data *= kept[X.indices]
+        X.eliminate_zeros()
+        return X
+
     def dense(self) -> Design:
         return self.with_features(self.X.toarray()) if self.is_sparse else self
 
@@ -61,14 +71,14 @@ class Design:
 
     def task_sums(self, values: Array) -> Array:
         sums = np.zeros(self.n_tasks)
-        sums[self._occupied] = np.add.reduceat(values, self.start[self._occupied])
+        sums[self.occupied] = np.add.reduceat(values, self.start[self.occupied])
         return sums
 
     def column_squares(self, weights: Array) -> Array:
         """For each feature j, the sum of weights_i x_ij^2."""
-        by_row = np.bincount(self.row, weights, minlength=self.X.shape[0])
+        by_row = np.bincount(self.row, weights, minlength=self.X.shape[0]).astype(float)
         if self.is_sparse:
-            return self.X.power(2).T @ by_row
+            return _column_squares(*self._csr, by_row, np.zeros(self.n_features))
         return np.einsum("i,ij,ij->j", by_row, self.X, self.X)
 
     @cached_property
@@ -93,11 +103,17 @@ class Design:
         return dense_blocks.lay_out(self.X, self.row, self.start)
 
     @cached_property
+    def by_column(self) -> Matrix:
+        """X in a form from which columns are quickly taken."""
+        return self.X.tocsc() if self.is_sparse else self.X
+
+    @cached_property
     def by_feature(self) -> FeatureTable:
         return FeatureTable(sparse.csr_array(self.X), self.row, self.start)
 
     @cached_property
-    def _occupied(self) -> Array:
+    def occupied(self) -> Array:
+        """The tasks that have observations."""
         return np.flatnonzero(np.diff(self.start))
 
     @cached_property
@@ -136,6 +152,16 @@ def _add_rare(
             if not common[j]:
                 for n in range(column_start[j], column_start[j + 1]):
                     products[np.uint32(row[n])] += row_value[k] * column_value[n]
+
+
+@compiled
+def _column_squares(
+    indptr: Array, indices: Array, values: Array, weights: Array, squares: Array
+) -> Array:
+    for i in range(len(weights)):
+        for k in range(indptr[i], indptr[i + 1]):
+            squares[indices[k]] += weights[i] * values[k] ** 2
+    return squares
 
 
 @compiled

@@ -75,7 +75,7 @@ def assign(problem: Problem, models: Array, intercepts: Array) -> Array:
     """For each task, the model with the least loss on its rows."""
     data = problem.data
     predictions = (data.X @ models + intercepts)[data.row_index]
-    losses = [problem.weights * problem.loss.value(problem.targets, f) for f in predictions.T]
+    losses = [problem.risk.values(f) for f in predictions.T]
     return np.argmin([np.bincount(data.task_index, each, data.n_tasks) for each in losses], axis=0)
 
 

@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
+from inspect import isabstract
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.penalties.group_form import GroupForm
+from mtlcvx.penalties.kernel_form import KernelForm
+from mtlcvx.penalties.witness import Witness
+
+if TYPE_CHECKING:
+    from mtlcvx.penalties.learned_kernel import LearnedKernel
 
 NO_ENTRIES = np.zeros((1, 1), dtype=bool)
-
-
-@dataclass(frozen=True)
-class Witness:
-    """What a solver knows about a penalty whose value or conjugate has no closed form.
-
-    A witness only tightens the bounds: they hold whatever it contains, provided that
-    ``kernel`` is feasible.
-    """
-
-    W: Array | None = None  # This term's part of W = P + Q.
-    U: Array | None = None  # This term's share of U = U1 + U2.
-    kernel: Array | None = None  # A feasible task kernel.
-    multipliers: Array | None = None  # Those of the kernel's constraints, other than K >= 0 (psd).
-    terms: tuple[Witness, ...] = ()  # One for each of ``penalty.terms``.
-
-    def term(self, index: int) -> Witness:
-        return self.terms[index] if self.terms else Witness()
 
 
 class Term(NamedTuple):
@@ -44,6 +34,18 @@ class Penalty:
     A new penalty defines `value`, `prox` and `conjugate`; the rest has defaults. Penalties add
     with ``+``.
     """
+
+    splits: ClassVar[bool] = False  # Whether `terms` divide W among them, or each take all of it.
+    pools: ClassVar[bool] = False  # Whether all the tasks have one weight vector, and one cost.
+    strength_names: ClassVar[tuple[str, ...]] = ("alpha", "strength")  # Fields that multiply it.
+
+    def __init_subclass__(cls) -> None:
+        # A subclass that changes a finished penalty's formula no longer has its structure.
+        parents = [base for base in cls.__bases__ if Penalty in base.__mro__[1:]]
+        finished = not all(map(isabstract, parents))
+        if finished and {"value", "norm", "prox"} & set(vars(cls)):
+            for name in {"kernel_form", "group_form", "zero_radius"} - set(vars(cls)):
+                setattr(cls, name, vars(Penalty)[name])
 
     @property
     def rotation_invariant(self) -> bool:
@@ -64,6 +66,11 @@ class Penalty:
         return True
 
     @property
+    def is_norm(self) -> bool:
+        """Whether R(a W) = a R(W) for a >= 0, and `conjugate` is cheap."""
+        return False
+
+    @property
     def is_zero(self) -> bool:
         return False
 
@@ -71,6 +78,11 @@ class Penalty:
     def terms(self) -> tuple[Penalty, ...]:
         """The penalties that this one is made of."""
         return ()
+
+    @property
+    def learned_kernel(self) -> LearnedKernel | None:
+        """The penalty itself, if it learns a task kernel under constraints on its entries."""
+        return None
 
     def value(self, W: Array) -> float:
         """R(W)."""
@@ -107,6 +119,58 @@ class Penalty:
         """Whether R is infinite for some W."""
         return False
 
+    def tied_basis(self, n_tasks: int) -> Array | None:
+        """Orthonormal columns whose span holds each row of W, if R allows less than everything."""
+        return None
+
+    def kernel_form(self) -> KernelForm | None:
+        """R as a minimum over task kernels, which opens the kernel methods to it."""
+        return None
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm | None:
+        """R as a sum of norms of groups, which opens the sparse interior point to it."""
+        return None
+
+    def zero_radius(self, n_tasks: int) -> float:
+        """A feature's weights stay zero while the absolute sum of its row of U is below this.
+
+        If it is positive and R is `by_feature`, solvers work on a few features at a time.
+        """
+        return 0.0
+
+    def excess_at_zero(self, U: Array) -> tuple[Array, Witness]:
+        """What a subgradient of R at W = 0 leaves of U, and each term's share of the rest."""
+        return U, Witness(U=np.zeros_like(U))
+
+    def with_exact_zeros(self, witness: Witness) -> Witness:
+        """A nearly optimal ``witness.W`` and ``witness.U``, with small weights made zero."""
+        return witness
+
+    def parts(self, W: Array, witness: Witness) -> tuple[Array, ...]:
+        """What each of `terms` is applied to."""
+        return (W,) * len(self.terms)
+
+    def simple_terms(self) -> Iterator[Penalty]:
+        """The penalties inside this one that are not made of others, and are not zero."""
+        if self.terms:
+            for term in self.terms:
+                yield from term.simple_terms()
+        elif not self.is_zero:
+            yield self
+
+    def simple_arguments(self, W: Array, witness: Witness) -> Iterator[Term]:
+        """Each of `simple_terms`, with the part of W that it is applied to."""
+        if self.terms:
+            for k, (term, part) in enumerate(zip(self.terms, self.parts(W, witness), strict=True)):
+                yield from term.simple_arguments(part, witness.term(k))
+        elif not self.is_zero:
+            yield Term(self, W, witness)
+
+    def strengths(self) -> dict[str, float]:
+        """The parameters, by name, that multiply a simple term or its kernel's cost."""
+        names: list[str] = [field.name for field in fields(self)] if is_dataclass(self) else []
+        return {name: getattr(self, name) for name in names if name in self.strength_names}
+
     def check(self, n_features: int, n_tasks: int) -> None:
         """Raise ValueError if the penalty does not suit a W of this shape."""
         for term in self.terms:
@@ -116,6 +180,10 @@ class Penalty:
         """The T x T matrix that the model learns beside W, if any."""
         matrices = (term.task_matrix(W, witness.term(k)) for k, term in enumerate(self.terms))
         return next((matrix for matrix in matrices if matrix is not None), None)
+
+    def task_matrix_limits(self, n_tasks: int) -> tuple[float, float] | None:
+        """The trace and the largest eigenvalue of `task_matrix`, if nothing else constrains it."""
+        return None
 
     def named_variables(self, W: Array, witness: Witness) -> list[tuple[str, Array]]:
         """The name and value of each named variable over which R(W) is a minimum."""
@@ -141,14 +209,14 @@ class Penalty:
 
     def primal_terms(self, W: Array, witness: Witness) -> list[Term]:
         """Simple terms whose values add up to at least R(W)."""
-        return [Term(self, W, witness)]
+        return list(self.simple_arguments(W, witness))
 
     def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
         """Simple terms whose conjugates add up to at least R*(U), and likewise along s * U."""
         return [Term(self, U, witness)]
 
     def __add__(self, other: Penalty) -> Penalty:
-        from mtlcvx.penalties.composite import Sum
+        from mtlcvx.penalties.sum import Sum
 
         return Sum(self, other) if isinstance(other, Penalty) else NotImplemented
 
@@ -166,3 +234,9 @@ def cleared(U: Array, entries: Array) -> Array:
 def negligible(part: Array, whole: Array) -> bool:
     """Whether ``part`` is no more than the rounding error of ``whole``."""
     return bool(np.linalg.norm(part) <= 1e-11 * np.linalg.norm(whole))
+
+
+def negligible_by_row(part: Array, W: Array) -> bool:
+    """The same, and roughly so in each row: the tiny weights of a huge feature count like any."""
+    by_row = np.linalg.norm(part, axis=1) <= 1e-7 * np.linalg.norm(W, axis=1)
+    return negligible(part, W) and bool(by_row.all())

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from mtlcvx.arrays import Array, require_few_tasks
 from mtlcvx.penalties.base import Penalty, Witness
+from mtlcvx.penalties.kernel_form import CorrelationSet, KernelForm
 
 
 class LearnedKernel(Penalty, ABC):
@@ -42,9 +43,34 @@ class LearnedKernel(Penalty, ABC):
         # Each column of W scales with its diagonal entry of K.
         return W * np.sqrt(np.diag(feasible).clip(0) / np.maximum(np.diag(K), 1e-300))
 
-    def tied_basis(self, n_tasks: int) -> Array | None:
-        """Orthonormal columns that span every feasible K, if those span less than everything."""
+    def correlation_set(self, n_tasks: int) -> CorrelationSet | None:
+        """The kernels, if they are of the kind that the interior point has a barrier for."""
         return None
+
+    def cushioned(self, W: Array, K: Array, centre: Array, most: float = 1.0) -> Array:
+        """The best mix of two feasible kernels, with a share of at most ``most`` for ``centre``.
+
+        A singular K charges without limit for the least error in W. A little of a positive
+        definite one removes that charge.
+        """
+        best, least = K, np.inf
+        for share in most * 0.25 ** np.arange(22):
+            mix = (1 - share) * K + share * centre
+            try:
+                value = sum(self.value_bound(W, Witness(kernel=mix)))
+            except np.linalg.LinAlgError:  # K is psd only up to more than this share.
+                break
+            if value >= least:  # The value is convex in the share.
+                break
+            best, least = mix, value
+        return best
+
+    def kernel_form(self) -> KernelForm:
+        return KernelForm(entries=self)
+
+    @property
+    def learned_kernel(self) -> "LearnedKernel":
+        return self
 
     @property
     def rotation_invariant(self) -> bool:
@@ -89,6 +115,7 @@ class TaskClustering(LearnedKernel):
     kappa: float
     must_link: tuple[tuple[int, int], ...] = ()
     cannot_link: tuple[tuple[int, int], ...] = ()
+    strength_names = ("kappa",)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.kappa, int | float | np.number) and np.isfinite(self.kappa)):
@@ -124,6 +151,9 @@ class TaskClustering(LearnedKernel):
         group = self.groups(n_tasks)
         return np.eye(group.max() + 1)[group] / np.sqrt(np.bincount(group))
 
+    def correlation_set(self, n_tasks: int) -> CorrelationSet:
+        return CorrelationSet(self.kappa, self.groups(n_tasks), self.apart(n_tasks))
+
     def kernel_cost(self, K: Array) -> float:
         return self.kappa * K.sum()
 
@@ -140,13 +170,13 @@ class TaskClustering(LearnedKernel):
         first = np.unique(group, return_index=True)[1]
         E = K[np.ix_(first, first)] if self.must_link else K
         E = (E + E.T) / 2
-        # Mend the entries by adding a psd matrix, which can only lower tr(W E^+ W').
-        mend = np.maximum(-E, 0.0)
+        # Repair the entries by adding a psd matrix, which can only lower tr(W E^+ W').
+        repair = np.maximum(-E, 0.0)
         if self.cannot_link:
-            mend = np.where(self.apart(len(K))[np.ix_(first, first)], -E, mend)
-        diagonal = np.diag(E) - (_smallest_eigenvalue(mend) if mend.any() else 0.0)
+            repair = np.where(self.apart(len(K))[np.ix_(first, first)], -E, repair)
+        diagonal = np.diag(E) - (_smallest_eigenvalue(repair) if repair.any() else 0.0)
         scale = 1 / np.sqrt(np.maximum(diagonal, 1e-8))
-        E = np.minimum((E + mend) * np.outer(scale, scale), 1.0)
+        E = np.minimum((E + repair) * np.outer(scale, scale), 1.0)
         np.fill_diagonal(E, 1.0)
         return E[np.ix_(group, group)] if self.must_link else E
 

@@ -1,14 +1,18 @@
 """Norms that act on the entries, rows or columns of W."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from mtlcvx.arrays import Array, require_non_negative
+from mtlcvx.arrays import Array, Matrix, require_non_negative
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.penalties.base import Penalty, Witness, negligible
+from mtlcvx.penalties.group_form import GroupForm
+
+ZEROING_STEP = 1e-3  # Of the largest weight: how far `with_exact_zeros` may move the others.
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,10 @@ class Norm(Penalty, ABC):
 
     @abstractmethod
     def dual_norm(self, U: Array) -> float: ...
+
+    @property
+    def is_norm(self) -> bool:
+        return True
 
     @property
     def is_zero(self) -> bool:
@@ -46,6 +54,23 @@ class Norm(Penalty, ABC):
         length = self.dual_norm(U)
         return 1.0 if length <= self.alpha else self.alpha / length
 
+    def zero_radius(self, n_tasks: int) -> float:
+        if not self.by_feature or self.free_directions(n_tasks).size:
+            return 0.0
+        # By the triangle inequality, a row's dual norm is at most its absolute sum times this.
+        return self.alpha / max(self.dual_norm(np.eye(1, n_tasks, t)) for t in range(n_tasks))
+
+    def excess_at_zero(self, U: Array) -> tuple[Array, Witness]:
+        excess = self.prox(U, 1.0)  # By Moreau's identity, U less its projection on the dual ball.
+        return excess, Witness(U=U - excess)
+
+    def with_exact_zeros(self, witness: Witness) -> Witness:
+        W, U = witness.W, witness.U
+        if W is None or U is None or not W.any():
+            return witness
+        step = ZEROING_STEP * np.abs(W).max() / self.alpha
+        return replace(witness, W=self.prox(W + step * U, step))
+
 
 class FeatureNorm(Norm):
     """A norm of each row of W, summed over the rows."""
@@ -55,7 +80,14 @@ class FeatureNorm(Norm):
         return True
 
 
-class L1(FeatureNorm):
+class _SymmetricFeatureNorm(FeatureNorm):
+    """One that treats all tasks alike, and is |w| on a row with a single weight w."""
+
+    def zero_radius(self, n_tasks: int) -> float:
+        return self.alpha
+
+
+class L1(_SymmetricFeatureNorm):
     """Keep or drop each weight: $\\alpha \\sum_{jt} |W_{jt}|$."""
 
     def norm(self, W: Array) -> float:
@@ -67,8 +99,13 @@ class L1(FeatureNorm):
     def prox(self, V: Array, step: Any) -> Array:
         return V - np.clip(V, -step * self.alpha, step * self.alpha)
 
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        return GroupForm(
+            "largest", self.alpha, lambda: _entries(np.arange(n_features * n_tasks)), 0
+        )
 
-class L21(FeatureNorm):
+
+class L21(_SymmetricFeatureNorm):
     """Keep or drop each feature for all tasks together: $\\alpha \\sum_j \\|W_{j:}\\|_2$."""
 
     def norm(self, W: Array) -> float:
@@ -79,6 +116,14 @@ class L21(FeatureNorm):
 
     def prox(self, V: Array, step: Any) -> Array:
         return _shrink_rows(V, step * self.alpha)
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        return GroupForm(
+            "euclidean",
+            self.alpha,
+            lambda: _entries(np.arange(n_features).repeat(n_tasks)),
+            n_features,
+        )
 
 
 class TaskL21(Norm):
@@ -97,8 +142,13 @@ class TaskL21(Norm):
     def prox(self, V: Array, step: Any) -> Array:
         return _shrink_rows(V.T, step * self.alpha).T
 
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        return GroupForm(
+            "euclidean", self.alpha, lambda: _entries(np.tile(np.arange(n_tasks), n_features)), 0
+        )
 
-class L1Inf(FeatureNorm):
+
+class L1Inf(_SymmetricFeatureNorm):
     """Pay for each feature's largest weight: $\\alpha \\sum_j \\max_t |W_{jt}|$."""
 
     def norm(self, W: Array) -> float:
@@ -113,6 +163,14 @@ class L1Inf(FeatureNorm):
         levels = (largest.cumsum(axis=1) - step * self.alpha) / np.arange(1, V.shape[1] + 1)
         level = np.maximum(levels.max(axis=1, keepdims=True), 0.0)
         return np.clip(V, -level, level)
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        return GroupForm(
+            "largest",
+            self.alpha,
+            lambda: _entries(np.arange(n_features).repeat(n_tasks)),
+            n_features,
+        )
 
 
 class Fused(FeatureNorm):
@@ -130,6 +188,19 @@ class Fused(FeatureNorm):
     def prox(self, V: Array, step: Any) -> Array:
         slack = np.full((len(V), 1), step * self.alpha, dtype=float).ravel()
         return _taut_strings(np.ascontiguousarray(V, dtype=float), slack)
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        def differences() -> tuple[Matrix, Array]:
+            identity = sparse.eye_array(n_tasks, format="csr")
+            map = sparse.kron(sparse.eye_array(n_features), identity[1:] - identity[:-1], "csr")
+            return map, np.arange(map.shape[0])
+
+        return GroupForm("largest", self.alpha, differences, n_features)
+
+
+def _entries(group: Array) -> tuple[Matrix, Array]:
+    """The entries of W as they are, each in its group."""
+    return sparse.eye_array(len(group), format="csr"), group
 
 
 def _row_lengths(W: Array) -> Array:

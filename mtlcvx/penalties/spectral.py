@@ -14,6 +14,7 @@ from scipy.linalg import svdvals
 
 from mtlcvx.arrays import Array, require_non_negative, require_positive
 from mtlcvx.penalties.base import Penalty, Witness
+from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.norms import Norm
 
 
@@ -64,6 +65,9 @@ class Spectral(Penalty, ABC):
     def rotation_invariant(self) -> bool:
         return True
 
+    def kernel_form(self) -> KernelForm:
+        return KernelForm(spectrum=self.spectrum)
+
     def value(self, W: Array) -> float:
         s = singular_values(W)
         spectrum = self.spectrum(len(s))
@@ -81,14 +85,21 @@ class Spectral(Penalty, ABC):
         # The largest eigenvalues go to the largest singular values, until the total is spent.
         s = singular_values(U)
         spectrum = self.spectrum(len(s))
-        assert spectrum.total is not None
+        if spectrum.total is None:  # Each eigenvalue goes to whichever end of its range pays.
+            gain = s**2 / 2 - spectrum.price
+            pays = gain > 1e-12 * spectrum.price  # A rescaled point may round outward.
+            return float(np.sum(np.where(pays, spectrum.high, spectrum.low) * gain))
         room = min(spectrum.high, spectrum.total) - spectrum.low
         spare = spectrum.total - spectrum.low * len(s)
         k = spectrum.low + np.clip(spare - room * np.arange(len(s)), 0.0, room)
         return k @ s**2 / 2
 
     def dual_scale(self, U: Array) -> float:
-        return 1.0
+        spectrum = self.spectrum(min(U.shape))
+        if spectrum.total is not None or np.isfinite(spectrum.high):
+            return 1.0
+        radius = np.sqrt(2 * spectrum.price)
+        return radius / max(singular_values(U)[0], radius)
 
 
 class TraceNorm(Norm, Spectral):
@@ -131,6 +142,9 @@ class TaskCovariance(Spectral):
     def value(self, W: Array) -> float:
         return self.strength / (2 * self.n_tasks) * singular_values(W).sum() ** 2
 
+    def task_matrix_limits(self, n_tasks: int) -> tuple[float, float]:
+        return n_tasks, np.inf
+
     def task_matrix(self, W: Array, witness: Witness) -> Array:
         """Omega = T (W'W)^(1/2) / tr (W'W)^(1/2), or I where W is zero."""
         if not W.any():
@@ -150,6 +164,7 @@ class Clustered(Spectral):
     rho1: float
     rho2: float
     n_clusters: float
+    strength_names = ("rho1", "rho2")
 
     def __post_init__(self) -> None:
         require_positive(rho1=self.rho1, rho2=self.rho2, n_clusters=self.n_clusters)
@@ -163,6 +178,9 @@ class Clustered(Spectral):
         unit = 1 / (2 * self.rho2 * (1 + eta))  # K = unit * (eta I + M)
         total = eta * size + min(self.n_clusters, size)
         return Spectrum(low=unit * eta, high=unit * (eta + 1), total=unit * total)
+
+    def task_matrix_limits(self, n_tasks: int) -> tuple[float, float]:
+        return self.n_clusters, 1.0
 
     def task_matrix(self, W: Array, witness: Witness) -> Array:
         """M. The trace that W has no use for is spread evenly outside its row space."""

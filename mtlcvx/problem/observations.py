@@ -1,144 +1,178 @@
 """The rows of a problem that can affect its solution, sorted by task."""
 
+from __future__ import annotations
+
 from copy import copy
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.data.task_data import TaskData, Version
 from mtlcvx.linalg.design import Design
 from mtlcvx.losses import Loss
+from mtlcvx.losses.by_task import risk_of
+from mtlcvx.losses.dual_form import DualTable
+from mtlcvx.losses.risk import Rows
+from mtlcvx.problem.dominant import dominant_features
+from mtlcvx.problem.levels import feature_levels, target_levels, without_levels
+from mtlcvx.problem.one_sided import OneSidedTasks
+from mtlcvx.problem.origin import Origin
 
 # Problems on the same rows share one design, and whatever it has cached.
-_designs: WeakKeyDictionary[Version, tuple[Array, Array, Design]] = WeakKeyDictionary()
+_designs: WeakKeyDictionary[Version, tuple[Array, bool, Array, Design]] = WeakKeyDictionary()
 
 
 class Observations:
-    """Targets ``y`` and weights ``c`` beside their `Design`.
+    """A `Design` and the `Risk` of its predictions, whose targets are ``y`` and weights ``c``.
 
-    Rows of zero weight are left out. So is a one-class task with a free intercept: whatever W
-    is, a large enough intercept removes its loss, and `settle` supplies one. A task may
-    therefore have no observations here.
+    Rows of zero weight are left out, and so are `OneSidedTasks`. A task may therefore have no
+    observations here. Where intercepts are fitted, they have absorbed the levels of the targets
+    and of the features: `given_intercepts` and `own_intercepts` convert.
     """
 
     def __init__(
-        self, data: TaskData, loss: Loss, targets: Array, weights: Array, fit_intercept: bool | str
+        self,
+        data: TaskData,
+        loss: Loss,
+        parts: list[tuple[Loss, Array]],
+        given: Rows,
+        fit_intercept: bool | str,
     ) -> None:
         self.loss, self.fit_intercept = loss, bool(fit_intercept)
-        self.loss_at_zero = float(weights @ loss.value(targets, np.zeros(len(targets))))
-        kept = weights > 0
-        self._settled = np.zeros(0, dtype=int)
-        if self.fit_intercept and loss.classification:
-            counts = [
-                np.bincount(data.task_index, kept & (targets == y), data.n_tasks) for y in (-1, 1)
-            ]
-            one_class = (np.minimum(*counts) == 0)[data.task_index]
-            self._settled = np.flatnonzero(kept & one_class)
-            kept &= ~one_class
-        self._data, self._targets = data, targets
+        self._parts, self._given, self._one_sided = parts, given, None
+        kept = given.c > 0
+        if self.fit_intercept:
+            self._one_sided = OneSidedTasks(data, risk_of(parts, given))
+            kept[self._one_sided.position] = False
         self.cache: dict[str, Any] = {}  # What methods keep for the next penalty on these rows.
 
         # ``position`` is each observation's place in the user's order.
         self.position = np.flatnonzero(kept)
         self.position = self.position[np.argsort(data.task_index[kept], kind="stable")]
-        self.offsets = _offsets(data.X) if self.fit_intercept else np.zeros(0)
-        known = _designs.get(data.version)
-        if known is None or not all(map(np.array_equal, known[:2], (self.position, self.offsets))):
-            row, task = data.row_index[self.position], data.task_index[self.position]
-            X = data.X - self.offsets if self.offsets.size else data.X
-            known = self.position, self.offsets, Design(X, row, task, data.n_tasks)
-            _designs[data.version] = known
-        self.design = known[2]
-        self.y, self.c = targets[self.position], weights[self.position]
+        self.feature_levels, self.design = _design(data, self.position, self.fit_intercept)
+        self.target_levels = np.zeros(data.n_tasks)
+        self.risk = risk_of(parts, self._centred(given.only(self.position)))
 
-    def total_loss(self, f: Array) -> float:
-        return float(self.c @ self.loss.value(self.y, f))
-
-    @cached_property
-    def box(self) -> tuple[Array, Array]:
-        """The least and the greatest theta of each observation."""
-        low, high = self.loss.box(self.y)
-        return self.c * low, self.c * high
-
-    @cached_property
-    def at_zero(self) -> tuple[Array, Array]:
-        """The best intercepts for W = 0, and a theta that is optimal for them."""
-        design, y, c = self.design, self.y, self.c
-        intercept = np.zeros(design.n_tasks)
+    def _centred(self, rows: Rows) -> Rows:
+        """The rows with the offset and each task's level taken from y, where the loss allows."""
+        movable = self._in_every_row("of_residual", rows)
+        if not movable.any():
+            return rows
+        y, offset, task = rows.y, rows.offset, self.design.task
+        if offset is not None:
+            y = y - offset * movable[task]
+            offset = None if movable.all() else offset * ~movable[task]
         if self.fit_intercept:
-            totals = design.task_sums(c)
-            mean = design.task_sums(c * y) / np.where(totals > 0, totals, 1.0)
-            intercept = self.loss.best_constant(mean)
-        if self.loss.smooth:
-            return intercept, -c * self.loss.derivative(y, intercept[design.task])
-        return intercept, self.balanced(c * y) if self.fit_intercept else c * y
+            self.target_levels = target_levels(y, rows.c, self.design.start) * movable
+            y = y - self.target_levels[task]
+        return rows._replace(y=y, offset=offset)
+
+    def _in_every_row(self, trait: str, rows: Rows) -> Array:
+        """For each task, whether the losses of all its rows have the trait."""
+        if len(self._parts) == 1:
+            return np.full(self.design.n_tasks, getattr(self._parts[0][0], trait))
+        has = np.any([tasks & getattr(loss, trait) for loss, tasks in self._parts], axis=0)
+        return self.design.task_sums(1.0 - has[rows.task]) == 0
+
+    @property
+    def y(self) -> Array:
+        return self.risk.rows.y
+
+    @property
+    def c(self) -> Array:
+        return self.risk.c
 
     @cached_property
-    def least_loss_at_zero(self) -> float:
-        """The loss at W = 0 with its best intercepts."""
-        return self.total_loss(self.at_zero[0][self.design.task])
+    def table(self) -> DualTable | None:
+        """The risk as the compiled loops take it, if it has such a form."""
+        form = self.risk.form
+        return None if form is None else form.by_task(self.design.start)
+
+    @property
+    def dual_table(self) -> DualTable:
+        """`table`, for a method that is chosen only where there is one."""
+        assert self.table is not None
+        return self.table
 
     @cached_property
-    def force_at_zero(self) -> Array:
-        """U at W = 0."""
-        return self.design.correlate(self.at_zero[1])
+    def origin(self) -> Origin:
+        margins = self._in_every_row("classification", self.risk.rows)
+        given_y = self._given.y[self.position]
+        return Origin(self.design, self.risk, self.fit_intercept, margins, given_y)
+
+    @cached_property
+    def U_at_zero(self) -> Array:
+        """X' theta at W = 0, which is minus the gradient of the loss there."""
+        return self.design.correlate(self.origin.theta)
 
     @cached_property
     def column_squares(self) -> Array:
         """For each feature j, the sum of c_i x_ij^2."""
         return self.design.column_squares(self.c)
 
-    def with_features(self, features: Array, X: Matrix) -> "Observations":
-        """The same observations on some of the features, whose columns are X."""
-        other = copy(self)
-        other.design, other.cache = self.design.with_features(X), {}
-        other.force_at_zero = self.force_at_zero[features]
-        other.column_squares = self.column_squares[features]
+    @cached_property
+    def dominant(self) -> Array:
+        """The few features, such as timestamps, that dwarf all the others."""
+        return dominant_features(self.column_squares, self.c.sum())
+
+    @cached_property
+    def least_scale(self) -> float:
+        """The least size that a tolerance is taken relative to, however good the fit."""
+        size = self.origin.baselines.sum()
+        if not size:  # No task varies, so only the targets themselves have a size.
+            size = abs(risk_of(self._parts, self._given).total(np.zeros(len(self._given.y))))
+        return max(1e-9 * size, 1e-300)
+
+    def with_features(self, X: Matrix, features: Array | None = None) -> Observations:
+        """The same observations with other columns, which may be the given ``features`` of X."""
+        other = self._copy("U_at_zero", "column_squares", "dominant")
+        other.design = self.design.with_features(X)
+        if features is not None:
+            other.U_at_zero = self.U_at_zero[features]
+            other.column_squares = self.column_squares[features]
+            other.dominant = np.flatnonzero(np.isin(features, self.dominant))
         return other
 
-    def balanced(self, theta: Array) -> Array:
-        """Shrink the side that outweighs the other until theta sums to zero in each task."""
-        design = self.design
-        up, down = (design.task_sums(np.maximum(side, 0.0)) for side in (theta, -theta))
-        both = np.minimum(up, down)
-        up, down = (both / np.where(side > 0, side, 1.0) for side in (up, down))
-        return theta * np.where(theta > 0, up[design.task], down[design.task])
+    def with_loss(self, loss: Loss, rows: Rows) -> Observations:
+        """The same design under another loss, with other targets and weights."""
+        other = self._copy("U_at_zero", "column_squares", "table", "origin", "least_scale")
+        other.loss, other._parts = loss, loss.parts(np.arange(rows.task.max(initial=0) + 1))
+        other.risk = loss.risk(rows)
+        return other
 
-    def offset_effect(self, W: Array) -> Array | float:
-        """What must be added to intercepts for the user's X, to make them those for ``design``."""
-        return self.offsets @ W if self.offsets.size else 0.0
+    def _copy(self, *outdated: str) -> Observations:
+        other = copy(self)
+        other.cache = {}
+        for name in outdated:
+            vars(other).pop(name, None)
+        return other
 
-    def settle(self, W: Array, intercept: Array) -> Array:
-        """The intercepts for the user's X; a one-class task's is large enough for no loss."""
-        intercept = intercept - self.offset_effect(W)
-        if not len(self._settled):
-            return intercept
-        task, y = self._data.task_index[self._settled], self._targets[self._settled]
-        worst = np.full(len(intercept), np.inf)
-        np.minimum.at(worst, task, y * self._data.predict(W)[self._settled])
-        intercept[task] = y * (self.loss.safe_margin - worst[task])
-        return intercept
+    def own_intercepts(self, W: Array, intercept: Array) -> Array:
+        """The intercepts for ``design`` and ``risk``, from those for the user's X and y."""
+        return intercept - self.target_levels + self._level_effect(W)
+
+    def given_intercepts(self, W: Array, intercept: Array) -> Array:
+        """The reverse. A one-sided task gets an intercept that leaves it no loss."""
+        intercept = intercept - self._level_effect(W) + self.target_levels
+        return intercept if self._one_sided is None else self._one_sided.settled(W, intercept)
+
+    def _level_effect(self, W: Array) -> Array | float:
+        return self.feature_levels @ W if self.feature_levels.size else 0.0
 
     def in_given_order(self, theta: Array) -> Array:
-        given = np.zeros(self._data.n_rows)
+        given = np.zeros(len(self._given.y))
         given[self.position] = theta
         return given
 
 
-def _offsets(X: Matrix) -> Array:
-    """The level of each column, such as a timestamp, that lies far from zero; empty if none does.
-
-    Intercepts can absorb it. Left in X, it would magnify the rounding error of theta's sums.
-    """
-    if sparse.issparse(X):
-        return np.zeros(0)
-    far = np.flatnonzero(np.abs(X[0]) > 1e4 * np.ptp(X[:64], axis=0))
-    far = far[np.abs(X[0, far]) > 1e4 * np.ptp(X[:, far], axis=0)]
-    far = far[
-        (np.abs(X[0, far]) > 1e4) | (np.ptp(X[:, far], axis=0) > 0)
-    ]  # Spare a column of ones.
-    return np.where(np.isin(np.arange(X.shape[1]), far), X[0], 0.0) if len(far) else np.zeros(0)
+def _design(data: TaskData, position: Array, centre: bool) -> tuple[Array, Design]:
+    known = _designs.get(data.version)
+    if known is None or known[1] != centre or not np.array_equal(known[0], position):
+        levels = feature_levels(data.X) if centre else np.zeros(0)
+        X, row, task = without_levels(data.X, levels), data.row_index, data.task_index
+        known = position, centre, levels, Design(X, row[position], task[position], data.n_tasks)
+        _designs[data.version] = known
+    return known[2:]

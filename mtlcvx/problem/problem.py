@@ -10,43 +10,61 @@ import numpy as np
 
 from mtlcvx.arrays import Array, as_floats, read_only, require_finite
 from mtlcvx.data import TaskData
-from mtlcvx.data.row_weights import checked_weights, class_signs, row_weights
-from mtlcvx.losses import Loss, as_loss
-from mtlcvx.penalties import Penalty, Pooled, Sum
+from mtlcvx.data.row_weights import checked_weights, row_weights
+from mtlcvx.losses.builtin import LOSSES
+from mtlcvx.losses.by_task import LossLike, as_loss, risk_of
+from mtlcvx.losses.risk import Risk, Rows
+from mtlcvx.penalties import Penalty, Sum
 from mtlcvx.problem.observations import Observations
+from mtlcvx.problem.targets import read_targets
 
 
 class Problem:
-    """Minimise ``sum_i c_i loss(y_i, x_i . w_t(i) + b_t(i)) + penalty(W)`` over W and b.
+    """Minimise ``sum_i c_i loss(y_i, x_i . w_t(i) + b_t(i) + o_i) + penalty(W)`` over W and b.
 
     Parameters
     ----------
     data : TaskData
-    loss : "hinge", "squared_hinge", "logistic" or "squared"
+    loss : "hinge", "squared_hinge", "logistic", "squared", "poisson" or "square_root"; a `Loss`,
+        such as ``losses.Huber(1.0)``; or a dictionary of these by task label
     penalty : Penalty
     weights : the c_i, one an observation in the order given; by default 1 / (the task's size)
     fit_intercept : True for an unpenalised b_t a task; "shared" for one b in a pooled model
+    offset : the o_i, known numbers that are added to the predictions; by default None
 
     Attributes
     ----------
     targets : the y_i as numbers; with a classification loss, +1 for the larger label, else -1
-    classes : the class labels, or None with the squared loss
+    classes : the class labels, or None unless every task has the same classes
     """
 
     def __init__(
         self,
         data: TaskData,
-        loss: str | Loss,
+        loss: LossLike,
         penalty: Penalty,
         weights: Any = None,
         fit_intercept: bool | Literal["shared"] = False,
+        offset: Any = None,
     ) -> None:
         require_task_data(data)
-        if not isinstance(penalty, Penalty):
-            raise TypeError(f"penalty must be a Penalty, got {type(penalty).__name__}.")
         if fit_intercept not in (False, True, "shared"):
             raise ValueError(f"fit_intercept must be True or False, got {fit_intercept!r}.")
-        if fit_intercept == "shared" and not isinstance(penalty, Pooled):
+        self.data, self.loss, self.fit_intercept = copy(data), as_loss(loss), fit_intercept
+        self.penalty = self._checked(penalty)
+        self.weights = (
+            row_weights(data) if weights is None else checked_weights(data, weights, "weights")
+        )
+        self.offset = checked_offset(data, offset)
+        self.loss_parts = self.loss.parts(data.tasks)
+        self.classes, self.targets = read_targets(data, self.loss_parts)
+        self._rows = Rows(self.targets, self.weights, data.task_index, self.offset)
+
+    def _checked(self, penalty: Penalty) -> Penalty:
+        data = self.data
+        if not isinstance(penalty, Penalty):
+            raise TypeError(f"penalty must be a Penalty, got {type(penalty).__name__}.")
+        if self.fit_intercept == "shared" and not penalty.pools:
             raise ValueError("fit_intercept='shared' needs the Pooled penalty.")
         if data.feature_map is not None and not penalty.rotation_invariant:
             raise ValueError(
@@ -54,63 +72,93 @@ class Problem:
                 "not have. Use a penalty that depends on W only through W'W."
             )
         penalty.check(data.n_features, data.n_tasks)
-        self.data, self.loss, self.penalty = copy(data), as_loss(loss), penalty
-        self.fit_intercept = fit_intercept
-        self.weights = (
-            row_weights(data) if weights is None else checked_weights(data, weights, "weights")
-        )
-        self.classes: Array | None
-        self.classes, self.targets = (
-            class_signs(data) if self.loss.classification else (None, as_floats(data.y, "y"))
-        )
-        require_finite(self.targets, "y")
+        return penalty
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) and name != "observations":
+        if name in vars(self):
             raise AttributeError(
                 f"A Problem's {name} cannot change. Build another, or use with_penalty."
             )
         vars(self)[name] = read_only(value)
 
-    def with_penalty(self, penalty: Penalty) -> Problem:
-        """The same rows, loss and weights under another penalty."""
-        other = Problem(self.data, self.loss, penalty, self.weights, self.fit_intercept)
-        if "observations" in vars(self):
-            other.observations = self.observations
+    def _with(self, without: str, **changes: Any) -> Problem:
+        other = Problem.__new__(Problem)
+        vars(other).update(vars(self), **changes)
+        vars(other).pop(without, None)
         return other
 
+    def with_penalty(self, penalty: Penalty) -> Problem:
+        """The same rows, loss and weights under another penalty."""
+        return self._with("summed_penalty", penalty=self._checked(penalty))
+
+    def with_weights(self, weights: Any) -> Problem:
+        """The same problem under other row weights."""
+        return Problem(self.data, self.loss, self.penalty, weights, self.fit_intercept, self.offset)
+
+    def subproblem(self, observations: Observations) -> Problem:
+        """For a method's own use: the same penalty on fewer features, or on a model of the loss.
+
+        Only its ``observations`` and its penalty describe it.
+        """
+        return self._with("risk", observations=observations)
+
     def as_one_task(self) -> Problem:
-        """A pooled problem as the single-task problem that it is."""
-        pooled = self.data.pooled()
-        return Problem(pooled, self.loss, self.penalty, self.weights, bool(self.fit_intercept))
+        """A pooled problem as the single-task problem that it is. Each row keeps its loss."""
+        pooled, fit_intercept = self.data.pooled(), bool(self.fit_intercept)
+        return self._with("observations", data=pooled, fit_intercept=fit_intercept)
+
+    @cached_property
+    def risk(self) -> Risk:
+        """The loss as a function of ``data.predict(W, intercept)``."""
+        return risk_of(self.loss_parts, self._rows)
 
     @cached_property
     def observations(self) -> Observations:
         """The rows as the solvers and the certificate see them."""
-        return Observations(self.data, self.loss, self.targets, self.weights, self.fit_intercept)
+        return Observations(self.data, self.loss, self.loss_parts, self._rows, self.fit_intercept)
 
     @cached_property
     def summed_penalty(self) -> Sum:
         """The penalty as a `Sum`, whether or not it is one. Witnesses refer to this form."""
         return Sum(self.penalty)
 
+    @property
+    def exact(self) -> bool:
+        """False if the bounds rest on a conic solver's accuracy, not on rounding alone."""
+        return self.loss.exact and self.penalty.exact
+
     def predictions(self, W: Array, intercept: Array | None = None) -> Array:
-        """``x_i . w_t(i) + b_t(i)`` for each observation, in the order given."""
-        return self.data.predict(W, intercept)
+        """``x_i . w_t(i) + b_t(i) + o_i`` for each observation, in the order given."""
+        return self._rows.shifted(self.data.predict(W, intercept))
 
     def task_losses(self, W: Array, intercept: Array | None = None) -> Array:
         """Each task's weighted loss."""
-        losses = self.weights * self.loss.value(self.targets, self.predictions(W, intercept))
-        return np.bincount(self.data.task_index, losses)
+        losses = self.risk.values(self.data.predict(W, intercept))
+        return np.bincount(self.data.task_index, losses, self.data.n_tasks)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "observations"}
+        derived = ("observations", "risk")
+        return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __repr__(self) -> str:
+        loss = self.loss.name if self.loss.name in LOSSES else self.loss
         return (
-            f"Problem({self.data!r}, loss={self.loss.name!r}, penalty={self.penalty!r}, "
+            f"Problem({self.data!r}, loss={loss!r}, penalty={self.penalty!r}, "
             f"fit_intercept={self.fit_intercept!r})"
         )
+
+
+def checked_offset(data: TaskData, offset: Any) -> Array | None:
+    """One finite number an observation. Where X is shared, one a row of X will do."""
+    if offset is None:
+        return None
+    offset = as_floats(offset, "offset")
+    if data.shared and offset.shape == (data.X.shape[0],):
+        offset = offset[data.row_index]
+    if offset.shape != (data.n_rows,):
+        raise ValueError(f"offset has shape {offset.shape}, but there are {data.n_rows} rows.")
+    require_finite(offset, "offset")
+    return offset
 
 
 def require_task_data(data: Any) -> None:

@@ -1,25 +1,27 @@
-"""The choice of method, from a problem's shape and penalty.
+"""The choice of method, from a problem's shape and the structure of its loss and penalty.
 
 First-order methods have cheap steps but may need very many. Interior-point steps cost more, and
 a few dozen always do. So the first-order method goes first only if it is expected to win, and
 hands over once it has spent what the interior point would have.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from mtlcvx.certificate import Iterate
-from mtlcvx.certificate.dual_feasibility import LARGEST_PROJECTION, count_constraints
-from mtlcvx.penalties import Decomposed, LearnedKernel, Norm, Spectral, Witness
+from mtlcvx.certificate import Iterate, origin
+from mtlcvx.certificate.repair import LARGEST_PROJECTION, count_constraints
 from mtlcvx.problem import Problem
-from mtlcvx.solvers.driver import Method, Stage, origin
-from mtlcvx.solvers.dual_descent.method import dual_descent
-from mtlcvx.solvers.interior_point.cost import cheapest_system, sparse_cost
-from mtlcvx.solvers.interior_point.method import interior_point, sparse_interior_point
-from mtlcvx.solvers.splitting.loss_prox import CoordinateDescent, Newton, loss_prox
-from mtlcvx.solvers.splitting.working_set import splitting, uses_working_sets
-from mtlcvx.solvers.structure import kernel_penalty
+from mtlcvx.solvers import tuning
+from mtlcvx.solvers.costs import learns_entries, step_costs
+from mtlcvx.solvers.dual_descent.iteration import dual_descent
+from mtlcvx.solvers.free_columns import free_features
+from mtlcvx.solvers.interior_point.central_path import interior_point, sparse_interior_point
+from mtlcvx.solvers.method import Method, Stage
+from mtlcvx.solvers.proximal_newton import proximal_newton
+from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
+from mtlcvx.solvers.splitting.working_set import splitting
 
 METHODS: dict[str, Method] = {
     "interior_point": interior_point,
@@ -28,99 +30,83 @@ METHODS: dict[str, Method] = {
     "splitting": splitting,
 }
 SECOND_ORDER = ("interior_point", "sparse_interior_point")
-LARGEST_LIFT = 3_000  # D + T, where splitting decomposes a matrix of that side at every step.
-LARGEST_SPLIT = 20_000_000  # D x T, of which splitting holds some fifty copies: 8 GB.
 
 
 def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
-    rows, costs = problem.observations, step_costs(problem)
-    wide = loss_prox(rows) is CoordinateDescent or rows.design.n_features > _rows_a_task(problem)
-    first_order = ("dual_descent", "splitting") if wide else ("splitting", "dual_descent")
-    cheap = [_stage(name) for name in first_order if costs[name] < np.inf]
-    exact = [_stage(name) for name in SECOND_ORDER if costs[name] < np.inf]
-    if not cheap + exact:
-        raise ValueError(
-            f"{problem!r} is too large. A learned task kernel is limited to {LARGEST_LIFT:,} tasks "
-            f"(tasks and features together, beside another penalty), and a penalty that is "
-            f"neither a task kernel nor drops features to {LARGEST_SPLIT:,} weights."
-        )
-    free = problem.summed_penalty.free_directions(rows.design.n_tasks)
-    if (count := count_constraints(rows.design, free)) > LARGEST_PROJECTION:
-        raise ValueError(
-            f"{problem.penalty!r} leaves {count:,} weights unpenalised, and the limit for a "
-            f"certificate is {LARGEST_PROJECTION:,}. Add a ridge."
-        )
+    rows = problem.observations
     stages = [Stage("origin", _origin)] if _zero_is_optimal(problem) else []
+    if rows.table is None:
+        return [*stages, _by_models("proximal_newton", plan)]
+    design, costs = rows.design, step_costs(problem)
+    wide = not cheapest_prox(rows).exact or design.n_features > design.n_rows / design.n_tasks
+    # Sweeps under a kernel crawl beside a dominant feature, unless they can treat it as free.
+    wide &= len(free_features(problem)) == len(rows.dominant)
+    first_order = ("dual_descent", "splitting") if wide else ("splitting", "dual_descent")
+    cheap = [_stage(name, costs) for name in first_order if costs[name] < np.inf]
+    exact = [_stage(name, costs) for name in SECOND_ORDER if costs[name] < np.inf]
+    _require_certifiable(problem, bool(cheap + exact))
     if cheap and exact:
-        affordable = (9 if rows.loss.smooth else 20) * costs[exact[0].name] / costs[cheap[0].name]
-        expected = (15 if rows.loss.smooth else 60) * (5 if _learns_entries(problem) else 1)
+        corners = not rows.table.smooth
+        affordable = tuning.SECOND_ORDER_STEPS[corners] * exact[0].step_seconds
+        affordable /= cheap[0].step_seconds
+        expected = tuning.FIRST_ORDER_STEPS[corners]
+        expected *= tuning.LEARNED_ENTRIES_STEPS if learns_entries(problem) else 1
         if affordable > (expected if start is None else expected / 2):
-            stages.append(cheap[0]._replace(budget=int(2 * affordable), patience=300))
+            stages.append(cheap[0]._replace(budget=int(2 * affordable), patience=tuning.PATIENCE))
     elif len(cheap) > 1:
-        stages += [method._replace(patience=300) for method in cheap]
+        stages += [method._replace(patience=tuning.PATIENCE) for method in cheap]
     return stages + exact + cheap[:1]
 
 
-def stage(problem: Problem, name: str) -> Stage:
-    if step_costs(problem)[name] == np.inf:
+def named(name: str, problem: Problem, start: Iterate | None) -> list[Stage]:
+    """The plan that runs one method alone."""
+    if problem.observations.table is None:
+        return [_by_models(name, partial(named, name))]
+    costs = step_costs(problem)
+    if costs[name] == np.inf:
         raise ValueError(f"solver={name!r} cannot solve {problem!r}. Use solver='auto'.")
-    return _stage(name)
-
-
-def _stage(name: str) -> Stage:
-    # An interior point ends by itself, and may trail the bounds so far until its last steps.
-    return Stage(name, METHODS[name], patience=np.inf if name in SECOND_ORDER else 3_000)
-
-
-def step_costs(problem: Problem) -> dict[str, float]:
-    """Roughly, the seconds that one iteration of each method takes; infinite if it cannot run."""
-    rows, penalty = problem.observations, problem.summed_penalty
-    design, prox = rows.design, loss_prox(rows)
-    N, D, T, entries = design.n_rows, design.n_features, design.n_tasks, design.n_entries
-    if prox is Newton:
-        splits = (5e-9 * N + 5e-10 * N * D + 1e-11 * N * D**2) * (1 if rows.loss.smooth else 5)
-    else:
-        splits = 3e-9 * entries if prox is CoordinateDescent else 3e-10 * T * D * min(D, N / T)
-    splits += 6e-5 + 2e-8 * D * T * len(penalty.terms)
-    if _learns_entries(problem):
-        splits += 5e-8 * (D + T) ** 2 + 1e-10 * (D + T) ** 3 if D + T <= LARGEST_LIFT else np.inf
-    elif any(isinstance(term, Spectral) for term in penalty.terms):
-        splits += 1e-4 + 1e-9 * D * T * min(D, T)
-    if D * T > LARGEST_SPLIT and not uses_working_sets(problem):
-        splits = np.inf
-    sweeps = 2e-4 + entries * (5e-9 + 1e-10 * T) + 5e-8 * T**2 + 1e-10 * T**3
-    if kernel_penalty(problem) is None or penalty.free_directions(T).size or T > LARGEST_LIFT:
-        sweeps = np.inf
-    return {
-        "interior_point": 3e-4 + 3e-8 * N + cheapest_system(problem)[0] / 5e10,
-        "sparse_interior_point": 5e-3 + 3e-7 * (entries + 10 * D * T) + sparse_cost(problem) / 3e9,
-        "dual_descent": sweeps,
-        "splitting": splits,
-    }
+    return [_stage(name, costs)]
 
 
 def gains_from_threads(problem: Problem) -> bool:
     """Whether the matrices that go to BLAS are large enough to pay for waking its threads."""
-    return min(problem.data.n_features, problem.data.n_tasks) > 400
+    return min(problem.data.n_features, problem.data.n_tasks) > tuning.THREADED_SIZE
 
 
-def _rows_a_task(problem: Problem) -> float:
-    return problem.observations.design.n_rows / problem.data.n_tasks
+def _stage(name: str, costs: dict[str, float]) -> Stage:
+    # An interior point ends by itself, and may trail the bounds so far until its last steps.
+    patience = np.inf if name in SECOND_ORDER else tuning.LAST_PATIENCE
+    return Stage(name, METHODS[name], patience=patience, step_seconds=costs[name])
 
 
-def _learns_entries(problem: Problem) -> bool:
-    return any(isinstance(term, LearnedKernel) for term in problem.summed_penalty.terms)
+def _by_models(name: str, inner: Callable[[Problem, Iterate | None], list[Stage]]) -> Stage:
+    """A loss that the compiled loops do not know is solved through quadratic models of it."""
+    return Stage(name, partial(proximal_newton, plan=inner), patience=tuning.MODEL_PATIENCE)
+
+
+def _require_certifiable(problem: Problem, has_method: bool) -> None:
+    if not has_method:
+        raise ValueError(
+            f"{problem!r} is too large. A learned task kernel is limited to "
+            f"{tuning.LARGEST_LIFT:,} tasks (tasks and features together, beside another penalty), "
+            "and a penalty that is neither a task kernel nor drops features to "
+            f"{tuning.LARGEST_SPLIT:,} weights."
+        )
+    design = problem.observations.design
+    free = problem.summed_penalty.free_directions(design.n_tasks)
+    if (count := count_constraints(design, free)) > LARGEST_PROJECTION:
+        raise ValueError(
+            f"{problem.penalty!r} leaves {count:,} weights unpenalised, and the limit for a "
+            f"certificate is {LARGEST_PROJECTION:,}. Add a ridge."
+        )
 
 
 def _zero_is_optimal(problem: Problem) -> bool:
-    """Whether one of the norms can hold the loss's whole force at W = 0."""
-    for term in problem.summed_penalty.others.values():
-        norms = term.terms if isinstance(term, Decomposed) else (term,)
-        if all(isinstance(norm, Norm) for norm in norms):
-            pieces = term.dual_terms(problem.observations.force_at_zero, Witness())
-            if all(piece.penalty.conjugate(piece.matrix) == 0 for piece in pieces):
-                return True
-    return False
+    """Whether minus the loss's gradient at W = 0 is a subgradient of one of the terms there."""
+    terms = problem.summed_penalty.others.values()
+    return any(
+        term.is_norm and term.conjugate(problem.observations.U_at_zero) == 0 for term in terms
+    )
 
 
 def _origin(problem: Problem, start: Iterate | None) -> Iterator[Iterate]:

@@ -14,11 +14,11 @@ from threadpoolctl import ThreadpoolController
 
 from mtlcvx.arrays import Array, as_floats, require_finite, require_non_negative, require_positive
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import Pooled
 from mtlcvx.problem import Problem
-from mtlcvx.solution import Solution, Status
+from mtlcvx.solution import Solution, Status, listed
 from mtlcvx.solvers import auto
-from mtlcvx.solvers.driver import Limits, Method, Run, Stage
+from mtlcvx.solvers.driver import Limits, Run
+from mtlcvx.solvers.method import Method, Stage
 from mtlcvx.solvers.published import PAPER_METHODS
 
 REMEDIES = {
@@ -26,6 +26,8 @@ REMEDIES = {
     Status.TIME_LIMIT: "it reached time_limit",
     Status.STALLED: "the method could not close the gap further (standardised data, a ridge, more "
     "regularisation or solver='auto' may help)",
+    Status.UNRESOLVED: "rounding errors in the largest tasks hide them (put the targets of all "
+    "the tasks on one scale, or look for a stray value)",
 }
 
 
@@ -45,7 +47,8 @@ def solve(
     Parameters
     ----------
     problem : Problem
-    tol : the largest gap to accept, relative to ``Solution.scale``
+    tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be within
+        the square root of ``tol`` of each of ``Solution.task_scales``
     solver : "auto" chooses from the problem's shape. Otherwise "interior_point",
         "sparse_interior_point", "dual_descent" or "splitting"; the papers' "bmrm",
         "gradient_projection" or "single_shot"; or a method such as ``mtlcvx.papers.BMRM(...)``
@@ -60,21 +63,20 @@ def solve(
     seconds = np.inf if time_limit is None else time_limit
     require_positive(tol=tol, max_iter=max_iter)
     require_non_negative(time_limit=0 if seconds == np.inf else seconds)
+    limits = Limits(tol, max_iter, seconds, full_history)
     if problem.penalty.is_zero:
         raise ValueError(
             "The problem has no regularisation at all, so the fast solvers cannot certify it. "
             "Make a strength (such as lambda1 or lambda2) positive, or use mtlcvx_reference.solve."
         )
     # A pooled model without an intercept for each task is a model of one task.
-    one_task = isinstance(problem.penalty, Pooled) and (
-        problem.fit_intercept == "shared" or not problem.fit_intercept
-    )
+    one_task = problem.penalty.pools and problem.fit_intercept in (False, "shared")
     solved = problem.as_one_task() if one_task else problem
     start = _start(problem, solved, warm_start)
     with _blas_threads(solved), _progress_bar(progress) as report:
         stages = _stages(solved, solver, start)
         start = None if getattr(stages[0].method, "always_cold", False) else start
-        solution = Run(solved, Limits(tol, max_iter, seconds, full_history), report)(stages, start)
+        solution = Run(solved, limits, report)(stages, start)
     if one_task:
         n_tasks = problem.data.n_tasks
         W, intercept = solution.W.repeat(n_tasks, axis=1), solution.intercept.repeat(n_tasks)
@@ -82,13 +84,20 @@ def solve(
     if not solution.converged:
         from sklearn.exceptions import ConvergenceWarning
 
-        warnings.warn(
-            f"{solution.solver} stopped at a relative gap of {solution.relative_gap:.1e}, above "
-            f"tol={tol:g}, because {REMEDIES[solution.status]}. The bounds still hold.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warnings.warn(_shortfall(solution, tol), ConvergenceWarning, stacklevel=2)
     return solution
+
+
+def _shortfall(solution: Solution, tol: float) -> str:
+    miss = f"above tol={tol:g}"
+    if solution.unresolved_tasks:
+        miss = (
+            f"which is too large to vouch for the small tasks {listed(solution.unresolved_tasks)}"
+        )
+    return (
+        f"{solution.solver} stopped at a relative gap of {solution.relative_gap:.1e}, {miss}, "
+        f"because {REMEDIES[solution.status]}. The bounds still hold."
+    )
 
 
 def _stages(problem: Problem, solver: str | Method, start: Iterate | None) -> list[Stage]:
@@ -101,7 +110,7 @@ def _stages(problem: Problem, solver: str | Method, start: Iterate | None) -> li
     if solver not in auto.METHODS:
         names = ", ".join(map(repr, ("auto", *auto.METHODS, *PAPER_METHODS)))
         raise ValueError(f"solver must be one of {names}, got {solver!r}.")
-    return [auto.stage(problem, solver)]
+    return auto.named(solver, problem, start)
 
 
 def _start(problem: Problem, solved: Problem, given: Solution | Array | None) -> Iterate | None:
@@ -114,12 +123,12 @@ def _start(problem: Problem, solved: Problem, given: Solution | Array | None) ->
     require_finite(W, "warm_start")
     rows, W = solved.observations, W[:, : solved.data.n_tasks]
     if not isinstance(given, Solution):
-        return Iterate(W, rows.at_zero[0])
+        return Iterate(W, rows.origin.intercept)
     theta = given.theta
     theta = (
         theta[rows.position] if theta is not None and len(theta) == problem.data.n_rows else None
     )
-    intercept = given.intercept[: W.shape[1]] + rows.offset_effect(W)
+    intercept = rows.own_intercepts(W, given.intercept[: W.shape[1]])
     return Iterate(W, intercept, theta, solved.summed_penalty.adopt(given.witness), given.state)
 
 

@@ -68,7 +68,7 @@ def _faults(solver: Callable[[Problem], Any], case: Case, tol: float) -> Iterato
         yield "W is transposed: it must have a column for each task."
 
     slack = REFERENCE_ERROR * optimum.scale + optimum.gap
-    if not trial.settle(tol * optimum.scale + slack, precise=True):
+    if not trial.settle(judge.allowed(tol) + slack, precise=True):
         least, most = (end / optimum.scale for end in trial.excess)
         yield f"It is {least:.3g} to {most:.3g} above the optimum."
         if slip := find_slip(judge, answer, trial, max(tol, REFERENCE_ERROR)):

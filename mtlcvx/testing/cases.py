@@ -84,7 +84,8 @@ def _case(name: str, model: Model, loss: str, shape: str, fit_intercept: bool, s
 
 def _problem(model: Model, loss: str, shape: str, fit_intercept: bool, seed: int) -> Problem:
     data = SHAPES[shape].data(as_loss(loss).classification, seed)
-    return model(data, loss=loss, fit_intercept=fit_intercept)
+    problem = model(data, loss=loss, fit_intercept=fit_intercept)
+    return problem.with_weights(problem.weights * SHAPES[shape].row_factors(seed))
 
 
 def _chosen(names: str | Iterable[str], known: dict[str, Any], what: str) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from mtlcvx.data import TaskData
 
 
 class Shape(NamedTuple):
-    """The tasks' sizes, the number of features, and a change to make to X, y and the tasks."""
+    """The tasks' sizes, the number of features, a change to make to X and y, and more."""
 
     sizes: tuple[int, ...]
     n_features: int
     distort: Callable[[Array, Array, Array], tuple[Matrix, Array]] = lambda X, y, task: (X, y)
+    weighted: bool = False  # Whether the rows of a task have unequal weights.
 
     def data(self, classes: bool, seed: int) -> TaskData:
         """Tasks in two related groups, with their rows shuffled."""
@@ -29,6 +30,11 @@ class Shape(NamedTuple):
         return TaskData(
             X[order], (np.where(y > 0, 1.0, -1.0) if classes else y)[order], task[order]
         )
+
+    def row_factors(self, seed: int) -> Array:
+        """What each row's weight is multiplied by."""
+        factors = np.random.default_rng(seed).choice([0.0, 0.2, 1.0, 1.0, 4.0], sum(self.sizes))
+        return factors if self.weighted else np.ones(len(factors))
 
 
 def _thinned(X: Array, y: Array, task: Array) -> tuple[Matrix, Array]:
@@ -66,4 +72,5 @@ SHAPES = {
     "degenerate": Shape((1, 6, 8, 15), 5, _emptied),  # One row, one class, and zeros in X.
     "uneven_features": Shape((14, 22, 18), 5, _uneven_features),
     "uneven_tasks": Shape((14, 22, 18), 4, _uneven_tasks),
+    "weighted": Shape((14, 31, 20), 4, weighted=True),
 }

@@ -30,6 +30,11 @@ def loss_of_task(loss: Loss, label: Any) -> Loss:
     return loss
 
 
+@loss_of_task.register
+def _by_task(loss: losses.ByTask, label: Any) -> Loss:
+    return loss.losses[label]
+
+
 class OfResidual(NamedTuple):
     """Optional, for accuracy in any units: declares that a form depends on y - f alone.
 
@@ -66,3 +71,28 @@ def logistic(loss: losses.Logistic, y: Array, f: cp.Expression, c: Array) -> cp.
 @OfResidual(degree=2)
 def squared(loss: losses.Squared, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
     return cp.square(cp.multiply(np.sqrt(c), y - f)) / 2
+
+
+@loss_form.register
+@OfResidual(degree=2, lengths=("delta",))
+def huber(loss: losses.Huber, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return cp.multiply(c, cp.huber(y - f, loss.delta)) / 2
+
+
+@loss_form.register
+@OfResidual(degree=1)
+def quantile(loss: losses.Quantile, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return cp.multiply(c, loss.q * cp.pos(y - f) + (1 - loss.q) * cp.pos(f - y))
+
+
+@loss_form.register
+def poisson(loss: losses.Poisson, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    count = np.where(y > 0, y, 1.0)  # Measured from log y, the exponential stays near 1.
+    excess = f - np.log(count)
+    return cp.multiply(c * count, cp.exp(excess)) - cp.multiply(c * y, excess + 1)
+
+
+@loss_form.register
+@OfResidual(degree=1)
+def square_root(loss: losses.SquareRoot, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return cp.norm(cp.multiply(np.sqrt(c), y - f))

@@ -42,8 +42,7 @@ class Rows:
         data, shared = problem.data, problem.fit_intercept == "shared"
         losses = tuple(loss_of_task(problem.loss, label) for label in data.tasks)
         n_intercepts = 1 if shared else len(losses) if problem.fit_intercept else 0
-        offset = getattr(problem, "offset", None)
-        offset = np.zeros(len(problem.targets)) if offset is None else offset
+        offset = np.zeros(len(problem.targets)) if problem.offset is None else problem.offset
         observations = data.row_index, data.task_index, problem.targets, problem.weights, offset
         return cls(data.X, *observations, losses, n_intercepts).only(problem.weights > 0)
 

@@ -8,12 +8,10 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.losses import coordinate_step
+from mtlcvx.losses.dual_form import coordinate_step, task_shape
 from mtlcvx.problem.observations import Observations
-from mtlcvx.solvers.sweeps import KernelSweeps, Rows
-
-LARGEST_GRAM = 6_000  # Rows: 430 MB, with its copy.
-REFRESH = 25  # Sweeps between exact computations of Z.
+from mtlcvx.solvers.sweeps import KernelSweeps, SweptRows, free_sums
+from mtlcvx.solvers.tuning import GRAM_PASSES, GRAM_REFRESH, LARGEST_MATRIX
 
 
 class GramSweeps(KernelSweeps):
@@ -25,7 +23,7 @@ class GramSweeps(KernelSweeps):
     shrinks with the changes, and is cleared now and then.
     """
 
-    passes = 4
+    passes = GRAM_PASSES
 
     def _allocate(self) -> None:
         design = self.rows.design
@@ -35,23 +33,23 @@ class GramSweeps(KernelSweeps):
     def _load(self) -> None:
         """The next sweep brings Z up to date."""
 
-    def _sweep(
-        self, rows: Rows, K: Array, gains: Array, intercept_gains: Array, passes: int
-    ) -> None:
+    def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
         design, self.S = self.rows.design, np.empty_like(self.S)
-        if self.count % REFRESH == 0:
+        if self.count % GRAM_REFRESH == 0:
             self.Z, self.seen_before = np.zeros((len(K), design.n_rows)), np.zeros(design.n_rows)
             for z, first, end in zip(self.Z, design.start, design.start[1:], strict=False):
                 _catch_up(design.row_gram, first, end, 0, len(z), self.theta, self.seen_before, z)
             self.seen_after = self.seen_before.copy()
         self.count += 1
-        state = (self.theta, self.intercept, self.Z, self.seen_before, self.seen_after, self.S)
-        _sweep_tasks(self.grams, design.start, rows, state, K, gains, intercept_gains, passes)
+        state = (self.theta, self.multipliers, self.Z, self.seen_before, self.seen_after, self.S)
+        _sweep_tasks(self.grams, design.start, self.swept, state, K, gains, free_gains, passes)
 
 
 def cheapest_sweeps(rows: Observations) -> type[KernelSweeps]:
     design = rows.design
-    few = design.n_rows <= LARGEST_GRAM and design.n_rows**2 < 2 * design.n_entries * design.n_tasks
+    few = (
+        design.n_rows <= LARGEST_MATRIX and design.n_rows**2 < 2 * design.n_entries * design.n_tasks
+    )
     return GramSweeps if few else KernelSweeps
 
 
@@ -73,39 +71,43 @@ def _catch_up(
 def _sweep_tasks(
     grams: tuple[Array, Array],
     start: Array,
-    rows: Rows,
+    rows: SweptRows,
     state: tuple[Array, Array, Array, Array, Array, Array],
     K: Array,
     gains: Array,
-    intercept_gains: Array,
+    free_gains: Array,
     passes: int,
 ) -> None:
-    (gram, rough), (code, y, c, _, orders) = grams, rows
-    theta, intercept, Z, seen_before, seen_after, S = state
+    (gram, rough), (target, low, high), (c, _, free, orders) = grams, rows.table[:3], rows[1:]
+    theta, multipliers, Z, seen_before, seen_after, S = state
     for t in range(len(K)):
         _catch_up(rough, start[t], start[t + 1], 0, start[t + 1], theta, seen_before, Z[t])
     for t in range(len(K)):
-        first, end, gain = start[t], start[t + 1], intercept_gains[t]
+        first, end, shape = start[t], start[t + 1], task_shape(rows.table, t)
         f, own = np.zeros(end - first), Z[t, first:end].copy()
         for s in range(len(K)):
             z, weight = Z[s, first:end], K[t, s]
             for k in range(len(f)):
                 f[k] += weight * z[k]
-        total = 0.0
-        for i in range(first, end):
-            total += theta[i]
+        sums = free_sums(rows, first, end, theta)
         for sweep in range(passes):
             for i in orders[sweep % len(orders), first:end]:
-                moved = f[i - first] + gains[t] * (own[i - first] - Z[t, i])
-                moved += intercept[t] + gain * total
-                stiffness = c[i] * (gains[t] * gram[i, i] + gain)
-                moved = c[i] * coordinate_step(code, y[i], theta[i] / c[i], moved, stiffness)
+                now, q = f[i - first] + gains[t] * (own[i - first] - Z[t, i]), gains[t] * gram[i, i]
+                for k in range(len(sums)):
+                    now += free[i, k] * (multipliers[t, k] + free_gains[t] * sums[k])
+                    q += free_gains[t] * free[i, k] ** 2
+                old = theta[i] / c[i]
+                moved = c[i] * coordinate_step(
+                    shape, target[i], low[i], high[i], old, now, c[i] * q
+                )
                 change, products = moved - theta[i], gram[i, first:end]
                 theta[i] = moved
-                total += change
+                for k in range(len(sums)):
+                    sums[k] += change * free[i, k]
                 for k in range(len(own) if change != 0.0 else 0):
                     own[k] += change * products[k]
-            intercept[t] += gain * total
+            for k in range(len(sums)):
+                multipliers[t, k] += free_gains[t] * sums[k]
         _catch_up(rough, first, end, end, len(theta), theta, seen_after, Z[t])
         for s in range(t + 1):
             z, product = Z[s, first:end] if s < t else own, 0.0

@@ -1,16 +1,20 @@
 """How `dual_descent` moves the task kernel between sweeps, given S = U'U.
 
-Each rule has a ``state`` matrix, which is extrapolated together with theta.
+Each rule iterates on a symmetric matrix Z, which is extrapolated together with theta.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.sparse_table import gram_root
-from mtlcvx.penalties import Spectral, Witness
+from mtlcvx.penalties import Witness
+from mtlcvx.penalties.spectral import Spectrum
 from mtlcvx.problem.observations import Observations
+from mtlcvx.solvers import tuning
+from mtlcvx.solvers.units import kernel_unit
 
 # S after a sweep from the current theta under the given kernel.
 Probe = Callable[[Array], Array]
@@ -19,21 +23,41 @@ Probe = Callable[[Array], Array]
 class KernelRule:
     """A kernel that does not move. Subclasses learn it."""
 
-    patience = 100  # Iterations without progress before the steps are made more cautious.
+    patience = tuning.KERNEL_PATIENCE  # Iterations without progress before the steps are damped.
 
     def __init__(self, K: Array, ridge: float = 0.0) -> None:
         self.K, self.ridge = K, ridge
-        self.state = np.zeros((0, 0))
+        self.Z = np.zeros((0, 0))
         self.step = 1.0  # In units of K for a unit of S.
-        self.caution = 1.0
+        self.damping = 1.0
+
+    @cached_property
+    def _triangle(self) -> tuple[Array, Array]:
+        """The places of Z's upper triangle, and where each entry of Z is among them."""
+        upper, place = np.flatnonzero(np.triu(np.ones(self.Z.shape))), np.zeros(self.Z.shape, int)
+        place.flat[upper] = np.arange(len(upper))
+        return upper, np.maximum(place, place.T)
+
+    @property
+    def state(self) -> Array:
+        """Z as a vector, which has Z's length once it is multiplied by `state_units`."""
+        return self.Z.take(self._triangle[0])
+
+    @state.setter
+    def state(self, entries: Array) -> None:
+        self.Z = entries.take(self._triangle[1])
+
+    @property
+    def state_units(self) -> Array:
+        return np.sqrt(2 - np.eye(len(self.Z)).take(self._triangle[0]))
 
     def kernel(self) -> tuple[Array, Array]:
         """The kernel to sweep under, the ridge included, and the gains of the tasks."""
         K = self.with_ridge(self.K)
-        return K, np.maximum(np.diag(K), 1e-6 * np.diag(K).max())
+        return K, np.maximum(np.diag(K), tuning.LEAST_GAIN * np.diag(K).max())
 
     def update(self, S: Array) -> None:
-        """Move the state."""
+        """Move Z."""
 
     def tune(self, S: Array, probe: Probe) -> bool:
         """Choose the step again, and say whether it changed."""
@@ -58,21 +82,21 @@ class KernelRule:
 class SpectralRule(KernelRule):
     """Takes the kernel of the prox at W + shift U.
 
-    With no shift this is the alternation between W and Omega, in which a lost direction never
-    returns. The shift lets U bring it back.
+    With no shift this is the alternation of Argyriou, Evgeniou and Pontil (2008), in which a lost
+    direction never returns. The shift lets U bring it back.
     """
 
-    patience = 12
+    patience = tuning.SPECTRAL_PATIENCE
 
-    def __init__(self, term: Spectral, ridge: float, guess: Array, rows: Observations) -> None:
-        self.spectrum, self.least_shift = term.spectrum(len(guess)), kernel_unit(rows)
-        self.budget = rows.loss_at_zero / 2  # The most that an optimal kernel can cost.
+    def __init__(self, spectrum: Spectrum, ridge: float, guess: Array, rows: Observations) -> None:
+        self.spectrum, self.least_shift = spectrum, kernel_unit(rows)
+        self.budget = rows.origin.loss_scale / 2  # The most that an optimal kernel can cost.
         s, right = np.linalg.svd(guess)[1:]
         super().__init__((right.T * self.spectrum.best(s)) @ right, ridge)
-        self.state, self.shift = self.K, 0.0
+        self.Z, self.shift = self.K, 0.0
 
     def kernel(self) -> tuple[Array, Array]:
-        values, vectors = np.linalg.eigh(self.state)
+        values, vectors = np.linalg.eigh(self.Z)
         values = np.clip(values, self.spectrum.low, self.spectrum.high)
         if self.spectrum.total is not None:  # Extrapolation may have left the allowed set.
             values = self.spectrum.best(values)
@@ -80,28 +104,23 @@ class SpectralRule(KernelRule):
             values *= self.budget / cost
         self.K = (vectors * values) @ vectors.T
         K = self.with_ridge(self.K)
-        least = 0.01 * self.shift / (1 + self.ridge * self.shift)
+        least = tuning.LEAST_LEARNED_GAIN * self.shift / (1 + self.ridge * self.shift)
         return K, np.maximum(np.diag(K), least or 1.0)
 
     def update(self, S: Array) -> None:
         U = self.own_share(gram_root(S))
         # A large shift is fast near the optimum, and overshoots far from it.
-        for shift in self.shift * np.array([1, 0.2, 0.02]):
+        for shift in self.shift * np.array(tuning.SHIFT_BACKTRACKS):
             s, right = np.linalg.svd(U @ self.K + shift * U)[1:]
-            self.state = (right.T * self.spectrum.best(s, shift)) @ right
-            if np.linalg.norm(self.state - self.K) <= np.linalg.norm(self.K):
+            self.Z = (right.T * self.spectrum.best(s, shift)) @ right
+            if np.linalg.norm(self.Z - self.K) <= np.linalg.norm(self.K):
                 break
 
     def tune(self, S: Array, probe: Probe) -> bool:
         size = np.trace(self.K) / len(S)
-        shift = (5 * size + self.least_shift) / self.caution
-        if 0.6 * self.shift < shift < 2 * self.shift:
+        shift = (tuning.SPECTRAL_SHIFT * size + self.least_shift) / self.damping
+        if tuning.SHIFT_BAND[0] * self.shift < shift < tuning.SHIFT_BAND[1] * self.shift:
             return False
         self.shift = shift
         self.step = (size + shift) / max(np.trace(S) / len(S), 1e-300)
         return True
-
-
-def kernel_unit(rows: Observations) -> float:
-    """The size of K at which the penalty is about as stiff as a squared loss."""
-    return 1 / (rows.design.task_sums(rows.c * rows.design.row_squares).max() or 1.0)

@@ -12,7 +12,7 @@ class Orthant:
 
     def __init__(self, slack: Array, multiplier: Array, weight: float) -> None:
         self.slack, self.multiplier, self.weight = slack, multiplier, weight
-        self.degree = weight * slack.size
+        self.barrier_parameter = weight * slack.size
         self.slack_change, self.multiplier_change = np.zeros_like(slack), np.zeros_like(slack)
 
     def goal(self, mu: float, corrected: bool) -> Array:
@@ -39,11 +39,11 @@ class Orthant:
 
 
 class Semidefinite(Orthant):
-    """Positive definite matrices, with the HKM direction."""
+    """Positive definite matrices, with the HKM direction (Helmberg et al., 1996)."""
 
     def __init__(self, slack: Array, multiplier: Array, weight: float) -> None:
         super().__init__(slack, multiplier, weight)
-        self.degree = weight * len(slack)
+        self.barrier_parameter = weight * len(slack)
 
     def linearise(self) -> None:
         self.root = _strict_root(self.slack)

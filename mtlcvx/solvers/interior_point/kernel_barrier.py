@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.penalties import FixedKernel, Penalty, Spectral, TaskClustering, Witness
+from mtlcvx.penalties import KernelForm, Witness
+from mtlcvx.penalties.kernel_form import CorrelationSet
 from mtlcvx.solvers.interior_point.cones import Orthant, Semidefinite
 from mtlcvx.solvers.interior_point.pairs import Factors, Pairs
 
@@ -45,14 +46,14 @@ class MovingKernel:
         slacks = [K - bounds[0] * identity]
         if np.isfinite(bounds[1]):
             slacks.append(bounds[1] * identity - K)
-        self.walls = [Semidefinite(s, weight / 2 * np.linalg.inv(s), weight) for s in slacks]
-        self.cones: tuple[Orthant, ...] = tuple(self.walls)
+        self.psd_cones = [Semidefinite(s, weight / 2 * np.linalg.inv(s), weight) for s in slacks]
+        self.cones: tuple[Orthant, ...] = tuple(self.psd_cones)
 
     def linearise(self) -> Factors:
         """The barrier's curvature, for `Pairs.kronecker`."""
-        for wall in self.walls:
-            wall.linearise()
-        return [(wall.inverse, wall.multiplier) for wall in self.walls]
+        for cone in self.psd_cones:
+            cone.linearise()
+        return [(cone.inverse, cone.multiplier) for cone in self.psd_cones]
 
     def entry_curvature(self) -> Array:
         if self.entries is None:
@@ -60,21 +61,21 @@ class MovingKernel:
         return self.entries.multiplier / self.entries.slack
 
     def residuals(self, mu: float, corrected: bool) -> tuple[Array, Array]:
-        """What W should be, and the force that remains on the kernel's coordinates."""
-        product, force = self.K @ self.U, self.U @ self.U.T / 2 - self.cost
+        """What W should be, and minus the gradient in the kernel's coordinates."""
+        product, descent = self.K @ self.U, self.U @ self.U.T / 2 - self.cost
         if corrected:
             product += self.K_change @ self.U_change
-            force += self.U_change @ self.U_change.T / 2
-        for sign, wall in zip((1, -1), self.walls, strict=False):
-            force += sign * wall.goal(mu, corrected)
+            descent += self.U_change @ self.U_change.T / 2
+        for sign, cone in zip((1, -1), self.psd_cones, strict=False):
+            descent += sign * cone.goal(mu, corrected)
         on_entries = self.entries.goal(mu, corrected) if self.entries else 0.0
-        return product, self.pairs.products(force) + on_entries
+        return product, self.pairs.products(descent) + on_entries
 
     def follow(self, step: Array, U_change: Array) -> float:
         """Take in the changes, and return how much of them the cones allow."""
         self.K_change, self.U_change = self.pairs.matrix(step), U_change
-        signed = zip((1, -1), self.walls, strict=False)
-        length = min(wall.follow(sign * self.K_change) for sign, wall in signed)
+        signed = zip((1, -1), self.psd_cones, strict=False)
+        length = min(cone.follow(sign * self.K_change) for sign, cone in signed)
         return min(length, self.entries.follow(step)) if self.entries else length
 
     def move(self, length: float) -> None:
@@ -84,17 +85,16 @@ class MovingKernel:
         return Witness()
 
 
-class ClusteringKernel(MovingKernel):
+class CorrelationKernel(MovingKernel):
     """ASAP-MT's E, with one row for each group of must-linked tasks."""
 
-    def __init__(self, term: TaskClustering, shape: tuple[int, int], size: float) -> None:
-        n_features, n_tasks = shape
-        self.kappa, self.group = term.kappa, term.groups(n_tasks)
+    def __init__(self, allowed: CorrelationSet, n_features: int, size: float) -> None:
+        self.kappa, self.group = allowed.price, allowed.group
         self.members = members = np.eye(self.group.max() + 1)[self.group]
         self.areas, n = np.outer(members.sum(axis=0), members.sum(axis=0)), members.shape[1]
-        pairs = Pairs((members.T @ term.apart(n_tasks) @ members + np.eye(n)) == 0)
-        slack = np.full(len(pairs), 0.5 / (n - 1) if term.cannot_link else 0.5)
-        cost = term.kappa * self.areas
+        pairs = Pairs((members.T @ allowed.apart @ members + np.eye(n)) == 0)
+        slack = np.full(len(pairs), 0.5 / (n - 1) if allowed.apart.any() else 0.5)
+        cost = self.kappa * self.areas
         weight = max(size, np.abs(cost).sum()) / n
         super().__init__(np.eye(n) + pairs.matrix(slack), n_features, pairs, cost, weight)
         weight /= np.sqrt(n)
@@ -104,7 +104,7 @@ class ClusteringKernel(MovingKernel):
     def witness(self) -> Witness:
         assert self.entries is not None
         # On the held entries, the multipliers are what the psd cone leaves of the gradient.
-        rest = self.cost - self.U @ self.U.T / 2 - self.walls[0].multiplier
+        rest = self.cost - self.U @ self.U.T / 2 - self.psd_cones[0].multiplier
         i, j = self.pairs.i, self.pairs.j
         rest[i, j] = rest[j, i] = self.entries.multiplier / 2
         tasks = np.ix_(self.group, self.group)
@@ -112,22 +112,22 @@ class ClusteringKernel(MovingKernel):
 
 
 def kernel_barrier(
-    term: Penalty | None, shape: tuple[int, int], on_features: bool, size: float, length: float
+    form: KernelForm, shape: tuple[int, int], on_features: bool, size: float, length: float
 ) -> GivenKernel | MovingKernel:
     """The starting point, for an objective of about ``size`` and weights of about ``length``."""
     n, width = shape if on_features else shape[::-1]
-    identity = np.eye(n)
-    if isinstance(term, FixedKernel):
-        precision, Q = term.directions(n)
-        return GivenKernel(Q[:, precision < np.inf], precision[precision < np.inf])
-    if isinstance(term, TaskClustering):
-        group = term.groups(n)
-        if ((group[:, None] != group) & ~term.apart(n)).any():
-            return ClusteringKernel(term, shape, size)
+    if form.given:
+        precision, Q = form.given.allowed_directions(n)
+        return GivenKernel(Q, precision)
+    if allowed := form.correlations(n):
+        group = allowed.group
+        if ((group[:, None] != group) & ~allowed.apart).any():
+            return CorrelationKernel(allowed, shape[0], size)
         return GivenKernel(np.eye(group.max() + 1)[group], np.ones(group.max() + 1))
-    if not isinstance(term, Spectral):
+    identity = np.eye(n)
+    if not form.spectrum:
         return GivenKernel(identity, np.zeros(n))
-    spectrum = term.spectrum(n)
+    spectrum = form.spectrum(n)
     k = spectrum.best(np.full(n, length * np.sqrt(shape[1])))[0]
     if spectrum.price:
         k = min(k, 10 * size / (n * spectrum.price))

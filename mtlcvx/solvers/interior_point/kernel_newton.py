@@ -12,18 +12,18 @@ from mtlcvx.problem import Problem
 from mtlcvx.solvers.interior_point.basis import Basis
 from mtlcvx.solvers.interior_point.cost import cheapest_system
 from mtlcvx.solvers.interior_point.kernel_barrier import GivenKernel, MovingKernel, kernel_barrier
-from mtlcvx.solvers.structure import kernel_penalty, weight_scale
+from mtlcvx.solvers.units import weight_scale
 
 
 class KernelNewton:
     def __init__(self, problem: Problem, size: float) -> None:
-        rows, penalty = problem.observations, kernel_penalty(problem)
-        assert penalty is not None
-        self.penalty, self.basis = penalty, Basis(rows.design, rows.fit_intercept)
+        rows, form = problem.observations, problem.summed_penalty.kernel_form()
+        assert form is not None
+        self.form, self.basis = form, Basis(rows.design, rows.fit_intercept)
         design = self.basis.design
-        self.system = cheapest_system(problem)[1](design, rows.fit_intercept, penalty.ridge)
+        self.system = cheapest_system(problem)[1](design, rows.fit_intercept, form.ridge)
         shape, on_features = (design.n_features, design.n_tasks), self.system.on_features
-        self.kernel = kernel_barrier(penalty.term, shape, on_features, size, weight_scale(problem))
+        self.kernel = kernel_barrier(form, shape, on_features, size, weight_scale(rows))
         self.W, self.intercept = np.zeros(shape), np.zeros(design.n_tasks)
         if isinstance(self.kernel, GivenKernel):
             self.V = np.zeros((len(self.kernel.prior), shape[on_features]))
@@ -59,15 +59,15 @@ class KernelNewton:
 
     def _learn(self, kernel: MovingKernel, mu: float, corrected: bool) -> tuple[Array, float]:
         """U's response to the rows alone, then the kernel's step, then U's response to both."""
-        system, U, force = self.system, kernel.U, self.root.T @ kernel.U
+        system, U, gradient = self.system, kernel.U, self.root.T @ kernel.U
         product, right = kernel.residuals(mu, corrected)
-        response = self.inverse_root.T @ system.solve(self._offset(kernel, product), force)
+        response = self.inverse_root.T @ system.solve(self._offset(kernel, product), gradient)
         step = cholesky.solve(self.schur_root, right + kernel.pairs.products(response @ U.T))
         if kernel.fixed_trace:
             along = (kernel.trace @ step) / (kernel.trace @ self.trace_response)
             step -= along * self.trace_response
         offset = self._offset(kernel, product + kernel.pairs.matrix(step) @ U)
-        V = system.solve(offset, force)
+        V = system.solve(offset, gradient)
         return offset + system.expand(V), kernel.follow(step, self.inverse_root.T @ V)
 
     def _offset(self, kernel: MovingKernel, product: Array) -> Array:
@@ -86,4 +86,4 @@ class KernelNewton:
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
         W, intercept = self.W, self.intercept
         own = self.kernel.witness() if isinstance(self.kernel, MovingKernel) else Witness()
-        return lambda: Iterate(*self.basis.restore(W, intercept), theta, self.penalty.witness(own))
+        return lambda: Iterate(*self.basis.restore(W, intercept), theta, self.form.witness(own))

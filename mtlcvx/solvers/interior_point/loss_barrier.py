@@ -1,136 +1,173 @@
 """The rows' part of the central path.
 
-With a = y * pull in (0, largest pull) and multipliers ``below`` and ``above`` for its bounds,
+A row's dual variable g = theta / c lies in its box. With a multiplier z for each finite end,
 
-    f + psi'(pull) = y (below - above),    a * below = mu,    (largest - a) * above = mu.
+    f + psi'(g) = z_low - z_high,    (g - low) z_low = mu,    (high - g) z_high = mu.
 """
 
 import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.losses import dual_curvature, dual_slope
+from mtlcvx.losses.dual_form import DualTable, dual_curvature, dual_slope, task_shape
 from mtlcvx.problem.observations import Observations
+from mtlcvx.solvers import tuning
 
-PULL, ROOM, BELOW, ABOVE = range(4)
-
-# Among thousands of rows, some always block a long step. So the step may be this many times
-# what the bounds allow, and those few rows stop short, at this fraction of where they were.
-OVERSHOOT, FLOOR = 3.0, 0.15
+LOW, HIGH = 0, 1
 
 
 class LossBarrier:
-    """Turns each row's conditions into ``change in theta = h * (target - change in f)``."""
+    """Turns each row's conditions into ``change in theta = h * (target - change in f)``.
 
-    def __init__(self, rows: Observations, bold: bool) -> None:
-        self.rows, loss = rows, rows.loss
-        self.overshoot, self.floor = (OVERSHOOT, FLOOR) if bold else (1.0, 0.0)
-        self.sides = int(loss.classification) + int(np.isfinite(loss.largest_pull))
-        self.degree = self.sides * rows.c.sum()
-        self.point = np.zeros((4, len(rows.y)))
-        self.point[ROOM] = 0.5
-        if self.sides:
-            self.point[PULL], self.point[BELOW : BELOW + self.sides] = 0.5 * rows.y, 1.0
-        self.change, self.goals = np.zeros_like(self.point), np.zeros((2, len(rows.y)))
-        self.theta = rows.c * self.point[PULL]
+    ``slack`` and ``z`` have a row for each end of the box. An end at infinity has z = 0.
+    """
+
+    def __init__(self, rows: Observations, overshoot: bool) -> None:
+        design, origin = rows.design, rows.origin
+        self.overshoot = tuning.OVERSHOOT if overshoot else 1.0
+        self.floor = tuning.ROW_FLOOR if overshoot else 0.0
+        self.table, self.row = rows.dual_table.one_corner_each(design.task)
+        self.start = np.searchsorted(design.task[self.row], np.arange(design.n_tasks + 1))
+        self.c, self.n_rows = np.array(rows.c[self.row]), design.n_rows
+
+        ends = np.stack([self.table.low, self.table.high])
+        finite = np.isfinite(ends)
+        self.g = _centre(ends, finite, (origin.theta / rows.c)[self.row])
+        self.slack = np.where(finite, np.abs(ends - self.g), 1.0)
+        self.barrier_parameter = float((finite @ self.c).sum())
+        mu = origin.prediction_squares * origin.curvature / (2 * (rows.c.sum() or 1.0))
+        self.z = finite * mu / self.slack
+        self.g_change = np.zeros_like(self.g)
+        self.z_change, self.goals = np.zeros_like(self.z), np.zeros_like(self.z)
+        self.theta = self._by_row(self.c * self.g)
+
+    def _by_row(self, values: Array) -> Array:
+        whole = isinstance(self.row, slice)
+        return values if whole else np.bincount(self.row, values, self.n_rows)
 
     def linearise(self, f: Array) -> Array:
         """Return h."""
-        rows = self.rows
-        h, self.residual = _linearise(rows.loss.code, rows.y, rows.c, self.point, f)
-        return h
+        point = self.g, self.slack, self.z
+        self.h, self.residual = _linearise(self.table, self.start, self.c, point, f[self.row])
+        self.row_h = self._by_row(self.h)
+        return self.row_h
 
     def target(self, mu: float, corrected: bool) -> Array:
-        if not (self.sides and (mu or corrected)):
-            self.goals[:] = 0.0
-            return self.residual
-        predicted = self.change if corrected else np.zeros_like(self.change)
-        _aim(self.sides, self.rows.y, self.point, predicted, mu, self.goals)
-        return self.residual + self.rows.y * (self.goals[0] - self.goals[1])
+        self.targets = self.residual
+        if self.barrier_parameter:
+            changes = self.g_change, self.z_change, float(corrected)
+            self.targets = _aim(self.slack, self.z, changes, mu, self.residual, self.goals)
+        if isinstance(self.row, slice):
+            return self.targets
+        self.row_target = self._by_row(self.h * self.targets) / self.row_h
+        return self.row_target
 
     def follow(self, theta_change: Array) -> float:
         """Work out the whole step, and return how much of it the bounds allow."""
-        np.divide(theta_change, self.rows.c, out=self.change[PULL])
-        if not self.sides:
+        if not isinstance(self.row, slice):  # The pieces of a row see the same change in f.
+            f_change = self.row_target - theta_change / self.row_h
+            theta_change = self.h * (self.targets - f_change[self.row])
+        self.g_change = theta_change / self.c
+        if not self.barrier_parameter:
             return np.inf
-        np.multiply(self.change[PULL], -self.rows.y * (self.sides - 1), out=self.change[ROOM])
-        point, change = self.point, self.change
-        least = min(
-            _follow(point[k], point[k + 2], self.goals[k], change[k], change[k + 2]).min(
-                initial=-1e-3
-            )
-            for k in range(self.sides)
-        )
-        return -self.overshoot / least
+        growth = _follow(self.slack, self.z, self.goals, self.g_change, self.z_change)
+        return -self.overshoot / growth.min(initial=-1e-3)
 
     def complementarity(self, length: float = 0.0) -> float:
-        return _complementarity(self.rows.y, self.rows.c, self.point, self.change, length)
+        return _complementarity(self.c, self.slack, self.z, self.g_change, self.z_change, length)
 
     def move(self, length: float) -> None:
-        if self.sides:
-            _move(self.point, self.change, length, self.floor)
-        else:
-            self.point += length * self.change
-        self.theta = self.rows.c * self.point[PULL]
+        _move((self.g, self.slack, self.z), self.g_change, self.z_change, length, self.floor)
+        self.theta = self._by_row(self.c * self.g)
+
+
+def _centre(ends: Array, finite: Array, at_origin: Array) -> Array:
+    """The middle of a box; zero in an unbounded one; otherwise a typical distance from its end."""
+    total = np.where(finite, ends, 0.0).sum(axis=0)
+    if finite.all():
+        return total / 2
+    distance = (np.abs(total) + np.abs(total - at_origin)) / 2
+    inward = (1.0 * finite[LOW] - finite[HIGH]) * np.where(distance > 0, distance, 0.5)
+    return np.where(finite.all(axis=0), total / 2, total + inward)
 
 
 @compiled
-def _linearise(code: int, y: Array, c: Array, point: Array, f: Array) -> tuple[Array, Array]:
-    h, residual = np.empty(len(y)), np.empty(len(y))
-    for i in range(len(y)):
-        pull = point[PULL, i]
-        barrier = point[ABOVE, i] / point[ROOM, i]
-        if point[BELOW, i] > 0.0:
-            barrier += point[BELOW, i] / (y[i] * pull)
-        h[i] = c[i] / (dual_curvature(code, y[i], pull) + barrier)
-        residual[i] = -f[i] - dual_slope(code, y[i], pull)
+def _linearise(
+    table: DualTable, start: Array, c: Array, point: tuple[Array, Array, Array], f: Array
+) -> tuple[Array, Array]:
+    (g, slack, z), h, residual = point, np.empty(len(f)), np.empty(len(f))
+    for t in range(len(start) - 1):
+        shape = task_shape(table, t)
+        for i in range(np.uint64(start[t]), np.uint64(start[t + 1])):
+            below, above = slack[LOW, i], slack[HIGH, i]
+            barrier = z[LOW, i] / below + z[HIGH, i] / above
+            h[i] = c[i] / (dual_curvature(shape, below, above) + barrier)
+            residual[i] = -f[i] - dual_slope(shape, table.target[i], g[i], below, above)
     return h, residual
 
 
 @compiled
-def _aim(sides: int, y: Array, point: Array, change: Array, mu: float, goals: Array) -> None:
-    """The next multipliers, were the pulls not to change."""
-    for i in range(len(y)):
-        goals[0, i] = (y[i] * mu - change[PULL, i] * change[BELOW, i]) / point[PULL, i]
-    for i in range(len(y) if sides == 2 else 0):
-        goals[1, i] = (mu - change[ROOM, i] * change[ABOVE, i]) / point[ROOM, i]
+def _aim(
+    slack: Array,
+    z: Array,
+    changes: tuple[Array, Array, float],
+    mu: float,
+    residual: Array,
+    goals: Array,
+) -> Array:
+    """Set ``goals`` to the next multipliers, were g not to change, and return the targets."""
+    (g_change, z_change, corrected), targets = changes, residual.copy()
+    for end in range(2):
+        sign = 1.0 - 2.0 * end
+        for i in range(len(targets)):
+            product = mu - corrected * sign * g_change[i] * z_change[end, i]
+            goals[end, i] = product / slack[end, i] if z[end, i] > 0.0 else 0.0
+            targets[i] += sign * goals[end, i]
+    return targets
 
 
 @compiled
-def _follow(
-    slack: Array, multiplier: Array, goal: Array, slack_change: Array, multiplier_change: Array
-) -> Array:
-    """Set the multipliers' change, and return the lesser relative growth of each pair."""
-    least = np.empty(len(slack))
-    for i in range(len(slack)):
-        growth = slack_change[i] / slack[i]
-        change = goal[i] - multiplier[i] * (1.0 + growth)
-        other = change / multiplier[i]
-        multiplier_change[i], least[i] = change, growth if growth < other else other
+def _follow(slack: Array, z: Array, goals: Array, g_change: Array, z_change: Array) -> Array:
+    """Set the multipliers' change, and return each row's least relative growth."""
+    least = np.zeros(len(g_change))
+    for end in range(2):
+        sign = 1.0 - 2.0 * end
+        for i in range(len(least)):
+            growth = sign * g_change[i] / slack[end, i]
+            z_change[end, i] = goals[end, i] - z[end, i] * (1.0 + growth)
+            other = z_change[end, i] / z[end, i]
+            lesser = growth if growth < other else other
+            least[i] = lesser if z[end, i] > 0.0 and lesser < least[i] else least[i]
     return least
 
 
 @compiled
-def _move(point: Array, change: Array, length: float, floor: float) -> None:
-    for i in range(point.shape[1]):
-        own = length
-        for k in (PULL, ROOM):
-            if (point[k, i] * (1.0 - floor) + own * change[k, i]) * point[k, i] < 0.0:
-                own = (floor - 1.0) * point[k, i] / change[k, i]
-        point[PULL, i] += own * change[PULL, i]
-        point[ROOM, i] += own * change[ROOM, i]
-    for k in (BELOW, ABOVE):
-        for i in range(point.shape[1]):
-            moved, least = point[k, i] + length * change[k, i], floor * point[k, i]
-            point[k, i] = moved if moved > least else least
+def _move(
+    point: tuple[Array, Array, Array], g_change: Array, z_change: Array, length: float, floor: float
+) -> None:
+    """Take the step, except that no slack or multiplier falls below ``floor`` times its value."""
+    g, slack, z = point
+    for i in range(len(g)):
+        low, high = z[LOW, i] > 0.0, z[HIGH, i] > 0.0
+        step = length * g_change[i]
+        least, most = (floor - 1.0) * slack[LOW, i], (1.0 - floor) * slack[HIGH, i]
+        step = least if low and step < least else most if high and step > most else step
+        g[i] += step
+        slack[LOW, i] += step if low else 0.0
+        slack[HIGH, i] -= step if high else 0.0
+    for end in range(2):
+        for i in range(len(g)):
+            moved, least = z[end, i] + length * z_change[end, i], floor * z[end, i]
+            z[end, i] = moved if moved > least else least
 
 
 @compiled
-def _complementarity(y: Array, c: Array, point: Array, change: Array, length: float) -> float:
+def _complementarity(
+    c: Array, slack: Array, z: Array, g_change: Array, z_change: Array, length: float
+) -> float:
     total = 0.0
-    for i in range(len(y)):
-        a = y[i] * (point[PULL, i] + length * change[PULL, i])
-        room = point[ROOM, i] + length * change[ROOM, i]
-        below = point[BELOW, i] + length * change[BELOW, i]
-        total += c[i] * (a * below + room * (point[ABOVE, i] + length * change[ABOVE, i]))
+    for i in range(len(c)):
+        step = length * g_change[i]
+        low = (slack[LOW, i] + step) * (z[LOW, i] + length * z_change[LOW, i])
+        total += c[i] * (low + (slack[HIGH, i] - step) * (z[HIGH, i] + length * z_change[HIGH, i]))
     return total

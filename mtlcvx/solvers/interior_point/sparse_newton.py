@@ -1,4 +1,4 @@
-"""Newton's equations for any combination of the built-in penalties, as one sparse system.
+"""Newton's equations for any combination of penalties, as one sparse system.
 
 It is slower than the structured systems, and more accurate, since it eliminates nothing by hand.
 The unknowns are the changes in z = (W, and P for each W = P + Q), in the intercepts, in theta,
@@ -14,9 +14,11 @@ from scipy.sparse.linalg import splu
 
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import Decomposed, Norm, Penalty, Sum, Witness
+from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.problem import Problem
+from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.interior_point.term_barriers import TermBarrier, term_barrier
+from mtlcvx.solvers.units import weight_scale
 
 
 class SparseNewton:
@@ -26,7 +28,13 @@ class SparseNewton:
         self.shape, n_tasks = (design.n_features, design.n_tasks), design.n_tasks
         squares = rows.column_squares
         squares = np.where(squares > 0, squares, squares.max() or 1.0)
-        self.sizes = np.outer(np.sqrt((rows.c @ rows.y**2 or 1.0) / squares), np.ones(n_tasks))
+        self.sizes = np.outer(np.sqrt(rows.origin.prediction_squares / squares), np.ones(n_tasks))
+
+        # Barriers that start as tight as a dominant feature's weights would take ages to loosen.
+        self.room = self.sizes.copy()
+        self.room[free_features(problem)] = weight_scale(rows)
+        self.shrinkage = np.ones(self.shape)
+        self.shrinkage[rows.dominant] = self.sizes[rows.dominant] / weight_scale(rows)
 
         n_weights, n_parts = self.sizes.size, 1 + _count_splits(self.penalty)
         self.z, self.intercept = np.zeros(n_parts * n_weights), np.zeros(n_tasks)
@@ -46,35 +54,35 @@ class SparseNewton:
         self.balanced = np.flatnonzero(np.diff(design.start) * rows.fit_intercept)
         ones = sparse.eye_array(n_tasks, format="csr")[design.task][:, self.balanced]
         self.predict = sparse.hstack([self.X, ones], format="csr")
-        # A little stiffness makes the system regular where nothing holds a weight in place.
-        self.stiffness = np.r_[np.tile(self.sizes.ravel(), n_parts), np.ones(len(self.balanced))]
-        self.stiffness = 1e-20 * size / self.stiffness**2
+        # A little regularisation makes the system regular where nothing holds a weight in place.
+        self.regularisation = np.r_[
+            np.tile(self.sizes.ravel(), n_parts), np.ones(len(self.balanced))
+        ]
+        self.regularisation = 1e-20 * size / self.regularisation**2
 
     def _add(
         self, penalty: Penalty, argument: Matrix, parts: Iterator[Matrix], size: float
     ) -> Callable[[], Witness]:
         """Add the terms of ``penalty``, and return how to read its witness from z."""
         readers, barrier = [], None
-        if isinstance(penalty, Sum):
-            readers = [self._add(term, argument, parts, size) for term in penalty.terms]
-        elif isinstance(penalty, Decomposed):
-            P = next(parts)
-            readers = [
-                self._add(penalty.first, P, parts, size),
-                self._add(penalty.second, argument - P, parts, size),
-            ]
+        if penalty.terms:
+            arguments = [argument] * len(penalty.terms)
+            if penalty.splits:
+                arguments = [P := next(parts), argument - P]
+            pairs = zip(penalty.terms, arguments, strict=True)
+            readers = [self._add(term, own, parts, size) for term, own in pairs]
         elif not penalty.is_zero:
-            barrier = term_barrier(penalty, self.sizes, size)
+            barrier = term_barrier(penalty, self.room, size)
             self.terms.append((barrier, barrier.map @ argument))
 
         def read() -> Witness:
             W = (argument @ self.z).reshape(self.shape)
             if barrier is not None:
-                U = (barrier.map.T @ barrier.force).reshape(self.shape)
+                U = (barrier.map.T @ barrier.dual).reshape(self.shape)
                 return replace(barrier.witness(), W=W, U=U)
             terms = tuple(reader() for reader in readers)
-            forces = [term.U for term in terms if term.U is not None]
-            shared = forces if isinstance(penalty, Sum) else forces[:1]
+            duals = [term.U for term in terms if term.U is not None]
+            shared = duals[:1] if penalty.splits else duals
             return Witness(W, np.sum(shared, axis=0) if shared else None, terms=terms)
 
         return read
@@ -88,8 +96,13 @@ class SparseNewton:
             sides[-1].resize(block.shape[0], self.predict.shape[1])
         side = sparse.vstack(sides)
         own = sparse.block_diag([sparse.diags_array(-1 / h), *blocks])
-        matrix = sparse.block_array([[sparse.diags_array(self.stiffness), side.T], [side, own]])
-        self.solve = _factor(matrix.tocsc())
+        matrix = sparse.block_array(
+            [[sparse.diags_array(self.regularisation), side.T], [side, own]]
+        )
+        # Left to equilibration, a dominant feature's scale would spread to the rows that have it.
+        scale = np.ones(matrix.shape[0])
+        scale[: len(self.z)] = np.resize(self.shrinkage, len(self.z))
+        self.solve = _factor(matrix.tocsc(), scale)
 
     def direction(
         self, theta: Array, target: Array, mu: float, corrected: bool
@@ -97,7 +110,7 @@ class SparseNewton:
         unbalanced = self.predict.T @ theta
         rights = [unbalanced, -target]
         for term, map in self.terms:
-            unbalanced[: len(self.z)] -= map.T @ term.force
+            unbalanced[: len(self.z)] -= map.T @ term.dual
             rights.append(term.right_side(map @ self.z, mu, corrected))
         self.change, theta_change, *changes = np.split(
             self.solve(np.concatenate(rights)), self.ends[:-1]
@@ -118,34 +131,14 @@ class SparseNewton:
         return lambda: iterate
 
 
-def with_exact_zeros(penalty: Penalty, witness: Witness) -> Witness:
-    """Take one short prox step, which zeroes what the barrier only keeps small."""
-    W = witness.W
-    assert W is not None
-    if isinstance(penalty, Decomposed):
-        P, Q = map(with_exact_zeros, penalty.terms, witness.terms)
-        assert P.W is not None and Q.W is not None
-        return replace(witness, W=P.W + Q.W, terms=(P, Q))
-    if isinstance(penalty, Sum):
-        terms = []
-        for term, own in zip(penalty.terms, witness.terms, strict=True):
-            terms.append(with_exact_zeros(term, replace(own, W=W)))
-            W = terms[-1].W
-        return replace(witness, W=W, terms=tuple(terms))
-    if isinstance(penalty, Norm) and witness.U is not None and W.any():
-        step = 1e-3 * np.abs(W).max() / penalty.alpha
-        return replace(witness, W=penalty.prox(W + step * witness.U, step))
-    return witness
-
-
 def _count_splits(penalty: Penalty) -> int:
-    return isinstance(penalty, Decomposed) + sum(map(_count_splits, penalty.terms))
+    return penalty.splits + sum(map(_count_splits, penalty.terms))
 
 
-def _factor(matrix: Matrix) -> Callable[[Array], Array]:
-    """Equilibrate a symmetric matrix and factor it. The solver returned refines its answer."""
-    scale, scaled = np.ones(matrix.shape[0]), matrix.copy()
-    columns = np.repeat(np.arange(len(scale)), np.diff(matrix.indptr))
+def _factor(matrix: Matrix, scale: Array) -> Callable[[Array], Array]:
+    """Equilibrate a symmetric matrix from ``scale``, and factor it. Answers are refined."""
+    scaled, columns = matrix.copy(), np.repeat(np.arange(len(scale)), np.diff(matrix.indptr))
+    scaled.data *= scale[matrix.indices] * scale[columns]
     for _ in range(6):
         largest = np.maximum.reduceat(np.abs(scaled.data), matrix.indptr[:-1])
         scale /= np.sqrt(np.where(largest > 0, largest, 1.0))

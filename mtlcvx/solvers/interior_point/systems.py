@@ -1,10 +1,10 @@
 """The Newton equations of the rows under a fixed kernel K = L L', solved in three ways.
 
-Given h, a target, an offset and a force, each finds the changes in theta, b and W with
+Given h, a target, an offset and the penalty's gradient, each finds the changes in theta, b and W:
 
     change in theta = h * (target - change in f),   theta + change sums to zero by task,
     change in W     = offset + expand(V),
-    prior * V       = reduce(X'(theta + change) - ridge * (W + change)) - force.
+    prior * V       = reduce(X'(theta + change) - ridge * (W + change)) - penalty_gradient.
 
 ``expand`` multiplies by L and ``reduce`` by L'. The kernel acts on the rows of V.
 """
@@ -34,7 +34,7 @@ class System(ABC):
         """Take in the rows' side of the equations, for the calls that follow."""
 
     @abstractmethod
-    def solve(self, offset: Array, force: Array) -> Array:
+    def solve(self, offset: Array, penalty_gradient: Array) -> Array:
         """V."""
 
     @abstractmethod
@@ -75,14 +75,17 @@ class _ByWeights(System):
         np.einsum("tjj->tj", self.A)[:] += self.ridge
 
     def load(self, theta: Array, W: Array, target: Array) -> None:
-        self.target, pushed = target, theta + self._h * target
-        self.gradient = self.design.correlate(pushed) - self.ridge * W
+        self.target, aimed = target, theta + self._h * target
+        self.gradient = self.design.correlate(aimed) - self.ridge * W
         if self.fit_intercept:
-            self.imbalance = self.design.task_sums(pushed)
+            self.imbalance = self.design.task_sums(aimed)
             self.gradient -= self.means.T * self.imbalance
 
-    def _right_side(self, offset: Array, force: Array) -> Array:
-        return self.reduce(self.gradient - (self.A @ offset.T[:, :, None])[:, :, 0].T) - force
+    def _right_side(self, offset: Array, penalty_gradient: Array) -> Array:
+        return (
+            self.reduce(self.gradient - (self.A @ offset.T[:, :, None])[:, :, 0].T)
+            - penalty_gradient
+        )
 
     def rows_change(self, W_change: Array) -> tuple[Array, Array, Array]:
         f_change, b_change = self.design.predict(W_change), np.zeros(self.design.n_tasks)
@@ -102,8 +105,8 @@ class TaskBlocks(_ByWeights):
         self.L = L
         self.inverse_roots = cholesky.inverse_roots(L.T @ self.A @ L + np.diag(prior))
 
-    def solve(self, offset: Array, force: Array) -> Array:
-        whitened = self.inverse_roots @ self._right_side(offset, force).T[:, :, None]
+    def solve(self, offset: Array, penalty_gradient: Array) -> Array:
+        whitened = self.inverse_roots @ self._right_side(offset, penalty_gradient).T[:, :, None]
         return (whitened.mT @ self.inverse_roots)[:, 0].T
 
     def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
@@ -130,8 +133,8 @@ class AllWeights(_ByWeights):
         diagonal += np.where(prior > 0, prior, 1e-13 * diagonal)
         self.root = cholesky.factor(M)
 
-    def solve(self, offset: Array, force: Array) -> Array:
-        right = self._right_side(offset, force)
+    def solve(self, offset: Array, penalty_gradient: Array) -> Array:
+        right = self._right_side(offset, penalty_gradient)
         return cholesky.solve(self.root, right.ravel()).reshape(right.shape)
 
     def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
@@ -163,9 +166,9 @@ class AllRows(System):
         self.target, self.imbalance = target, theta @ self.members
         self.gradient = self.design.correlate(theta) - self.ridge * W
 
-    def solve(self, offset: Array, force: Array) -> Array:
+    def solve(self, offset: Array, penalty_gradient: Array) -> Array:
         design = self.design
-        V = self.P @ (self.reduce(self.gradient - self.ridge * offset) - force)
+        V = self.P @ (self.reduce(self.gradient - self.ridge * offset) - penalty_gradient)
         right = self.target - design.predict(offset + self.expand(V))
         self.b_change = np.zeros(design.n_tasks)
         if len(self.balanced):

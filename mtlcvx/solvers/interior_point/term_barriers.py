@@ -1,10 +1,10 @@
 """Each simple penalty's part of the central path, for `SparseNewton`.
 
-A term sees ``map @ w`` for its flattened argument w, and answers with a ``force`` u. With any
-further unknowns e of its own, its Newton equations are
+A term sees ``map @ w`` for its flattened argument w, and answers with a ``dual`` variable u.
+With any further unknowns e of its own, its Newton equations are
 
-    map @ change in w - compliance @ change in u - coupling @ change in e = first
-                        - coupling' @ change in u + curvature @ change in e = second
+    map @ change in w - inverse_hessian @ change in u - coupling @ change in e = first
+                            - coupling' @ change in u + curvature @ change in e = second
 """
 
 from abc import ABC, abstractmethod
@@ -13,34 +13,19 @@ import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.penalties import (
-    L1,
-    L21,
-    FixedKernel,
-    Fused,
-    L1Inf,
-    Norm,
-    Penalty,
-    Ridge,
-    Spectral,
-    TaskClustering,
-    TaskL21,
-    Witness,
-)
+from mtlcvx.penalties import GroupForm, Penalty, Witness
 from mtlcvx.solvers.interior_point.cones import Orthant
 from mtlcvx.solvers.interior_point.kernel_barrier import GivenKernel, MovingKernel, kernel_barrier
-
-KNOWN = (Ridge, FixedKernel, L1, L21, L1Inf, TaskL21, Fused, Spectral, TaskClustering)
 
 
 class TermBarrier(ABC):
     map: Matrix
-    force: Array
+    dual: Array
     cones: tuple[Orthant, ...] = ()
 
     @abstractmethod
     def block(self) -> Matrix:
-        """[[-compliance, -coupling], [-coupling', curvature]]"""
+        """[[-inverse_hessian, -coupling], [-coupling', curvature]]"""
 
     @abstractmethod
     def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
@@ -48,25 +33,29 @@ class TermBarrier(ABC):
 
     def follow(self, change: Array) -> float:
         """Take in the changes in u and e, and return how much of them the cones allow."""
-        self.force_change = change
+        self.dual_change = change
         return np.inf
 
     def move(self, length: float) -> None:
-        self.force = self.force + length * self.force_change
+        self.dual = self.dual + length * self.dual_change
 
     def witness(self) -> Witness:
         return Witness()
 
 
 class Quadratic(TermBarrier):
-    def __init__(self, map: Matrix, compliance: Array) -> None:
-        self.map, self.compliance, self.force = map, compliance, np.zeros(len(compliance))
+    def __init__(self, map: Matrix, inverse_hessian: Array) -> None:
+        self.map, self.inverse_hessian, self.dual = (
+            map,
+            inverse_hessian,
+            np.zeros(len(inverse_hessian)),
+        )
 
     def block(self) -> Matrix:
-        return sparse.diags_array(-self.compliance)
+        return sparse.diags_array(-self.inverse_hessian)
 
     def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
-        return self.compliance * self.force - seen
+        return self.inverse_hessian * self.dual - seen
 
 
 class LargestEntries(TermBarrier):
@@ -79,20 +68,20 @@ class LargestEntries(TermBarrier):
         slack = self.members @ self.levels
         weight = max(size, alpha * self.levels.min() * len(self.levels)) / len(slack)
         self.cone = Orthant(slack, weight / 2 / slack, weight)
-        self.cones, self.force = (self.cone,), self.cone.multiplier
+        self.cones, self.dual = (self.cone,), self.cone.multiplier
 
     def block(self) -> Matrix:
-        compliance = sparse.diags_array(self.cone.slack / self.force)
-        return -sparse.block_array([[compliance, self.members], [self.members.T, None]])
+        inverse_hessian = sparse.diags_array(self.cone.slack / self.dual)
+        return -sparse.block_array([[inverse_hessian, self.members], [self.members.T, None]])
 
     def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
         self.goal = self.cone.goal(mu, corrected)
-        first = self.members @ self.levels - seen - self.cone.slack * self.goal / self.force
-        return np.r_[first, self.members.T @ self.force - self.alpha]
+        first = self.members @ self.levels - seen - self.cone.slack * self.goal / self.dual
+        return np.r_[first, self.members.T @ self.dual - self.alpha]
 
     def follow(self, change: Array) -> float:
-        self.force_change, self.level_change = np.split(change, [len(self.force)])
-        growth = (self.goal - self.force_change) / self.force - 1
+        self.dual_change, self.level_change = np.split(change, [len(self.dual)])
+        growth = (self.goal - self.dual_change) / self.dual - 1
         return self.cone.follow(self.cone.slack * growth)
 
     def move(self, length: float) -> None:
@@ -103,29 +92,29 @@ class LargestEntries(TermBarrier):
 class GroupLengths(TermBarrier):
     """alpha ||w|| is the least ||w||^2 / (2 e) + alpha^2 e / 2 over e > 0, for each group."""
 
-    def __init__(self, alpha: float, group: Array, sizes: Array, size: float) -> None:
-        self.price, self.map, self.members = alpha**2 / 2, _identity(len(group)), _members(group)
-        self.force = self.force_change = np.zeros(len(group))
-        e = np.sqrt(self.members.T @ sizes**2) / alpha
+    def __init__(self, alpha: float, map: Matrix, group: Array, sizes: Array, size: float) -> None:
+        self.price, self.map, self.members = alpha**2 / 2, map, _members(group)
+        self.dual = self.dual_change = np.zeros(len(group))
+        e = np.sqrt(self.members.T @ (abs(map) @ sizes) ** 2) / alpha
         weight = max(size / len(e), self.price * e.min())
         self.cone = Orthant(e, weight / 2 / e, weight)
         self.cones = (self.cone,)
 
     def block(self) -> Matrix:
-        coupling = self.members * self.force[:, None]
-        compliance = sparse.diags_array(self.members @ self.cone.slack)
+        coupling = self.members * self.dual[:, None]
+        inverse_hessian = sparse.diags_array(self.members @ self.cone.slack)
         curvature = sparse.diags_array(self.cone.multiplier / self.cone.slack)
-        return sparse.block_array([[-compliance, -coupling], [-coupling.T, curvature]])
+        return sparse.block_array([[-inverse_hessian, -coupling], [-coupling.T, curvature]])
 
     def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
-        change = self.force_change * corrected
-        first = (self.members @ self.cone.slack) * self.force - seen
+        change = self.dual_change * corrected
+        first = (self.members @ self.cone.slack) * self.dual - seen
         first += (self.members @ self.cone.slack_change) * change
-        second = self.members.T @ (self.force**2 + change**2) / 2 - self.price
+        second = self.members.T @ (self.dual**2 + change**2) / 2 - self.price
         return np.r_[first, second + self.cone.goal(mu, corrected)]
 
     def follow(self, change: Array) -> float:
-        self.force_change, step = np.split(change, [len(self.force)])
+        self.dual_change, step = np.split(change, [len(self.dual)])
         return self.cone.follow(step)
 
 
@@ -133,7 +122,7 @@ class Kernel(TermBarrier):
     """A `MovingKernel`, on the rows of W (features) or, through ``map``, of W' (tasks)."""
 
     def __init__(self, kernel: MovingKernel, map: Matrix) -> None:
-        self.kernel, self.map, self.cones, self.force = kernel, map, kernel.cones, kernel.U.ravel()
+        self.kernel, self.map, self.cones, self.dual = kernel, map, kernel.cones, kernel.U.ravel()
 
     def block(self) -> Matrix:
         kernel, pairs, width = self.kernel, self.kernel.pairs, self.kernel.U.shape[1]
@@ -160,8 +149,8 @@ class Kernel(TermBarrier):
         return np.r_[product.ravel() - seen, second, 0.0]
 
     def follow(self, change: Array) -> float:
-        self.force_change, step = np.split(change[:-1], [len(self.force)])
-        return self.kernel.follow(step, self.force_change.reshape(self.kernel.U.shape))
+        self.dual_change, step = np.split(change[:-1], [len(self.dual)])
+        return self.kernel.follow(step, self.dual_change.reshape(self.kernel.U.shape))
 
     def move(self, length: float) -> None:
         super().move(length)
@@ -174,35 +163,38 @@ class Kernel(TermBarrier):
 def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:
     """The starting point, for weights of about ``sizes`` and an objective of about ``size``."""
     n_features, n_tasks = sizes.shape
-    if isinstance(term, Norm):  # Larger weights would cost more than the whole objective.
-        sizes = np.minimum(sizes, size / (term.alpha * np.sqrt(sizes.size)))
-    entry = np.arange(sizes.size)
-    identity, flat = _identity(sizes.size), sizes.ravel()
-    if isinstance(term, Ridge):
-        return Quadratic(identity, np.full(sizes.size, 1 / term.strength))
-    if isinstance(term, FixedKernel):
-        precision, Q = term.directions(n_tasks)
+    if groups := term.group_form(n_features, n_tasks):
+        return _group_barrier(groups, _affordable(sizes, size, groups.strength).ravel(), size)
+    form, identity = term.kernel_form(), _identity(sizes.size)
+    assert form is not None
+    if form.ridge_only:
+        return Quadratic(identity, np.full(sizes.size, 1 / form.ridge))
+    if form.given:
+        precision, Q = form.given.directions(n_tasks)
         map = sparse.kron(_identity(n_features), Q[:, precision > 0].T, format="csr")
         return Quadratic(map, np.tile(1 / precision[precision > 0], n_features))
-    if isinstance(term, L1 | L1Inf):
-        group = entry if isinstance(term, L1) else entry // n_tasks
-        return LargestEntries(term.alpha, identity, group, flat, size)
-    if isinstance(term, Fused):
-        map = sparse.kron(_identity(n_features), np.diff(np.eye(n_tasks), axis=0), format="csr")
-        if n_tasks == 1:
-            return Quadratic(map, np.zeros(0))
-        return LargestEntries(term.alpha, map, np.arange(map.shape[0]), flat, size)
-    if isinstance(term, L21 | TaskL21):
-        group = entry // n_tasks if isinstance(term, L21) else entry % n_tasks
-        return GroupLengths(term.alpha, group, flat, size)
 
-    on_features = isinstance(term, Spectral) and n_features <= n_tasks
-    kernel = kernel_barrier(term, sizes.shape, on_features, size, sizes.max())
+    on_features = bool(form.spectrum) and n_features <= n_tasks
+    if form.spectrum and (price := form.spectrum(1).price):
+        sizes = _affordable(sizes, size, np.sqrt(2 * price))
+    kernel = kernel_barrier(form, sizes.shape, on_features, size, sizes.max())
     if isinstance(kernel, GivenKernel):
         return Quadratic(identity, np.full(sizes.size, 1 / kernel.prior[0]))
-    return Kernel(
-        kernel, identity if on_features else identity[entry.reshape(sizes.shape).T.ravel()]
-    )
+    by_task = np.arange(sizes.size).reshape(sizes.shape).T.ravel()
+    return Kernel(kernel, identity if on_features else identity[by_task])
+
+
+def _affordable(sizes: Array, size: float, strength: float) -> Array:
+    """Under a norm, larger weights than these would cost more than the whole objective."""
+    return np.minimum(sizes, size / (strength * np.sqrt(sizes.size)))
+
+
+def _group_barrier(form: GroupForm, sizes: Array, size: float) -> TermBarrier:
+    map, group = form.build()
+    if not len(group):
+        return Quadratic(map, np.zeros(0))
+    barrier = LargestEntries if form.norm == "largest" else GroupLengths
+    return barrier(form.strength, map, group, sizes, size)
 
 
 def _identity(size: int) -> Matrix:

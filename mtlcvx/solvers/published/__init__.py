@@ -1,6 +1,6 @@
 """The two papers' own algorithms, as methods for `solve`."""
 
-from mtlcvx.solvers.driver import Method
+from mtlcvx.solvers.method import Method
 from mtlcvx.solvers.published.bmrm import BMRM
 from mtlcvx.solvers.published.gradient_projection import GradientProjection, SingleShot
 

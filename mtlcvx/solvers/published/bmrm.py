@@ -10,7 +10,6 @@ import numpy as np
 
 from mtlcvx.arrays import Array, require_counts, require_non_negative
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import TaskCovariance
 from mtlcvx.penalties.spectral import right_singular_pairs
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.published.bundle import Bundle, Point, point_at
@@ -140,13 +139,15 @@ def _change(previous: Point, point: Point) -> float:
 
 
 def _lambdas(problem: Problem) -> tuple[float, float]:
-    penalty = problem.summed_penalty
-    others = list(penalty.others.values())
-    if len(others) > 1 or not all(isinstance(term, TaskCovariance) for term in others):
+    penalty, T = problem.summed_penalty, problem.data.n_tasks
+    form = penalty.kernel_form()
+    spectrum = form.spectrum(T) if form and form.spectrum else None
+    only_trace = spectrum and spectrum.total and (spectrum.low, spectrum.high) == (0, np.inf)
+    if form is None or not (form.ridge_only or only_trace):
         raise ValueError(f"BMRM solves MTRL, not the penalty {penalty!r}. Use solver='auto'.")
     if problem.fit_intercept:
         raise ValueError(
             "BMRM has no intercepts: its steps need every weight to be penalised. Add a constant "
             "feature instead, or use solver='auto'."
         )
-    return penalty.ridge, sum(term.strength for term in others if isinstance(term, TaskCovariance))
+    return form.ridge, T / spectrum.total if spectrum and spectrum.total else 0.0

@@ -45,7 +45,7 @@ class Bundle:
     def add_cut(self, point: Point) -> tuple[Array, float]:
         """Add the tangent of the risk at a point, and return its theta and its offset b."""
         rows, i = self.rows, self._vacancy()
-        theta = -rows.c * rows.loss.derivative(rows.y, point.predictions)
+        theta = rows.risk.theta_at(point.predictions)
         self.thetas[i], self.idle[i] = theta, 0
         self.slopes[i] = theta if self.implicit else rows.design.correlate(theta).ravel()
         self.b[i] = point.risk + theta @ point.predictions
@@ -64,7 +64,7 @@ class Bundle:
         design, slope = self.rows.design, alpha @ self.slopes
         if self.implicit:
             weights = design.by_feature.combine(slope, self.B)
-            point = Point(weights, weights.predictions, self.rows.total_loss(weights.predictions))
+            point = Point(weights, weights.predictions, self.rows.risk.total(weights.predictions))
         else:
             point = point_at(self.rows, slope.reshape(design.n_features, -1) @ self.B)
         regulariser = float(alpha @ self.M @ alpha)
@@ -95,4 +95,4 @@ class Bundle:
 
 def point_at(rows: Observations, W: Array) -> Point:
     predictions = rows.design.predict(W)
-    return Point(W, predictions, rows.total_loss(predictions))
+    return Point(W, predictions, rows.risk.total(predictions))

@@ -15,9 +15,10 @@ import numpy as np
 
 from mtlcvx.arrays import Array, require_counts, require_positive
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import TaskClustering, Witness
+from mtlcvx.penalties import LearnedKernel, Witness
 from mtlcvx.problem import Problem
-from mtlcvx.solvers.driver import Deferred
+from mtlcvx.solvers.free_columns import FreeColumns
+from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.published.progress import Progress
 from mtlcvx.solvers.published.projection import dykstra
 from mtlcvx.solvers.sweeps import KernelSweeps
@@ -117,17 +118,19 @@ class Saddle:
     """A point (E, alpha) of the min-max problem (5), and the two players' moves."""
 
     def __init__(self, problem: Problem, start: Iterate | None) -> None:
-        self.problem, self.penalty = problem, _clustering(problem)
+        self.problem, (self.penalty, self.kappa) = problem, _clustering(problem)
         start = start or Iterate()
         self.E = self.penalty.task_matrix(
             np.zeros((0, problem.data.n_tasks)), start.witness.term(0)
         )
-        self.sdca = KernelSweeps(problem.observations, start.theta, start.intercept)
+        self.sdca = KernelSweeps(
+            FreeColumns(problem.observations), start.theta, None, start.intercept
+        )
         self.multipliers = np.zeros_like(self.E)  # Those of the entries' constraints.
 
     @property
     def gradient(self) -> Array:
-        return self.penalty.kappa - self.sdca.S / 2
+        return self.kappa - self.sdca.S / 2
 
     @property
     def unit_step(self) -> float:
@@ -154,17 +157,17 @@ class Saddle:
             for _ in range(CERTIFY_EVERY):
                 self.ascend(damping)
             f = sdca.table.combine(sdca.theta, self.E).predictions
-            primal = rows.total_loss(f + sdca.intercept[rows.design.task]) + sdca.theta @ f / 2
-            dual = -rows.c @ rows.loss.dual_cost(rows.y, sdca.theta / rows.c) - sdca.theta @ f / 2
+            primal = rows.risk.total(f + sdca.intercept[rows.design.task]) + sdca.theta @ f / 2
+            dual = (
+                -rows.risk.conjugates(rows.risk.into_domain(sdca.theta)).sum() - sdca.theta @ f / 2
+            )
             if abs(primal - dual) <= tol * primal:
                 return
             yield self.deferred()
 
     def deferred(self) -> Deferred:
         sdca, theta, intercept, E = self.sdca, self.sdca.theta, self.sdca.intercept, self.E
-        witness = Witness(
-            terms=(Witness(kernel=E, multipliers=self.penalty.kappa - self.multipliers),)
-        )
+        witness = Witness(terms=(Witness(kernel=E, multipliers=self.kappa - self.multipliers),))
         return Deferred(lambda: Iterate(sdca.table.combine(theta, E), intercept, theta, witness))
 
 
@@ -179,13 +182,16 @@ def _next_step(delta: float, moved: float, turned: float, error: float, k: int) 
     return delta * float(np.clip(0.5 * moved / turned / delta, 0.5, most)) ** min(1.0, 10 / (k + 1))
 
 
-def _clustering(problem: Problem) -> TaskClustering:
-    penalty = problem.penalty
-    if not isinstance(penalty, TaskClustering):
+def _clustering(problem: Problem) -> tuple[LearnedKernel, float]:
+    """The penalty and its kappa."""
+    penalty, T = problem.penalty.learned_kernel, problem.data.n_tasks
+    if penalty is None or (allowed := penalty.correlation_set(T)) is None:
         raise ValueError(
-            f"Gradient projection and single shot solve ASAP-MT, not the penalty {penalty!r}. "
-            "Use solver='auto'."
+            "Gradient projection and single shot solve ASAP-MT, not the penalty "
+            f"{problem.penalty!r}. Use solver='auto'."
         )
-    if penalty.must_link:
+    if allowed.group.max() < T - 1:
         raise ValueError("The paper's projection does not cover must_link. Use solver='auto'.")
-    return penalty
+    if problem.observations.table is None:
+        raise ValueError(f"SDCA has no step for the loss {problem.loss!r}. Use solver='auto'.")
+    return penalty, allowed.price

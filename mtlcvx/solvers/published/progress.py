@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from mtlcvx.certificate import Iterate
+from mtlcvx.certificate import Best, Iterate
 from mtlcvx.problem import Problem
-from mtlcvx.solvers.driver import Best
 
 PATIENCE = 300
 

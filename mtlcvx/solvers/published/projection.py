@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array, as_dense, as_matrix, require_positive
-from mtlcvx.penalties import TaskClustering
-from mtlcvx.solvers.structure import psd_part
+from mtlcvx.linalg.psd import psd_part
+from mtlcvx.penalties import LearnedKernel, TaskClustering
 
 
 class Projection(NamedTuple):
@@ -34,7 +34,7 @@ def project(Z: Any, tol: float = 1e-9) -> Array:
 
 
 def dykstra(
-    Z: Array, constraints: TaskClustering, correction: Array, tol: float, max_iter: int
+    Z: Array, constraints: LearnedKernel, correction: Array, tol: float, max_iter: int
 ) -> Projection:
     """Lines 10-19 of Algorithm 1, repaired, from P = Z + ``correction``.
 

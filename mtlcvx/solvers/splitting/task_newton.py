@@ -1,4 +1,10 @@
-"""Newton's method on one small problem a task."""
+"""The loss's prox on tall data: Newton's method on one small problem for each task.
+
+A loss with corners is replaced by its Moreau envelope around the last theta, as in the method of
+multipliers (Rockafellar, 1976). That moves no optimum, and makes theta a state.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -6,95 +12,180 @@ from mtlcvx.arrays import Array
 from mtlcvx.linalg.cholesky import inverse_root
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.dense_blocks import Blocks, correlate, gram, predict, task_block
-from mtlcvx.losses import LOGISTIC, coordinate_step, dual_curvature, logistic_pull
+from mtlcvx.losses.dual_form import DualTable, dual_curvature, task_shape, task_steps
+from mtlcvx.problem.observations import Observations
+from mtlcvx.solvers import tuning
+from mtlcvx.solvers.splitting.row_prox import RowProx, Start
+from mtlcvx.solvers.tuning import (
+    FLAT_ENOUGH,
+    INNER_REDUCTION,
+    INNER_REDUCTION_SMOOTHED,
+    STALE_HESSIAN,
+)
 
-MAX_STEPS = 50
+MOST_STEPS, MOST_TRIALS = 50, 40
+ROUNDING = 1e-13
+LEAST_CURVATURE = 1e-9  # What an intercept is given, since none of its rows may have any.
 
-Rows = tuple[int, Array, Array, Array, float]  # A loss's code, y, c, the last pulls, smoothing.
+
+class TaskLosses(NamedTuple):
+    table: DualTable
+    c: Array
+    smoothing: Array  # By task, as is the next.
+    curvature: Array
+
+
+class Newton(RowProx):
+    def __init__(self, rows: Observations, start: Start) -> None:
+        super().__init__(rows, start)
+        design, W, curvatures = rows.design, start.W, rows.origin.curvatures
+        X = design.dense().X
+        if rows.fit_intercept:
+            X, W = np.column_stack([X, np.ones(len(X))]), np.vstack([W, start.intercept])
+        self.blocks = (design if X is design.X else design.with_features(X)).blocks
+        self.weights = np.array(W.T, order="C")
+        smoothing = rows.dual_table.piecewise_linear * tuning.SMOOTHING / curvatures
+        self.losses = TaskLosses(rows.dual_table, np.array(rows.c), smoothing, curvatures)
+        smoothed = smoothing[design.task] > 0
+        self.smoothed: Any = slice(None) if smoothed.all() else np.flatnonzero(smoothed)
+        self.f, self.calls = np.empty(design.n_rows), 0
+        self.roots = np.zeros((design.n_tasks, len(W), len(W)))
+
+    @staticmethod
+    def seconds(rows: Observations) -> float:
+        D = rows.design.n_features
+        a_row = tuning.NEWTON_ROW + tuning.NEWTON_ENTRY * D + tuning.NEWTON_GRAM * D**2
+        return rows.design.n_rows * a_row * (1 if rows.dual_table.smooth else tuning.NEWTON_CORNERS)
+
+    def prepare(self, rho: Any) -> None:
+        super().prepare(rho)
+        self.stale = np.ones(len(self.roots), dtype=bool)
+
+    def __call__(self, centre: Array) -> Array:
+        n, self.theta = len(centre), self.theta.copy()
+        _minimise_tasks(
+            self.blocks,
+            self.losses,
+            (self.rho, np.ascontiguousarray(centre.T)),
+            (self.weights, self.f, self.theta, self.roots, self.stale),
+            self.calls % tuning.REFRESH_PREDICTIONS > 0,
+        )
+        self.calls += 1
+        if self.rows.fit_intercept:
+            self.intercept = self.weights[:, n].copy()
+        return self.weights[:, :n].T.copy()
+
+    def state(self) -> list[Array]:
+        return [self.theta[self.smoothed]] if self.losses.smoothing.any() else []
+
+    def units(self) -> list[Any]:
+        squares = self.losses.smoothing[self.rows.design.task] / self.rows.c
+        return [np.sqrt(squares[self.smoothed])] if self.losses.smoothing.any() else []
+
+    def resume(self, state: list[Array]) -> None:
+        for smoothed in state:
+            self.theta = self.theta.copy()
+            self.theta[self.smoothed] = smoothed
+
+
+class TaskRows(NamedTuple):
+    """One task, with the g around which its loss is smoothed, and room for predictions."""
+
+    losses: TaskLosses
+    t: int
+    first: int
+    anchor: Array
+    trial: Array
 
 
 @compiled
-def newton_tasks(
+def _minimise_tasks(
     blocks: Blocks,
-    loss: tuple[int, Array, Array, float],
-    spring: tuple[Array, Array],
+    losses: TaskLosses,
+    proximal: tuple[Array, Array],
     state: tuple[Array, Array, Array, Array, Array],
     resumed: bool,
 ) -> None:
-    """Minimise each task's loss plus its spring, until the gradient has fallen far enough.
+    """Minimise each task's loss plus its proximal term, until the gradient has fallen far enough.
 
-    A feature beyond the spring's is an intercept. The inverse Cholesky factor of a task's
-    Hessian is kept for as long as it gives good steps. When ``resumed``, the predictions, and
-    a smooth loss's theta, are still those of the weights.
+    A feature beyond those of rho is an intercept. The inverse Cholesky factor of a task's Hessian
+    is kept for as long as it gives good steps. When ``resumed``, the predictions, and a smooth
+    loss's theta, are still those of the weights.
     """
-    code, targets, row_weights, smoothing = loss
-    stiffness, centres = spring
-    weights, predictions, all_theta, roots, stale = state
-    reduction = 1e-4 if smoothing > 0.0 else 1e-2  # Of the squared gradient.
-    n, n_held = weights.shape[1], len(stiffness)
-    force, step, hessian = np.empty(n), np.empty(n), np.empty((n, n))
+    (rho, centres), (weights, predictions, all_theta, roots, stale) = proximal, state
+    n = weights.shape[1]
+    descent, step, hessian = np.empty(n), np.empty(n), np.empty((n, n))
 
     for t in range(len(weights)):
-        first, end = blocks.start[t], blocks.start[t + 1]
-        y, c, theta = targets[first:end], row_weights[first:end], all_theta[first:end]
+        first, end, smoothed = blocks.start[t], blocks.start[t + 1], losses.smoothing[t] > 0.0
         w, centre, block = weights[t], centres[t], task_block(blocks, t)
-        anchor, f, f_step, h = theta / c, predictions[first:end], np.zeros(len(y)), np.empty(len(y))
-        rows = (code, y, c, anchor, smoothing)
+        theta, f, f_step = all_theta[first:end], predictions[first:end], np.zeros(end - first)
+        rows = TaskRows(losses, t, first, theta / losses.c[first:end], np.empty(end - first))
         if not resumed:
             predict(block, w, f)
-        if not resumed or smoothing > 0.0:
-            _pull(rows, f, f_step, 0.0, theta)
+        if not resumed or smoothed:
+            _set_theta(rows, f, f_step, 0.0, theta)
         goal, previous = -1.0, np.inf
-        for _ in range(MAX_STEPS):
-            correlate(block, theta, force)
-            for j in range(n_held):
-                force[j] -= stiffness[j] * (w[j] - centre[j])
-            decrement = np.inf if stale[t] else _newton_step(roots[t], force, step)
+        for _ in range(MOST_STEPS):
+            correlate(block, theta, descent)
+            for j in range(len(rho)):
+                descent[j] -= rho[j] * (w[j] - centre[j])
+            decrement = np.inf if stale[t] else _newton_step(roots[t], descent, step)
             if decrement <= goal:
                 break
-            if stale[t] or decrement > 0.02 * previous:
-                total = 0.0
-                for i in range(len(y)):
-                    pull = theta[i] / c[i]
-                    moving = pull != 0.0 and (smoothing == 0.0 or abs(pull) < 1.0)
-                    h[i] = moving * c[i] / (dual_curvature(code, y[i], pull) + smoothing)
-                    total += c[i]
-                gram(block, h, hessian)
-                for j in range(n):  # Without curvature in any row, an intercept needs a little.
-                    hessian[j, j] += stiffness[j] if j < n_held else 1e-9 * total
+            if stale[t] or decrement > STALE_HESSIAN * previous:
+                _set_hessian(rows, block, theta, rho, hessian)
                 inverse_root(hessian, roots[t])
-                stale[t], decrement = False, _newton_step(roots[t], force, step)
+                stale[t], decrement = False, _newton_step(roots[t], descent, step)
             if not decrement > 0.0:
                 break
-            goal, previous = goal if goal >= 0.0 else reduction * decrement, decrement
+            if goal < 0.0:
+                goal = decrement * (INNER_REDUCTION_SMOOTHED if smoothed else INNER_REDUCTION)
+            previous = decrement
 
             predict(block, step, f_step)
-            held, bend = 0.0, 0.0
-            for j in range(n_held):
-                held += stiffness[j] * (w[j] - centre[j]) * step[j]
-                bend += stiffness[j] * step[j] ** 2
-            length, settled = _line_search(rows, f, f_step, held, bend, decrement, theta)
+            slope, curvature = 0.0, 0.0  # Of the proximal term, along the step.
+            for j in range(len(rho)):
+                slope += rho[j] * (w[j] - centre[j]) * step[j]
+                curvature += rho[j] * step[j] ** 2
+            length, settled = _line_search(rows, f, f_step, (slope, curvature), decrement, theta)
             for j in range(n):
                 w[j] += length * step[j]
-            for i in range(len(y)):
+            for i in range(len(f)):
                 f[i] += length * f_step[i]
             if settled:
                 break
 
 
 @compiled
-def _pull(rows: Rows, f: Array, f_step: Array, length: float, theta: Array) -> tuple[float, float]:
+def _set_hessian(rows: TaskRows, block: Any, theta: Array, rho: Array, hessian: Array) -> None:
+    losses, first, end, h = rows.losses, rows.first, rows.first + len(theta), rows.trial
+    c, low, high = losses.c[first:end], losses.table.low[first:end], losses.table.high[first:end]
+    shape, smoothing, total = task_shape(losses.table, rows.t), losses.smoothing[rows.t], 0.0
+    for i in range(len(theta)):
+        below, above = (theta[i] - c[i] * low[i]) / c[i], (c[i] * high[i] - theta[i]) / c[i]
+        inside = theta[i] != 0.0 or shape[2] == 0.0  # Not at a kink,
+        inside &= min(below, above) > ROUNDING * abs(theta[i] / c[i])  # nor at an end of the box.
+        h[i] = c[i] / (dual_curvature(shape, below, above) + smoothing) if inside else 0.0
+        total += c[i]
+    gram(block, h, hessian)
+    for j in range(len(hessian)):
+        least = LEAST_CURVATURE * losses.curvature[rows.t] * total
+        hessian[j, j] += rho[j] if j < len(rho) else least
+
+
+@compiled
+def _set_theta(
+    rows: TaskRows, f: Array, f_step: Array, length: float, theta: Array
+) -> tuple[float, float]:
     """Set theta at ``f + length * f_step``. Return its product with the step, and its size."""
-    code, y, c, anchor, smoothing = rows
-    if code == LOGISTIC:
-        for i in range(len(y)):
-            theta[i] = c[i] * logistic_pull(y[i], f[i] + length * f_step[i])
-    else:
-        for i in range(len(y)):
-            moved = f[i] + length * f_step[i]
-            theta[i] = c[i] * coordinate_step(code, y[i], anchor[i], moved, smoothing)
-    total, size = 0.0, 0.0
-    for i in range(len(y)):
+    losses, t, first, anchor, trial = rows
+    for i in range(len(f)):
+        trial[i] = f[i] + length * f_step[i]
+    task_steps(losses.table, t, first, anchor, trial, losses.smoothing[t], theta)
+    c, total, size = losses.c[first : first + len(f)], 0.0, 0.0
+    for i in range(len(f)):
+        theta[i] *= c[i]
         total += theta[i] * f_step[i]
         size += abs(theta[i] * f_step[i])
     return total, size
@@ -102,33 +193,41 @@ def _pull(rows: Rows, f: Array, f_step: Array, length: float, theta: Array) -> t
 
 @compiled
 def _line_search(
-    rows: Rows, f: Array, f_step: Array, held: float, bend: float, decrement: float, theta: Array
+    rows: TaskRows,
+    f: Array,
+    f_step: Array,
+    proximal: tuple[float, float],
+    decrement: float,
+    theta: Array,
 ) -> tuple[float, bool]:
     """Find where the slope, which rises from -decrement, is small. Say if it is all rounding."""
     length, low, low_slope, high, high_slope = 1.0, 0.0, -decrement, np.inf, 0.0
-    for _ in range(40):
-        pulled, size = _pull(rows, f, f_step, length, theta)
-        slope = held + length * bend - pulled
-        if decrement < 1e-13 * (size + abs(held)):
+    for trial in range(MOST_TRIALS):
+        gain, size = _set_theta(rows, f, f_step, length, theta)
+        slope = proximal[0] + length * proximal[1] - gain
+        if max(decrement, abs(slope) / 10) < ROUNDING * (size + abs(proximal[0])):
             return length, True
-        if abs(slope) <= 0.2 * decrement or (slope < 0.0 and high == np.inf):
+        if abs(slope) <= FLAT_ENOUGH * decrement or (slope < 0.0 and high == np.inf):
             return length, False
-        if slope > 0.0:
-            high, high_slope = length, slope
-        else:
+        if slope <= 0.0:
             low, low_slope = length, slope
-        length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
-    return length, True
+        else:  # An exponential may have overflowed.
+            high, high_slope = length, slope if slope < np.inf else np.inf
+        # A step that still overshoots after a few trials may be too long by orders of magnitude.
+        most = 0.1 if low == 0.0 and trial >= 2 else 0.9
+        length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), most)
+    _set_theta(rows, f, f_step, low, theta)
+    return low, True
 
 
 @compiled
-def _newton_step(inverse_root: Array, force: Array, step: Array) -> float:
-    """Set ``step`` to the inverse Hessian times ``force``, and return their product."""
+def _newton_step(inverse_root: Array, descent: Array, step: Array) -> float:
+    """Set ``step`` to the inverse Hessian times ``descent``, and return their product."""
     decrement = 0.0
-    for k in range(len(force)):
+    for k in range(len(descent)):
         whitened = 0.0
         for j in range(k + 1):
-            whitened += inverse_root[k, j] * force[j]
+            whitened += inverse_root[k, j] * descent[j]
         decrement += whitened**2
         step[k] = 0.0
         for j in range(k + 1):

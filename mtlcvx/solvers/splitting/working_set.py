@@ -1,37 +1,42 @@
-"""Wide data under a penalty that drops features: solve on a few, then add those that violate."""
+"""Wide data under a penalty that drops features: solve on a few, then add those that violate.
+
+A feature violates the optimality conditions at zero if its row of U = X' theta lies outside the
+penalty's subdifferential there. The scheme follows Blitz (Johnson and Guestrin, 2015).
+"""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import L1, L21, Decomposed, L1Inf, Norm, Penalty, Sum, Witness
+from mtlcvx.certificate import Best, Iterate
+from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
-from mtlcvx.solvers.driver import Best, Deferred, Schedule
-from mtlcvx.solvers.splitting.loss_prox import SharedLeastSquares, loss_prox
-from mtlcvx.solvers.splitting.method import douglas_rachford
-
-FIRST_SIZE = 100
+from mtlcvx.solvers import tuning
+from mtlcvx.solvers.method import Deferred
+from mtlcvx.solvers.schedule import Schedule
+from mtlcvx.solvers.splitting.iteration import on_all_features
+from mtlcvx.solvers.splitting.least_squares import SharedLeastSquares
+from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 
 
 def splitting(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """Douglas-Rachford splitting, on a working set of the features where that saves time."""
-    return (_on_working_sets if uses_working_sets(problem) else douglas_rachford)(problem, start)
+    return (_on_working_sets if uses_working_sets(problem) else on_all_features)(problem, start)
 
 
 def uses_working_sets(problem: Problem) -> bool:
     rows, penalty = problem.observations, problem.summed_penalty
-    few = 1_000 if loss_prox(rows) is SharedLeastSquares else 2 * FIRST_SIZE
-    return penalty.by_feature and _threshold(penalty) > 0 and rows.design.n_features > few
+    shared = cheapest_prox(rows) is SharedLeastSquares
+    many = rows.design.n_features > 2 * (tuning.SHARED_FIRST_SIZE if shared else tuning.FIRST_SIZE)
+    return many and penalty.by_feature and penalty.zero_radius(rows.design.n_tasks) > 0
 
 
 def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     rows = problem.observations
-    X = rows.design.X.tocsc() if rows.design.is_sparse else rows.design.X
+    X = rows.design.by_column
     features, inner = np.zeros(0, dtype=int), Iterate(np.zeros((0, rows.design.n_tasks)))
     if start is not None and (W := start.dense_W()) is not None:
         features = np.flatnonzero(np.abs(W) @ np.ones(W.shape[1]))
@@ -43,29 +48,28 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         if inner.witness.W is not None and (stuck or not len(violators)):
             yield _embedded(problem, features, inner)
         # While many features are still to come, accuracy is wasted, and unused ones are let go.
-        room, kept = max(FIRST_SIZE, 3 * len(used)), features
+        room, kept = max(tuning.FIRST_SIZE, tuning.GROWTH * len(used)), features
         if len(violators) > room:
-            kept, digits = used, digits + 0.2
+            kept, digits = used, digits + tuning.EARLY_DIGITS
         else:
-            settled = len(violators) <= len(used) / 20
+            settled = len(violators) <= tuning.FEW_VIOLATORS * len(used)
             digits = 2 * (digits // 2 + 1) if settled else digits // 1 + 1
         chosen = np.union1d(kept, violators[:room] if len(violators) or len(kept) else [0])
         place = np.where(np.isin(chosen, features), np.searchsorted(features, chosen), -1)
         witness = _moved(replace(inner.witness, W=inner.dense_W()), len(features), place)
         features, inner = chosen, replace(inner, W=witness.W, witness=witness)
 
-        small = copy(problem)
         columns = X[:, features].tocsr() if rows.design.is_sparse else X.take(features, axis=1)
-        small.observations = rows.with_features(features, columns)
+        small = problem.subproblem(rows.with_features(columns, features))
         schedule, goal = Schedule(), 0.99 * 10**-digits
-        for step in douglas_rachford(small, inner):
+        for step in on_all_features(small, inner):
             if not np.isfinite(step.residual or 0.0):
                 return
             if schedule.due(step.residual, goal):
                 inner, bounds = step.build(), Best(small)
                 bounds.offer(inner)
-                schedule.record(step.residual, bounds.relative_gap)
-                stuck = schedule.count > 500
+                schedule.record(step.residual, goal * bounds.doubt / bounds.allowed(goal))
+                stuck = schedule.count > tuning.INNER_PATIENCE
                 if bounds.within(goal) or stuck:
                     break
             yield Deferred(partial(_embedded_step, problem, features, step))
@@ -74,37 +78,13 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
 def _violators(problem: Problem, inner: Iterate, features: Array) -> Array:
     """The other features whose weights would not stay zero, the most promising first."""
     rows, penalty = problem.observations, problem.summed_penalty
-    U = rows.force_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
-    suspect = np.abs(U) @ np.ones(U.shape[1]) > _threshold(penalty)
+    U = rows.U_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
+    suspect = np.abs(U) @ np.ones(U.shape[1]) > penalty.zero_radius(U.shape[1])
     suspect[features] = False
     suspects = np.flatnonzero(suspect)
-    excess = np.linalg.norm(_at_zero(penalty, U[suspects])[0], axis=1)
+    excess = np.linalg.norm(penalty.excess_at_zero(U[suspects])[0], axis=1)
     order = np.argsort(-excess / np.sqrt(rows.column_squares[suspects]))
     return suspects[order[: np.count_nonzero(excess)]]
-
-
-def _threshold(penalty: Penalty) -> float:
-    """A feature's weights stay zero while the absolute sum of its row of U is below this."""
-    if isinstance(penalty, Sum):
-        return sum(map(_threshold, penalty.others.values()))
-    if isinstance(penalty, Decomposed):
-        return min(map(_threshold, penalty.terms))
-    return penalty.alpha if isinstance(penalty, L1 | L21 | L1Inf) else 0.0
-
-
-def _at_zero(penalty: Penalty, U: Array) -> tuple[Array, Witness]:
-    """How much of the force U the penalty cannot hold at W = 0, and how it shares the rest."""
-    if isinstance(penalty, Sum):
-        shares = []
-        for term in penalty.terms:
-            U, share = _at_zero(term, U)
-            shares.append(share)
-        return U, Witness(terms=tuple(shares))
-    if isinstance(penalty, Decomposed):
-        (first, one), (second, other) = (_at_zero(term, U) for term in penalty.terms)
-        return np.abs(first) + np.abs(second), Witness(U=U, terms=(one, other))
-    excess = penalty.prox(U, 1.0) if isinstance(penalty, Norm) else U
-    return excess, Witness(U=U - excess)
 
 
 def _moved(witness: Witness, n_rows: int, place: Array) -> Witness:
@@ -125,7 +105,7 @@ def _embedded(problem: Problem, features: Array, inner: Iterate) -> Iterate:
     shape, outside = (design.n_features, design.n_tasks), Witness()
     if len(penalty.others) > 1:  # Only then does the certificate need the terms' shares.
         assert inner.theta is not None
-        outside = _at_zero(penalty, design.correlate(inner.theta))[1]
+        outside = penalty.excess_at_zero(design.correlate(inner.theta))[1]
 
     def merged(inside: Witness, outside: Witness) -> Witness:
         W = None if inside.W is None else np.zeros(shape)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -95,6 +95,7 @@ def target_units(rows: Rows) -> Array:
 
 def _scaled_losses(rows: Rows, y_unit: Array, units: Units) -> list[ScaledLoss]:
     scaled = []
+    loss: Any
     for loss, i, by_row in rows.batches:
         form, unit, weights = loss_form.of(loss), y_unit[i[0]], rows.weights[i]
         degree, lengths = OF_RESIDUAL.get(form, OfResidual(0))

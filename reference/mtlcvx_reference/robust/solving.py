@@ -39,7 +39,7 @@ def solve(
     backend : "CLARABEL", "SCS" or "MOSEK"; by default, whichever suits the size
     form : one of `available_forms`: "primal", "blocks" or "dual"; by default, the quickest
     tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be below
-        1e-3 of each task's loss under its best constant, where that loss is not zero
+        its square root times each task's loss under its best constant, where that is not zero
     time_limit : seconds, after which the best point so far is returned with a warning
     max_memory : bytes. A program estimated to need more raises `TooLargeError` at once
 

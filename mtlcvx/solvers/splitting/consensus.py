@@ -1,8 +1,8 @@
-"""A penalty as a network of springs.
+"""A penalty's half of a Douglas-Rachford step, as a tree with the shape of the penalty.
 
-In a step of the splitting, each simple term is replaced by a spring ``rho/2 ||W - centre||^2``.
-Springs in a `Sum` act in parallel and those in a `Decomposed` in series, so the loss meets a
-single spring, whatever the penalty. Its force U is then handed back down to the terms.
+Each simple term is replaced by its proximal term ``rho / 2 ||W - centre||^2``. In a sum these
+add, and in W = P + Q their inverses add. So the loss meets a single proximal term, whatever the
+penalty, and its answer is handed back down to the terms.
 """
 
 from abc import ABC, abstractmethod
@@ -12,22 +12,23 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from mtlcvx.arrays import Array
-from mtlcvx.penalties import Decomposed, LearnedKernel, Penalty, Sum, Witness
-from mtlcvx.solvers.structure import psd_part
+from mtlcvx.linalg.psd import psd_part
+from mtlcvx.penalties import LearnedKernel, Penalty, Sum, Witness
+from mtlcvx.solvers import tuning
 
 
 class Node(ABC):
     leaves: list["Leaf"]
-    stiffness: Any  # A number, or a column with one a feature.
+    rho: Any  # A number, or a column with one a feature.
     centre: Array
 
     @abstractmethod
     def reflect(self) -> None:
-        """Apply each term's prox, and set the stiffness and centre of the whole."""
+        """Apply each term's prox, and set the rho and centre of the whole."""
 
     @abstractmethod
     def follow(self, W: Array) -> None:
-        """Move each term's state, given where the loss has pulled the whole."""
+        """Move each term's Z, given the loss's W."""
 
     @abstractmethod
     def witness(self) -> Witness:
@@ -35,109 +36,109 @@ class Node(ABC):
 
 
 class Leaf(Node):
-    """A term with a prox. Its state is W + U / stiffness."""
+    """A term with a prox. Z is W + U / rho, which are its ``primal`` and its ``dual``."""
 
-    def __init__(self, penalty: Penalty, start: Witness, stiffness: Any) -> None:
+    is_kernel = False
+
+    def __init__(self, penalty: Penalty, start: Witness, rho: Any) -> None:
         assert start.W is not None and start.U is not None
-        self.penalty, self.leaves, self.stiffness = penalty, [self], stiffness
-        self.state = start.W + start.U / stiffness
+        self.penalty, self.leaves, self.rho = penalty, [self], rho
+        self.Z = start.W + start.U / rho
 
     @property
     def unit(self) -> Any:
-        """The state times this has the units of the root of the objective."""
-        return np.sqrt(self.stiffness)
+        """Z times this has the units of the root of the objective."""
+        return np.sqrt(self.rho)
 
     def reflect(self) -> None:
-        self.primal = self.penalty.prox(self.state, 1 / self.stiffness)
-        self.dual = self.state - self.primal
+        self.primal = self.penalty.prox(self.Z, 1 / self.rho)
+        self.dual = self.Z - self.primal
         self.centre = self.primal - self.dual
 
     def follow(self, W: Array) -> None:
-        self.state = W + self.dual
+        self.Z = W + self.dual
 
-    def stiffen(self, factor: float) -> None:
-        self.stiffness = factor * self.stiffness
+    def multiply_rho(self, factor: float) -> None:
+        self.rho = factor * self.rho
         self.dual = self.dual / factor
-        self.state = self.primal + self.dual
+        self.Z = self.primal + self.dual
 
     def rescale(self) -> bool:
-        """Choose the units of the state again, and say whether they changed."""
+        """Choose the units of Z again, and say whether they changed."""
         return False
 
     def witness(self) -> Witness:
-        return Witness(W=self.primal, U=self.stiffness * self.dual)
+        return Witness(W=self.primal, U=self.rho * self.dual)
 
 
 class LiftedLeaf(Leaf):
     """A learned kernel, whose prox would be a semidefinite program.
 
-    tr(W K^+ W') is the least tr(G) that keeps [[G, W], [W', K]] psd. The state is that matrix,
+    tr(W K^+ W') is the least tr(G) that keeps [[G, W], [W', K]] psd. Z is that matrix,
     with W in units of ``length``: its prox is one eigendecomposition, and G and K move beside W.
     """
 
-    def __init__(self, penalty: LearnedKernel, start: Witness, stiffness: float, length: float):
+    is_kernel = True
+
+    def __init__(self, penalty: LearnedKernel, start: Witness, rho: float, length: float):
         assert start.W is not None and start.U is not None
-        self.term, self.leaves, self.stiffness, self.length = penalty, [self], stiffness, length
+        self.term, self.leaves, self.rho, self.length = penalty, [self], rho, length
         self.n, n_tasks = start.W.shape
         basis = penalty.tied_basis(n_tasks)
         self.basis = None if basis is None else block_diag(np.eye(self.n), basis)
         K = penalty.feasible_kernel(np.eye(n_tasks)) if start.kernel is None else start.kernel
         W, U = start.W / length, start.U / length
         G = W @ np.linalg.lstsq(K, W.T, rcond=1e-8)[0]
-        force = np.block([[np.eye(self.n), -U], [-U.T, U.T @ U]]) / stiffness
-        self.state = np.block([[G, W], [W.T, K]]) - force
+        scaled_dual = np.block([[np.eye(self.n), -U], [-U.T, U.T @ U]]) / rho
+        self.Z = np.block([[G, W], [W.T, K]]) - scaled_dual
         self.multipliers = start.multipliers
 
     @property
     def unit(self) -> Any:
-        return np.sqrt(self.stiffness / 2) * self.length
+        return np.sqrt(self.rho / 2) * self.length
 
     def reflect(self) -> None:
-        self.primal = psd_part(self.state, self.basis)
-        self.dual = self.state - self.primal
+        self.primal = psd_part(self.Z, self.basis)
+        self.dual = self.Z - self.primal
         self.centre = self.length * (self.primal - self.dual)[: self.n, self.n :]
 
     def follow(self, W: Array) -> None:
         n, step = self.n, self.unit**-2
         moved = self.primal - self.dual
         reflected = moved[n:, n:].copy()
-        moved[:n, :n] -= np.eye(n) / self.stiffness
+        moved[:n, :n] -= np.eye(n) / self.rho
         moved[:n, n:], moved[n:, :n] = W / self.length, W.T / self.length
         moved[n:, n:] = self.term.kernel_prox(reflected, step)
         self.multipliers = (reflected - moved[n:, n:]) / step
-        self.state = moved + self.dual
+        self.Z = moved + self.dual
 
     def rescale(self) -> bool:
-        """Change ``length`` so that G and K are of one size, and so are the forces on them."""
+        """Change ``length`` so that G and K are of one size, and so are their multipliers."""
         n = self.n
         primal, dual = np.diag(self.primal), -np.diag(self.dual)
         above, below = primal[:n].mean() + dual[n:].mean(), primal[n:].mean() + dual[:n].mean()
-        factor = np.clip(np.sqrt(above / below), 0.1, 10.0) if min(above, below) > 0 else 1.0
-        if 1 / 1.5 < factor < 1.5:
+        factor = np.sqrt(above / below) if min(above, below) > 0 else 1.0
+        factor = np.clip(factor, 1 / tuning.BALANCE_LIMIT, tuning.BALANCE_LIMIT)
+        if 1 / tuning.LIFT_BAND < factor < tuning.LIFT_BAND:
             return False
         self.length *= factor
         sides = np.r_[np.full(n, 1 / factor), np.ones(len(primal) - n)]
         self.primal = self.primal * np.outer(sides, sides)
         self.dual = self.dual / np.outer(factor * sides, factor * sides)
-        self.state = self.primal + self.dual
+        self.Z = self.primal + self.dual
         return True
 
     def witness(self) -> Witness:
         n = self.n
         K = self.term.feasible_kernel(self.primal[n:, n:])
         W = self.term.carried(self.length * self.primal[:n, n:], self.primal[n:, n:], K)
-        U = self.stiffness * self.length * self.dual[:n, n:]
+        U = self.rho * self.length * self.dual[:n, n:]
         return Witness(W=W, U=U, kernel=K, multipliers=self.multipliers)
 
 
-class Parallel(Node):
+class SumNode(Node):
     def __init__(self, penalty: Sum, nodes: dict[int, Node], zero: Array) -> None:
-        self.ridge, self.n_terms, self.nodes, self.zero = (
-            penalty.ridge,
-            len(penalty.terms),
-            nodes,
-            zero,
-        )
+        self.penalty, self.ridge, self.nodes, self.zero = penalty, penalty.ridge, nodes, zero
         self.leaves = [leaf for node in nodes.values() for leaf in node.leaves]
         self.W = zero
 
@@ -145,12 +146,12 @@ class Parallel(Node):
         nodes = self.nodes.values()
         for node in nodes:
             node.reflect()
-        self.stiffness = sum((node.stiffness for node in nodes), self.ridge)
+        self.rho = sum((node.rho for node in nodes), self.ridge)
         if len(nodes) == 1 and not self.ridge:
             self.centre = node.centre
         else:
-            pulls = (node.stiffness * node.centre for node in nodes)
-            self.centre = sum(pulls, self.zero) / self.stiffness
+            weighted = (node.rho * node.centre for node in nodes)
+            self.centre = sum(weighted, self.zero) / self.rho
 
     def follow(self, W: Array) -> None:
         self.W = W
@@ -159,7 +160,8 @@ class Parallel(Node):
 
     def witness(self) -> Witness:
         terms = tuple(
-            self.nodes[k].witness() if k in self.nodes else Witness() for k in range(self.n_terms)
+            self.nodes[k].witness() if k in self.nodes else Witness()
+            for k in range(len(self.penalty.terms))
         )
         # The terms' own W agree in the end. Prefer one that another term's domain cannot refuse
         # (a kernel's range), and then the one with the most exact zeros.
@@ -168,14 +170,11 @@ class Parallel(Node):
 
     def _priority(self, k: int, witness: Witness) -> tuple[bool, int]:
         assert witness.W is not None
-        node = self.nodes[k]
-        confined = witness.kernel is not None or (
-            isinstance(node, Leaf) and node.penalty.confines(witness.W.shape[1])
-        )
+        confined = witness.kernel is not None or self.penalty.terms[k].confines(witness.W.shape[1])
         return confined, -int(np.count_nonzero(witness.W))
 
 
-class Series(Node):
+class SplitNode(Node):
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes
         self.leaves = [leaf for node in nodes for leaf in node.leaves]
@@ -184,13 +183,13 @@ class Series(Node):
         first, second = self.nodes
         first.reflect()
         second.reflect()
-        self.stiffness = 1 / (1 / first.stiffness + 1 / second.stiffness)
+        self.rho = 1 / (1 / first.rho + 1 / second.rho)
         self.centre = first.centre + second.centre
 
     def follow(self, W: Array) -> None:
-        self.U = self.stiffness * (W - self.centre)
+        self.U = self.rho * (W - self.centre)
         for node in self.nodes:
-            node.follow(node.centre + self.U / node.stiffness)
+            node.follow(node.centre + self.U / node.rho)
 
     def witness(self) -> Witness:
         first, second = (node.witness() for node in self.nodes)
@@ -198,28 +197,22 @@ class Series(Node):
         return Witness(W=first.W + second.W, U=self.U, terms=(first, second))
 
 
-def network(
-    penalty: Penalty, W: Array, U: Array, start: Witness, stiffness: Any, length: float
-) -> Node:
-    """The springs of ``penalty``, set so that it holds W with the force U."""
-    if isinstance(penalty, Sum):
-        others = penalty.others
-        nodes = {}
-        for k, term in others.items():
-            share = start.term(k).U
-            if share is None or share.shape != W.shape or len(others) == 1:
-                share = (U - penalty.ridge * W) / len(others)
-            nodes[k] = network(term, W, share, start.term(k), stiffness, length)
-        return Parallel(penalty, nodes, np.zeros_like(W))
-    if isinstance(penalty, Decomposed):
-        parts = zip(penalty.terms, penalty.parts(W, start), strict=True)
-        return Series(
-            [
-                network(p, part, U, start.term(k), stiffness, length)
-                for k, (p, part) in enumerate(parts)
-            ]
+def node_of(penalty: Penalty, W: Array, U: Array, start: Witness, rho: Any, length: float) -> Node:
+    """The tree of ``penalty``, at the point W with the subgradient U."""
+    if penalty.splits:
+        parts = enumerate(zip(penalty.terms, penalty.parts(W, start), strict=True))
+        return SplitNode(
+            [node_of(p, part, U, start.term(k), rho, length) for k, (p, part) in parts]
         )
+    if penalty.terms:
+        total, nodes = Sum(penalty), {}
+        for k, term in total.others.items():
+            share = start.term(k).U
+            if share is None or share.shape != W.shape or len(total.others) == 1:
+                share = (U - total.ridge * W) / len(total.others)
+            nodes[k] = node_of(term, W, share, start.term(k), rho, length)
+        return SumNode(total, nodes, np.zeros_like(W))
     own = Witness(W, U, start.kernel, start.multipliers)
-    if isinstance(penalty, LearnedKernel):
-        return LiftedLeaf(penalty, own, stiffness, length)
-    return Leaf(penalty, own, stiffness)
+    if penalty.learned_kernel:
+        return LiftedLeaf(penalty.learned_kernel, own, rho, length)
+    return Leaf(penalty, own, rho)

@@ -1,0 +1,202 @@
+"""The built-in losses. Each is its formula, its derivative and its conjugate."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from scipy.special import expit
+
+from mtlcvx.arrays import Array, require_positive
+from mtlcvx.losses.base import Loss
+from mtlcvx.losses.dual_form import LOGISTIC, POISSON, DualForm
+from mtlcvx.losses.residual_norm import ResidualNorm
+from mtlcvx.losses.risk import Risk, Rows
+
+__all__ = [
+    "LOSSES",
+    "Hinge",
+    "Huber",
+    "Logistic",
+    "Poisson",
+    "Quantile",
+    "SquareRoot",
+    "Squared",
+    "SquaredHinge",
+]
+
+
+@dataclass(frozen=True)
+class Hinge(Loss):
+    """max(0, 1 - y f)"""
+
+    name = "hinge"
+    classification = True
+
+    def value(self, y: Array, f: Array) -> Array:
+        return np.maximum(1 - y * f, 0.0)
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return -y * (y * f < 1)
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(y, *_between_zero_and(y))
+
+    def best_constant(self, mean: Array) -> Array:
+        return np.sign(mean)
+
+
+@dataclass(frozen=True)
+class SquaredHinge(Loss):
+    """max(0, 1 - y f)^2"""
+
+    name = "squared_hinge"
+    classification = True
+
+    def value(self, y: Array, f: Array) -> Array:
+        return np.maximum(1 - y * f, 0.0) ** 2
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return -2 * y * np.maximum(1 - y * f, 0.0)
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(y, *_between_zero_and(y * np.inf), curvature=0.5)
+
+    def best_constant(self, mean: Array) -> Array:
+        return mean
+
+
+@dataclass(frozen=True)
+class Logistic(Loss):
+    """log(1 + exp(-y f))"""
+
+    name = "logistic"
+    classification = True
+
+    def value(self, y: Array, f: Array) -> Array:
+        return np.maximum(-y * f, 0.0) + np.log1p(np.exp(-np.abs(f)))
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return -y * expit(-y * f)
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(0.0, *_between_zero_and(y), family=LOGISTIC)
+
+    def best_constant(self, mean: Array) -> Array:
+        return 2 * np.arctanh(np.clip(mean, -1 + 1e-16, 1 - 1e-16))
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    """(y - f)^2 / 2"""
+
+    name = "squared"
+    of_residual = True
+    degree = 2
+
+    def value(self, y: Array, f: Array) -> Array:
+        return (y - f) ** 2 / 2
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return f - y
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(y, curvature=1.0)
+
+    def best_constant(self, mean: Array) -> Array:
+        return mean
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """r^2 / 2 up to |r| = delta, and delta (|r| - delta / 2) beyond, for r = y - f."""
+
+    delta: float
+    name = "huber"
+    of_residual = True
+
+    def __post_init__(self) -> None:
+        require_positive(delta=self.delta)
+
+    def value(self, y: Array, f: Array) -> Array:
+        clipped = np.clip(y - f, -self.delta, self.delta)
+        return clipped * (y - f - clipped / 2)
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return np.clip(f - y, -self.delta, self.delta)
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(y, -self.delta, self.delta, curvature=1.0)
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """max(q r, (q - 1) r) for r = y - f: the pinball loss, whose best f is the q-quantile of y."""
+
+    q: float
+    name = "quantile"
+    of_residual = True
+    degree = 1
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.q, Real) and 0 < float(self.q) < 1):
+            raise ValueError(f"q must lie strictly between 0 and 1, got {self.q!r}.")
+
+    def value(self, y: Array, f: Array) -> Array:
+        return np.maximum(self.q * (y - f), (self.q - 1) * (y - f))
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return np.where(y > f, -self.q, np.where(y < f, 1 - self.q, 0.0))
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(y, self.q - 1, self.q)
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """exp(f) - y f + y log y - y, for counts y whose mean is exp(f)."""
+
+    name = "poisson"
+
+    def value(self, y: Array, f: Array) -> Array:
+        excess = f - np.log(np.where(y > 0, y, 1.0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(y > 0, y * (np.expm1(excess) - excess), np.exp(f))
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return self.mean(f) - y
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(0.0, high=y, family=POISSON)
+
+    def outside_domain(self, y: Array) -> tuple[Array, str]:
+        return y < 0, "a count or a rate >= 0"
+
+    def best_constant(self, mean: Array) -> Array:
+        return np.log(np.maximum(mean, 1e-300))
+
+    def mean(self, f: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(f)
+
+
+@dataclass(frozen=True)
+class SquareRoot(Loss):
+    """For each task, sqrt(sum of c r^2), so that one strength suits tasks of unequal noise."""
+
+    name = "square_root"
+    of_residual = True
+    degree = 1
+
+    def risk(self, rows: Rows) -> Risk:
+        return ResidualNorm(rows)
+
+
+# Those without parameters can be given by name.
+LOSSES: dict[str, Loss] = {
+    loss.name: loss
+    for loss in (Hinge(), SquaredHinge(), Logistic(), Squared(), Poisson(), SquareRoot())
+}
+
+
+def _between_zero_and(end: Array) -> tuple[Array, Array]:
+    return np.minimum(end, 0.0), np.maximum(end, 0.0)

@@ -1,0 +1,226 @@
+"""The conjugates of the built-in losses, in the one form that compiled loops understand.
+
+A row's dual variable is g = theta / c, which is -loss'(y, f) at the optimum. It lies in a box
+[low, high], and costs psi(g) = loss*(y, -g) in the dual problem. With a = |g| and m = high - g,
+
+    QUADRATIC   psi(g) = -target g + curvature g^2 / 2 + kink |g|
+    LOGISTIC    psi(g) = -target g + a log a + (1 - a) log(1 - a)
+    POISSON     psi(g) = -target g + m log m - high log high + g
+
+An offset in the prediction only lowers ``target``. No other file tells the families apart.
+"""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import entr
+
+from mtlcvx.arrays import Array
+from mtlcvx.linalg.compiled import compiled
+
+QUADRATIC, LOGISTIC, POISSON = range(3)
+NEWTON_STEPS = 60
+NEWTON_TOL = 1e-5  # One more step follows, which squares the error.
+
+Shape: TypeAlias = tuple[int, float, float]  # A family, a curvature and a kink.
+
+
+class DualForm(NamedTuple):
+    """Each field has one entry a row, or one for all the rows."""
+
+    target: Any
+    low: Any = -np.inf
+    high: Any = np.inf
+    curvature: Any = 0.0
+    kink: Any = 0.0
+    family: Any = QUADRATIC
+
+    def cost(self, g: Array) -> Array:
+        """psi(g) inside the box, for rows of one family."""
+        if self.family == LOGISTIC:
+            a = np.abs(g)
+            return (1 - a) * np.log1p(-np.minimum(a, 1 - 1e-16)) - entr(a) - self.target * g
+        if self.family == POISSON:
+            # Written around log(high), since m log m and high log high nearly cancel.
+            m, count = self.high - g, np.where(self.high > 0, self.high, 1.0)
+            log_ratio = np.log1p(np.maximum(-g / count, -1 + 1e-16))
+            own = np.where(self.high > 0, m * log_ratio - g * np.log(count), -entr(m))
+            return own + g * (1 - self.target)
+        smooth = g * (self.curvature / 2 * g - self.target)
+        return smooth + self.kink * np.abs(g) if self.kink else smooth
+
+    def safe_margin(self) -> Any:
+        """With a one-sided box, how far beyond ``target`` the loss is zero, to rounding."""
+        return np.where(self.family == QUADRATIC, 1.0, 60.0)
+
+    def by_task(self, start: Array) -> "DualTable | None":
+        """The table for tasks whose rows begin at ``start``. None if a task mixes its shapes."""
+        n_rows, sizes = start[-1], np.diff(start)
+        by_row = [np.full(n_rows, field, dtype=float) for field in self[:3]]
+        by_task = []
+        for field in self[3:]:
+            if np.ndim(field):
+                own = np.append(field, field[-1:] if n_rows else 0.0)[start[:-1]]
+                if (own.repeat(sizes) != field).any():
+                    return None
+                field = own
+            by_task.append(np.full(len(sizes), field, dtype=float))
+        return DualTable._make([*by_row, *by_task[:2], by_task[2].astype(np.int64)])
+
+
+class DualTable(NamedTuple):
+    """A `DualForm` for rows sorted by task: the first three by row, and the rest by task."""
+
+    target: Array
+    low: Array
+    high: Array
+    curvature: Array
+    kink: Array
+    family: Array
+
+    @property
+    def piecewise_linear(self) -> Array:
+        """For each task, whether its loss has corners and no curvature."""
+        return (self.family == QUADRATIC) & (self.curvature == 0)
+
+    @property
+    def smooth(self) -> bool:
+        """Whether no task's loss has corners."""
+        return not self.piecewise_linear.any()
+
+    @property
+    def least_squares(self) -> bool:
+        """Whether every row has the squared loss."""
+        unbounded = np.isinf(self.low).all() and np.isinf(self.high).all()
+        return bool(unbounded and (self.curvature == 1).all() and not self.kink.any())
+
+    def one_corner_each(self, task: Array) -> tuple["DualTable", Any]:
+        """The same loss as a sum of pieces without a kink, and the row of each piece.
+
+        A row with a kink becomes two pieces: one for g >= 0, and one for g <= 0.
+        """
+        if not self.kink.any():
+            return self, slice(None)
+        row = np.arange(len(task)).repeat(1 + (self.kink[task] > 0))
+        second = np.diff(row, prepend=-1) == 0
+        side = np.append(second[1:], False) - 1.0 * second
+        pieces = self._replace(
+            target=self.target[row] - side * self.kink[task[row]],
+            low=np.where(side > 0, 0.0, self.low[row]),
+            high=np.where(side < 0, 0.0, self.high[row]),
+            kink=0 * self.kink,
+        )
+        return pieces, row
+
+
+@compiled
+def task_shape(table: DualTable, t: int) -> Shape:
+    return table.family[t], table.curvature[t], table.kink[t]
+
+
+@compiled
+def coordinate_step(
+    shape: Shape, target: float, low: float, high: float, old: float, f: float, q: float
+) -> float:
+    """Minimise ``psi(g) + f g + q (g - old)^2 / 2`` over g.
+
+    This is exact dual coordinate descent (Shalev-Shwartz and Zhang, 2013) when ``f`` is the
+    row's prediction and ``q`` is how far a unit of g moves it.
+    """
+    family, curvature, kink = shape
+    if family == LOGISTIC:
+        y = low + high
+        return y * _logistic_step(y * (f - target), y * old, q)
+    if family == POISSON:
+        return high - _poisson_step(f - target, high - old, q)
+    residual = target - f + q * old
+    if abs(residual) <= kink:
+        return 0.0
+    return min(max((residual - math.copysign(kink, residual)) / (curvature + q), low), high)
+
+
+@compiled
+def _logistic_step(margin: float, old: float, q: float) -> float:
+    """The a in (0, 1) with ``logit(a) + margin + q (a - old) = 0``."""
+    # Mirrored so that z = logit(a) <= 0, the left side is convex in z, and Newton's method
+    # converges from anywhere.
+    constant = margin - q * old
+    mirrored = constant + q / 2 < 0.0
+    if mirrored:
+        constant, margin = -constant - q, -margin
+    z, a = min(-margin, -constant, 0.0), 0.0
+    for _ in range(NEWTON_STEPS):
+        odds = math.exp(z)
+        a = odds / (1.0 + odds)
+        step = (z + constant + q * a) / (1.0 + q * a * (1.0 - a))
+        if abs(step) < NEWTON_TOL:
+            a -= a * (1.0 - a) * step
+            break
+        z = min(z - step, -constant, 0.0)
+    return 1.0 - a if mirrored else a
+
+
+@compiled
+def _poisson_step(f: float, old: float, q: float) -> float:
+    """The mean m with ``log(m) - f + q (m - old) = 0``."""
+    if q == 0.0:
+        return math.exp(f)
+    # The left side is convex in z = log(m). Both starting points lie above the root.
+    constant = f + q * old
+    z, m = min(constant, math.log(max(constant + math.log(q), 1.0) / q)), 0.0
+    for _ in range(NEWTON_STEPS):
+        m = math.exp(z)
+        step = (z + q * m - constant) / (1.0 + q * m)
+        if abs(step) < NEWTON_TOL:
+            return m * (1.0 - step)
+        z -= step
+    return m
+
+
+@compiled
+def task_steps(
+    table: DualTable, t: int, first: int, old: Array, f: Array, q: float, g: Array
+) -> None:
+    """Set g to the `coordinate_step` of each of task t's rows, which begin at ``first``."""
+    shape, end = task_shape(table, t), first + len(g)
+    target, low, high = table.target[first:end], table.low[first:end], table.high[first:end]
+    if shape[0] == LOGISTIC and q == 0.0:
+        for i in range(len(g)):
+            y = low[i] + high[i]
+            g[i] = y / (1.0 + _plain_exp(y * (f[i] - target[i])))
+    else:
+        for i in range(len(g)):
+            g[i] = coordinate_step(shape, target[i], low[i], high[i], old[i], f[i], q)
+
+
+@compiled
+def _plain_exp(x: float) -> float:
+    """exp(x) up to |x| = 60, in plain arithmetic: a loop that calls exp is not vectorised."""
+    x = (60.0 if x > 60.0 else -60.0 if x < -60.0 else x) / 512
+    power = 1.0
+    for k in range(10, 0, -1):
+        power = 1.0 + power * x * (1.0 / k)
+    for _ in range(9):
+        power *= power
+    return power
+
+
+@compiled
+def dual_slope(shape: Shape, target: float, g: float, below: float, above: float) -> float:
+    """psi'(g) without its kink, given also ``below`` = g - low and ``above`` = high - g."""
+    family, curvature, _ = shape
+    if family == LOGISTIC:
+        return math.log(below / above) - target
+    if family == POISSON:
+        return -math.log(above) - target
+    return curvature * g - target
+
+
+@compiled
+def dual_curvature(shape: Shape, below: float, above: float) -> float:
+    """psi''(g), for g as in `dual_slope`."""
+    family, curvature, _ = shape
+    if family == LOGISTIC:
+        return 1.0 / (below * above)
+    return 1.0 / above if family == POISSON else curvature

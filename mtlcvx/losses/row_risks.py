@@ -1,0 +1,158 @@
+"""The risk of a loss that takes one row at a time: from its derivative alone, or from a table."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.linalg.bisection import DOUBLINGS, bisect, enclose
+from mtlcvx.linalg.compiled import compiled
+from mtlcvx.losses.dual_form import DualForm, Shape, coordinate_step
+from mtlcvx.losses.risk import Risk, Rows
+
+ROUNDING = 4 * np.finfo(float).eps
+HAIR = 1e-12  # A relative step that passes a corner and changes nothing else.
+
+
+class RowLoss(Protocol):
+    def value(self, y: Array, f: Array) -> Array: ...
+    def derivative(self, y: Array, f: Array) -> Array: ...
+    def best_constant(self, mean: Array) -> Array | None: ...
+
+
+class RowRisk(Risk):
+    """Everything that is asked of a risk, by searches in one variable for all the rows at once.
+
+    If s is a subgradient at f, then loss*(s) = s f - loss(f). Between two such slopes, convexity
+    bounds the conjugate from above.
+    """
+
+    def __init__(self, loss: RowLoss, rows: Rows) -> None:
+        super().__init__(rows)
+        self.loss = loss
+
+    def values(self, f: Array) -> Array:
+        return self.c * self.loss.value(self.rows.y, self.rows.shifted(f))
+
+    def total(self, f: Array) -> float:
+        return float(self.c @ self.loss.value(self.rows.y, self.rows.shifted(f)))
+
+    def theta_at(self, f: Array) -> Array:
+        return -self.c * self.loss.derivative(self.rows.y, self.rows.shifted(f))
+
+    def conjugates(self, theta: Array) -> Array:
+        ends = self._touching(theta)
+        first, second = (self.theta_at(f) for f in ends)
+        heights = []
+        for f, own in zip(ends, (first, second), strict=True):
+            value = self.values(f)
+            heights.append(-own * f - value + ROUNDING * (np.abs(own * f) + np.abs(value)))
+        share = (first - theta) / np.where(first > second, first - second, 1.0)
+        inside = (second <= theta) & (theta <= first)
+        return np.where(inside, heights[0] + share * (heights[1] - heights[0]), np.inf)
+
+    def dual_step(self, theta: Array, f: Array, q: Array) -> Array:
+        def excess(new: Array) -> Array:
+            return new - self.theta_at(f + q * (new - theta) / self.c)
+
+        plain = self.theta_at(f)
+        with np.errstate(all="ignore"):
+            low, high = bisect(excess, np.minimum(theta, plain), np.maximum(theta, plain))
+        return (low + high) / 2
+
+    @cached_property
+    def least(self) -> Array:
+        return np.minimum(*map(self.values, self._touching(np.zeros(len(self.c)))))
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        centre, width = self._start
+        with np.errstate(all="ignore"):
+            low, high = (self.theta_at(centre + side * 2.0**DOUBLINGS * width) for side in (1, -1))
+            nearer = (self.theta_at(centre + side * 2.0**30 * width) for side in (1, -1))
+            # A slope that is still growing so far out has no limit.
+            return (
+                np.where(low >= 2 * next(nearer), low, -np.inf),
+                np.where(high <= 2 * next(nearer), high, np.inf),
+            )
+
+    @cached_property
+    def _start(self) -> tuple[Array, Array]:
+        """Where searches begin: near a prediction of zero, as wide as the targets are large."""
+        zeros, size = np.zeros(len(self.c)), np.abs(self.rows.y)
+        return -self.rows.shifted(zeros), zeros + min(size.max(initial=0.0) or 1.0, 1.0)
+
+    def _touching(self, theta: Array) -> tuple[Array, Array]:
+        """Predictions on either side of one at which -theta is a subgradient."""
+
+        def excess(f: Array) -> Array:
+            return theta - self.theta_at(f)
+
+        with np.errstate(all="ignore"):
+            return bisect(excess, *enclose(excess, *self._start))
+
+
+class TabulatedRisk(RowRisk):
+    """A loss with a `DualForm`, which needs no searches."""
+
+    form: DualForm
+
+    def __init__(self, loss: RowLoss, rows: Rows, form: DualForm) -> None:
+        super().__init__(loss, rows)
+        self.form = form if rows.offset is None else form._replace(target=form.target - rows.offset)
+
+    def conjugates(self, theta: Array) -> Array:
+        inside = self.into_domain(theta)
+        g = np.clip(inside / self.c, self.form.low, self.form.high)  # Division may round outward.
+        return np.where(inside == theta, self.c * self.form.cost(g), np.inf)
+
+    def dual_step(self, theta: Array, f: Array, q: Array) -> Array:
+        form, zeros = self.form, np.zeros(len(f))
+        shape = form.family, float(form.curvature), float(form.kink)
+        by_row = form.target + zeros, form.low + zeros, form.high + zeros
+        return self.c * _coordinate_steps(shape, *by_row, theta / self.c, f, q)
+
+    @cached_property
+    def least(self) -> Array:
+        return np.zeros(len(self.c))
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        return self.c * self.form.low, self.c * self.form.high
+
+    def room(self, theta: Array) -> Array:
+        room = super().room(theta)
+        return np.minimum(room, np.abs(theta)) if self.form.kink else room
+
+    def signs(self) -> tuple[Array, Array]:
+        rises, falls = super().signs()
+        return rises & (self.form.high > 0), falls & (self.form.low < 0)
+
+    def shortfalls(self, f: Array) -> Array:
+        side = np.where(self.form.high > 0, 1.0, -1.0)
+        return self.form.safe_margin() + side * (self.form.target - f)
+
+    def best_shifts(self, f: Array | None, group: Array, n_groups: int) -> tuple[Array, Array]:
+        b = None
+        if f is None and self.rows.offset is None:
+            sums, totals = (np.bincount(group, x, n_groups) for x in (self.c * self.rows.y, self.c))
+            b = self.loss.best_constant(sums / np.where(totals > 0, totals, 1.0))
+        if b is None:
+            return super().best_shifts(f, group, n_groups)
+        if self.form.curvature or self.form.family:  # There is no corner to look past.
+            return b, self.theta_at(b[group])
+        hair = HAIR * np.abs(b)
+        return b, self._balanced_between(np.zeros(len(self.c)), b - hair, b + hair, group)
+
+
+@compiled
+def _coordinate_steps(
+    shape: Shape, target: Array, low: Array, high: Array, old: Array, f: Array, q: Array
+) -> Array:
+    g = np.empty(len(f))
+    for i in range(len(f)):
+        g[i] = coordinate_step(shape, target[i], low[i], high[i], old[i], f[i], q[i])
+    return g

@@ -1,0 +1,112 @@
+"""Fixed kernels that come from a user's matrix: a graph, contrasts, or the kernel itself."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from mtlcvx.arrays import (
+    Array,
+    as_dense,
+    as_matrix,
+    read_only,
+    require_few_tasks,
+    require_positive,
+)
+from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
+from mtlcvx.penalties.fixed_kernel import FixedKernel
+
+
+@dataclass(frozen=True, eq=False)
+class _GivenMatrix(FixedKernel):
+    """A fixed kernel that comes from a user's matrix, with one row a task."""
+
+    matrix: Any
+    _noise: ClassVar[float]  # The relative precision in which it was given.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        single = getattr(self.matrix, "dtype", None) == np.float32
+        matrix = as_matrix(self.matrix, self._name)
+        require_few_tasks(matrix.shape[0], type(self).__name__)
+        matrix = read_only(as_dense(matrix))
+        vars(self).update(matrix=matrix, _noise=1e-7 if single else 1e-15)
+        self._eigenpairs  # noqa: B018  Refuse a bad matrix now.
+
+    @property
+    def _name(self) -> str:
+        return f"The matrix of {type(self).__name__}"
+
+    @abstractmethod
+    def _decompose(self) -> tuple[Array, Array]: ...
+
+    @cached_property
+    def _eigenpairs(self) -> tuple[Array, Array]:
+        return self._decompose()
+
+    def directions(self, n_tasks: int) -> tuple[Array, Array]:
+        return self._eigenpairs
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        if len(self.matrix) != n_tasks:
+            raise ValueError(f"{self._name} has {len(self.matrix)} rows for {n_tasks} tasks.")
+
+    def _symmetrise(self) -> None:
+        matrix = self.matrix
+        if matrix.shape != matrix.T.shape or np.abs(matrix - matrix.T).max() > (
+            2 * SAVED_PRECISION * np.abs(matrix).max()
+        ):
+            raise ValueError(f"{self._name} must be square and symmetric.")
+        vars(self)["matrix"] = read_only((matrix + matrix.T) / 2)
+
+    def _psd_eigenpairs(self, matrix: Array, noise: float = 1e-15) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(matrix)
+        if values[0] < -negative_by_rounding(matrix, values[-1]):
+            raise ValueError(f"{self._name} has the negative eigenvalue {values[0]:.3g}.")
+        return np.where(values > 2 * noise * len(values) * values[-1], values, 0.0), vectors
+
+
+class TaskGraph(_GivenMatrix):
+    """``strength / 2 * sum_{s < t} A_st ||w_s - w_t||^2`` for the edge weights A in ``matrix``."""
+
+    def _decompose(self) -> tuple[Array, Array]:
+        self._symmetrise()
+        if (self.matrix < 0).any():
+            raise ValueError(f"{self._name} has a negative edge weight.")
+        values, vectors = self._psd_eigenpairs(np.diag(self.matrix.sum(axis=1)) - self.matrix)
+        count, component = connected_components(self.matrix > 0)
+        if np.sum(values < 1e-12 * values.max()) > count:
+            raise ValueError(f"{self._name} has edge weights too far apart for double precision.")
+        # Each component's mean is free. Any mixture of them would blur their separate constraints.
+        values[:count], vectors[:, :count] = (
+            0.0,
+            np.eye(count)[component] / np.sqrt(np.bincount(component)),
+        )
+        return self.strength * values, vectors
+
+
+class TaskContrasts(_GivenMatrix):
+    """``strength / 2 * ||W R||_F^2``, where each column of R in ``matrix`` compares tasks."""
+
+    def _decompose(self) -> tuple[Array, Array]:
+        vectors, s, _ = np.linalg.svd(
+            self.matrix, full_matrices=len(self.matrix.T) < len(self.matrix)
+        )
+        s = np.where(s > self._noise * len(vectors) * s.max(initial=0.0), s, 0.0)
+        return self.strength * np.pad(s, (0, len(vectors) - len(s))) ** 2, vectors
+
+
+class TaskKernel(_GivenMatrix):
+    """``strength / 2 * tr(W K^+ W')`` for the psd K in ``matrix``; W's rows lie in its range."""
+
+    def _decompose(self) -> tuple[Array, Array]:
+        require_positive(strength=self.strength)
+        self._symmetrise()
+        values, vectors = self._psd_eigenpairs(self.matrix, self._noise)
+        if not values.all():  # Keep the psd matrix that was meant, for whoever reads it.
+            vars(self)["matrix"] = read_only((vectors * values) @ vectors.T)
+        with np.errstate(divide="ignore"):
+            return self.strength / values, vectors

@@ -1,0 +1,54 @@
+"""The choice of a splitting method's penalty parameter rho, which is one over its step.
+
+A large rho moves the dual variable U quickly and the primal one slowly. Convergence is fastest
+when W and U / rho travel equally far, as in residual balancing (He, Yang and Wang, 2000).
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.solvers import tuning
+
+AT_REST = 1e-26  # A squared move this small, beside the squared size, is rounding error.
+LEAST_MOVE = 1e-8  # Of the squared dual move: what a primal variable at rest counts as.
+
+Variables = tuple[Array, Array, Any]  # A primal variable, its dual over rho, and their unit.
+
+
+class Balance:
+    """Compares how far the variables have moved since the last checkpoint."""
+
+    def __init__(self) -> None:
+        self.checkpoint: list[tuple[Array, Array]] | None = None
+
+    def mark(self, variables: Sequence[Variables], rho: float) -> None:
+        self.checkpoint = [(primal, rho * dual) for primal, dual, _ in variables]
+
+    def ratio(
+        self, variables: Sequence[Variables], rho: float, kernels: Sequence[Variables] = ()
+    ) -> float | None:
+        """The dual move over the primal one: the factor on rho that would level them.
+
+        None at the first call, and at rest. A kernel under a large rho barely moves, which would
+        call for a larger rho still. So ``kernels`` also count by their sizes.
+        """
+        checkpoint = self.checkpoint
+        self.mark(variables, rho)
+        if checkpoint is None:
+            return None
+        primal_move = dual_move = size = 0.0
+        for (primal, dual, unit), (old, old_dual) in zip(variables, checkpoint, strict=True):
+            primal_move += np.sum(((primal - old) * unit) ** 2)
+            dual_move += np.sum(((dual - old_dual / rho) * unit) ** 2)
+            size += np.sum(((primal + dual) * unit) ** 2)
+        if primal_move + dual_move <= AT_REST * size:
+            return None
+        ratio = np.sqrt(dual_move / max(primal_move, LEAST_MOVE * dual_move))
+        for primal, dual, _ in kernels:
+            if primal.any():
+                sizes = tuning.KERNEL_ANCHOR * np.linalg.norm(dual) / np.linalg.norm(primal)
+                ratio = np.sqrt(ratio * sizes)
+        return float(ratio)

@@ -1,0 +1,56 @@
+"""Roughly, the seconds that one iteration of each method takes; infinite if it cannot run."""
+
+import numpy as np
+
+from mtlcvx.problem import Problem
+from mtlcvx.solvers import tuning
+from mtlcvx.solvers.interior_point.cost import cheapest_system, sparse_cost
+from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
+from mtlcvx.solvers.splitting.working_set import uses_working_sets
+
+
+def step_costs(problem: Problem) -> dict[str, float]:
+    design = problem.observations.design
+    n_weights = design.n_features * design.n_tasks
+    dense = tuning.INTERIOR_STEP + tuning.INTERIOR_ROW * design.n_rows
+    sparse = tuning.SPARSE_ENTRY * design.n_entries + tuning.SPARSE_WEIGHT * n_weights
+    return {
+        "interior_point": dense + tuning.DENSE_OPERATION * cheapest_system(problem)[0],
+        "sparse_interior_point": (
+            tuning.SPARSE_STEP + sparse + tuning.SPARSE_OPERATION * sparse_cost(problem)
+        ),
+        "dual_descent": _dual_descent(problem),
+        "splitting": _splitting(problem),
+    }
+
+
+def learns_entries(problem: Problem) -> bool:
+    return any(term.learned_kernel for term in problem.summed_penalty.terms)
+
+
+def _splitting(problem: Problem) -> float:
+    rows, penalty = problem.observations, problem.summed_penalty
+    D, T = rows.design.n_features, rows.design.n_tasks
+    if D * T > tuning.LARGEST_SPLIT and penalty.others and not uses_working_sets(problem):
+        return np.inf
+    seconds = tuning.SPLITTING_STEP + tuning.SPLITTING_WEIGHT * D * T * len(penalty.terms)
+    forms = (term.kernel_form() for term in penalty.terms)
+    if learns_entries(problem):
+        seconds += _eigendecomposition(D + T)
+    elif any(form and form.spectrum for form in forms):
+        seconds += tuning.SVD_CALL + tuning.SVD_PRODUCT * D * T * min(D, T)
+    return seconds + cheapest_prox(rows).seconds(rows)
+
+
+def _dual_descent(problem: Problem) -> float:
+    design, penalty = problem.observations.design, problem.summed_penalty
+    T = design.n_tasks
+    if penalty.kernel_form() is None or penalty.free_directions(T).size:
+        return np.inf
+    sweep = design.n_entries * (tuning.SWEEP_ENTRY + tuning.SWEEP_ENTRY_TASK * T)
+    return tuning.SWEEP_STEP + sweep + _eigendecomposition(T)
+
+
+def _eigendecomposition(side: int) -> float:
+    seconds = tuning.EIGH_SQUARE * side**2 + tuning.EIGH_CUBE * side**3
+    return seconds if side <= tuning.LARGEST_LIFT else np.inf

@@ -1,0 +1,57 @@
+"""From a dual point and a kernel to the primal point that goes with them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.certificate import Iterate
+from mtlcvx.penalties import KernelForm, Witness
+from mtlcvx.problem.observations import Observations
+from mtlcvx.solvers.free_columns import FreeColumns
+
+
+def iterate_at(
+    form: KernelForm,
+    free: FreeColumns,
+    theta: Array,
+    multipliers: Array,
+    answer: Callable[[], tuple[Array, Witness]],
+) -> Iterate:
+    (K, witness), rows = answer(), free.rows
+    W = rows.design.by_feature.combine(theta, K)
+    if rows.dual_table.piecewise_linear.all():
+        f = W.predictions + np.einsum("ik,ik->i", free.columns, multipliers[rows.design.task])
+        factor = _best_multiple(rows, f, float(theta @ W.predictions))
+        W, multipliers = W.times(factor), factor * multipliers
+    free_weights, intercept = free.weights(multipliers)
+    if not len(free.features):
+        return Iterate(W, intercept, theta, form.witness(witness))
+    dense = W.dense()
+    dense[free.features] = free_weights
+    if form.entries and witness.kernel is not None:  # Those rows lie outside the kernel's range.
+        centre, root = form.entries.feasible_kernel(np.eye(len(K))), W.compressed()
+        kernel = form.entries.cushioned(np.vstack([root, free_weights]), witness.kernel, centre)
+        witness = replace(witness, kernel=kernel)
+    return Iterate(dense, intercept, theta, form.witness(witness))
+
+
+def _best_multiple(rows: Observations, f: Array, quadratic: float) -> float:
+    """The m >= 0 that minimises a piecewise linear loss at m f, plus ``m^2 / 2 * quadratic``.
+
+    Rows that belong on a corner fall just short of it, which a weak penalty makes expensive.
+    """
+    if not quadratic > 0:
+        return 1.0
+    pieces, row = rows.dual_table.one_corner_each(rows.design.task)
+    c, f = rows.c[row], f[row]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        corners = pieces.target / f
+    ahead = np.flatnonzero((corners > 0) & (f != 0))
+    ahead = ahead[np.argsort(corners[ahead])]
+    # Minus the loss's slope in m. It starts from its value at m = 0, and falls at each corner.
+    rising = np.where(pieces.target != 0, pieces.target > 0, f < 0)
+    falls = (c * (pieces.high - pieces.low) * np.abs(f))[ahead]
+    descent = (c * np.where(rising, pieces.high, pieces.low)) @ f - np.r_[0.0, np.cumsum(falls)]
+    return float(max(np.minimum(descent / quadratic, np.r_[corners[ahead], np.inf]).max(), 0.0))

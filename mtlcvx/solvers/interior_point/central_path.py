@@ -1,0 +1,112 @@
+"""The predictor-corrector method (Mehrotra, 1992).
+
+Each slack times its multiplier is held at mu, which goes to zero. An iteration factors Newton's
+equations once and solves them twice:
+
+    predictor   for mu = 0, which shows how far mu could fall: to mu_affine
+    corrector   for sigma * mu with sigma = (mu_affine / mu)^3, and the predictor's error removed
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mtlcvx import clock
+from mtlcvx.arrays import Array
+from mtlcvx.certificate import Iterate
+from mtlcvx.problem import Problem
+from mtlcvx.solvers import tuning
+from mtlcvx.solvers.free_columns import free_features
+from mtlcvx.solvers.interior_point.cones import Orthant
+from mtlcvx.solvers.interior_point.kernel_newton import KernelNewton
+from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
+from mtlcvx.solvers.interior_point.sparse_newton import SparseNewton
+from mtlcvx.solvers.method import Deferred
+
+SHORTEST_STEP = 1e-10
+
+
+def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
+    """For a ridge plus one kernel term. It starts from the centre, whatever ``start`` is."""
+    steps: list[Deferred] = []
+    for step in _central_path(problem, KernelNewton):
+        steps = [*steps, step][-tuning.KEPT_STEPS :]
+        yield step
+    yield from (step.build() for step in reversed(steps))
+
+
+def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
+    """For any combination of terms that each have a kernel form or a group form."""
+    tiny = free_features(problem)
+
+    def cleaned(build: Callable[[], Iterate]) -> Iterate:
+        iterate = build()
+        witness = problem.summed_penalty.with_exact_zeros(iterate.witness)
+        W = np.array(witness.W)
+        W[tiny] = np.asarray(iterate.W)[tiny]  # Small as they are, they count.
+        return replace(iterate, W=W, witness=witness)
+
+    steps = []
+    for step in _central_path(problem, SparseNewton):
+        steps.append(step)
+        yield cleaned(step.build)
+        if (
+            len(steps) >= tuning.KEPT_STEPS
+        ):  # The zeros may cost more than the last few steps have gained.
+            yield steps.pop(0).build()
+    yield from (step.build() for step in steps)
+
+
+def _central_path(
+    problem: Problem, equations: type[KernelNewton | SparseNewton]
+) -> Iterator[Deferred]:
+    rows = problem.observations
+    losses = LossBarrier(rows, overshoot=equations is KernelNewton)
+    newton = equations(problem, tuning.PENALTY_SHARE * rows.origin.loss_scale)
+    cones: list[LossBarrier | Orthant] = [losses, *newton.cones]
+    barrier_parameter = sum(cone.barrier_parameter for cone in cones)
+    f = np.zeros(rows.design.n_rows)
+
+    def complementarity(length: float = 0.0) -> float:
+        return sum(cone.complementarity(length) for cone in cones)
+
+    def direction(mu: float, corrected: bool) -> tuple[Array, float]:
+        target = losses.target(mu, corrected)
+        theta_change, f_change, length = newton.direction(losses.theta, target, mu, corrected)
+        return f_change, min(1.0, tuning.STEP_FRACTION * min(length, losses.follow(theta_change)))
+
+    def next_step(total: float) -> tuple[Array, float]:
+        newton.linearise(losses.linearise(f))
+        clock.check()
+        f_change, affine_length = direction(0.0, corrected=False)
+        if not barrier_parameter:
+            return f_change, affine_length
+        affine = complementarity(min(affine_length / tuning.STEP_FRACTION, 1.0))
+        sigma, mu = min(max(affine, 0) / total, 1.0) ** 3, total / barrier_parameter
+        f_change, length = direction(sigma * mu, corrected=True)
+        if _corrector_failed(length, affine_length):
+            return direction(max(sigma, tuning.RECENTRING) * mu, corrected=False)
+        return f_change, length
+
+    total = complementarity()
+    for _ in range(tuning.MOST_NEWTON_STEPS):
+        clock.check()
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                f_change, length = next_step(total)
+        except (np.linalg.LinAlgError, FloatingPointError, ZeroDivisionError):
+            return  # Rounding has taken over.
+        if not (np.isfinite(f_change).all() and length > SHORTEST_STEP):
+            return
+        newton.move(length)
+        for cone in cones:
+            cone.move(length)
+        f, total = f + length * f_change, complementarity()
+        yield Deferred(newton.iterate(losses.theta), total)
+
+
+def _corrector_failed(length: float, affine_length: float) -> bool:
+    """Whether the predictor went so far outside the cones that its correction misleads."""
+    short = min(tuning.SHORT_STEP, 2 * affine_length)
+    return length < max(short, tuning.FAILED_CORRECTION * affine_length)

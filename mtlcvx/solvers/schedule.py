@@ -1,0 +1,32 @@
+"""When to certify an iterate, for a method whose iterations cost less than a certificate."""
+
+import numpy as np
+
+from mtlcvx.solvers import tuning
+
+
+class Schedule:
+    """Now and then, and whenever the residual suggests that the goal is met."""
+
+    def __init__(self) -> None:
+        self.count, self.next_count, self.last_count = 0, tuning.FIRST_CERTIFICATE, 0
+        # The gap is modelled as a power of the residual, through the last two certificates.
+        self.residual, self.gap, self.power = 0.0, np.inf, 1.0
+
+    def due(self, residual: float | None, goal: float) -> bool:
+        if residual is None:
+            return False
+        self.count += 1
+        near_enough = self.residual * (tuning.OPTIMISM * goal / self.gap) ** (1 / self.power)
+        rested = self.count > self.last_count + self.count // tuning.CERTIFICATE_SHARE
+        return self.count >= self.next_count or (residual <= near_enough and rested)
+
+    def record(self, residual: float | None, gap: float) -> None:
+        least, most = tuning.CERTIFICATE_SPACING
+        self.last_count = self.count
+        self.next_count = self.count + min(max(self.count // 2, least), most)
+        if residual and 0 < gap < np.inf:
+            if residual < self.residual / 2:
+                power = np.log(self.gap / gap) / np.log(self.residual / residual)
+                self.power = min(max(power, 1.0), 2.0)
+            self.residual, self.gap = residual, gap

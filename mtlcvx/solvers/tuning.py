@@ -1,0 +1,106 @@
+"""The solvers' tuned constants. None affects whether an answer is right, only how soon it comes.
+
+They were chosen on the problems of ``benchmarks/``; tests/test_iteration_counts.py guards them.
+"""
+
+# Size limits.
+LARGEST_LIFT = 3_000  # The side of a matrix that a first-order method decomposes at every step.
+LARGEST_SPLIT = 20_000_000  # D x T, of which splitting holds some fifty copies: 8 GB.
+LARGEST_MATRIX = 6_000  # The side of a dense Newton system, or of the rows' Gram matrix: 290 MB.
+LARGEST_SPARSE_SYSTEM = 5e6  # Entries of X, or five times those of W.
+LARGEST_BLOCKS = 30_000_000  # Entries of one D x D matrix a task.
+LARGEST_HISTORY = 20_000_000  # Numbers in each of Anderson's two tables.
+THREADED_SIZE = 400  # The D and T from which BLAS gains from a second thread.
+
+# The driver.
+GRACE = 0.25  # Seconds past a time limit that the last step and its certificate may take.
+PROGRESS = 0.9  # A gap counts as falling if it shrinks by this factor,
+PATIENCE, LAST_PATIENCE = 300, 3_000  # within this many iterations; more for the last method.
+NEARLY_THERE, EXTRA_TIME = 30, 3  # Within this multiple of tol, a method gets this much longer.
+FIRST_CERTIFICATE = 4
+CERTIFICATE_SPACING = (5, 50)  # Iterations between certificates, when the residual calls for none.
+CERTIFICATE_SHARE = 30  # Late in a run, at most one iteration in this many is certified.
+OPTIMISM = 1.2  # Certify once the predicted gap is within this multiple of the goal.
+
+# The choice of method: iterations expected, under a smooth loss and under one with corners.
+SECOND_ORDER_STEPS = (9, 20)
+FIRST_ORDER_STEPS = (15, 60)
+LEARNED_ENTRIES_STEPS = 5  # A factor on the latter, under a kernel with constrained entries.
+
+# Seconds on one core: for an iteration, for a row, for an entry of X or W, and so on.
+SPLITTING_STEP, SPLITTING_WEIGHT = 6e-5, 2e-8
+NEWTON_ROW, NEWTON_ENTRY, NEWTON_GRAM, NEWTON_CORNERS = 5e-9, 5e-10, 1e-11, 5
+DESCENT_ENTRY, LEAST_SQUARES_PRODUCT = 3e-9, 3e-10
+SVD_CALL, SVD_PRODUCT = 1e-4, 1e-9
+EIGH_SQUARE, EIGH_CUBE = 5e-8, 1e-10
+SWEEP_STEP, SWEEP_ENTRY, SWEEP_ENTRY_TASK = 2e-4, 5e-9, 1e-10
+INTERIOR_STEP, INTERIOR_ROW, DENSE_OPERATION = 3e-4, 3e-8, 2e-11
+SPARSE_STEP, SPARSE_ENTRY, SPARSE_WEIGHT, SPARSE_OPERATION = 5e-3, 3e-7, 3e-6, 3.3e-10
+DENSE_ENTRY_OPERATIONS = 200  # What forming one entry of a dense system costs, in operations.
+BLOCK_OPERATIONS = 20  # Times D^3: the same for one task's block.
+
+# Anderson acceleration.
+SPLITTING_MEMORY, DESCENT_MEMORY, CHECKING_MEMORY = 15, 25, 20
+ALLOWED_GROWTH = 2.0  # Of the residual, before an extrapolated point is given up.
+ANDERSON_RIDGE = 1e-8
+
+# Balancing a step between the primal and the dual variable.
+KERNEL_ANCHOR = 5.0  # A kernel converges fastest when about this many times its multiplier.
+BALANCE_DAMPING, BALANCE_LIMIT = 0.7, 10.0  # The power of the ratio, and the largest change.
+REVIEW_SPACING = 5  # The least number of iterations between two choices of a step.
+
+# Splitting.
+FIRST_RHO = {True: 0.2, False: 0.05}  # Of the loss's curvature: for least squares, and otherwise.
+RHO_BAND = 3.0  # A change of rho by less than this factor is not worth new factors.
+LIFT_BAND = 1.5  # The same for the units of a lifted kernel.
+SMOOTHING = 0.05  # The width over which corners are rounded, in units of the predictions.
+FEW_FEATURES = 64  # Up to here Newton's method by task always beats coordinate descent.
+NEWTON_FILL = 5  # Or with up to this many features for each entry of a row.
+DESCENT_PASSES = 2
+REFRESH_PREDICTIONS = 20  # Calls between two that clear the predictions of rounding errors.
+INNER_REDUCTION, INNER_REDUCTION_SMOOTHED = 1e-2, 1e-4  # Of the squared gradient, by each prox.
+STALE_HESSIAN = 0.02  # A Newton step that reduces it by less calls for a new Hessian.
+FLAT_ENOUGH = 0.2  # A line search ends where the slope is this share of its first value.
+
+# Working sets.
+FIRST_SIZE, SHARED_FIRST_SIZE = 100, 500  # They are used above twice this many features.
+GROWTH = 3  # New features for each one in use.
+FEW_VIOLATORS = 0.05  # Of the features in use: then the working set counts as settled.
+EARLY_DIGITS = 0.2  # The gain in accuracy asked of a round while many features are still to come.
+INNER_PATIENCE = 500
+
+# Dual coordinate descent.
+N_ORDERS = 4
+SWEEP_PASSES, GRAM_PASSES, MOST_PASSES = 2, 4, 16  # Over each task's rows.
+WAKE_EVERY = 8  # Passes between visits to a row that stayed at its bound.
+GRAM_REFRESH = 25  # Sweeps between exact computations of the products.
+FREE_COLUMN_GAIN = 0.1  # An intercept acts as a feature with this share of a row's squared length.
+NEGLIGIBLE_PENALTY = 3e-7  # Of the loss: a feature whose weights cost less is treated as free.
+LEAST_GAIN, LEAST_LEARNED_GAIN = 1e-6, 1e-2  # Of the kernel's size, for a task with no weights.
+DESCENT_PROGRESS, MOST_DAMPING = 0.7, 100.0
+SPECTRAL_PATIENCE, KERNEL_PATIENCE = 12, 100
+SPECTRAL_SHIFT = 5.0  # Times the kernel's mean eigenvalue,
+SHIFT_BACKTRACKS = (1.0, 0.2, 0.02)  # or these shares of it, far from the optimum.
+SHIFT_BAND, STEP_BAND = (0.6, 2.0), 1.4  # Smaller changes are not worth restarting Anderson for.
+FIRST_KERNEL = 10.0  # Where constraints leave K's size open, in units of the loss's curvature.
+STABLE_STEP, LEAST_CURVATURE = 1.5, 0.05  # Under a fixed diagonal, in units of the curvature.
+PROBE_SIZE, PROBE_EVERY = 1e-4, 4
+
+# The interior point.
+MOST_NEWTON_STEPS = 200
+PENALTY_SHARE = 0.1  # The weight of the penalty's barriers, beside that of all the rows.
+STEP_FRACTION = 0.98  # Of the way to the edge of a cone.
+SHORT_STEP, FAILED_CORRECTION = 0.1, 0.3  # Absolutely, and beside the predictor's step.
+RECENTRING = 0.5
+# Among thousands of rows, some always block a long step. So the step may be this many times
+# what the bounds allow, and those few rows stop short, at this fraction of where they were.
+OVERSHOOT, ROW_FLOOR = 3.0, 0.15
+KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the method.
+
+# Proximal Newton, for losses that the compiled loops do not know.
+MODEL_PATIENCE = 60
+MODEL_ACCURACY, MODEL_ITERATIONS = 0.01, 5_000  # Of the problem's own gap.
+FIRST_SMOOTHING, SMOOTHING_DECAY, LEAST_SMOOTHING = 0.1, 3.0, 1e-6
+ANCHOR_GAIN = 0.1
+LEAST_WEIGHT = 1e-4  # Of the loss's typical curvature.
+LEAST_WINDOW = 0.3
