@@ -23,6 +23,7 @@ LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 OTHER_LOSSES = {
     "huber": losses.Huber(0.5),
     "quantile": losses.Quantile(0.8),
+    "epsilon_insensitive": losses.EpsilonInsensitive(0.3),
     "poisson": "poisson",
     "square_root": "square_root",
     "by_task": None,

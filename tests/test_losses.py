@@ -20,6 +20,7 @@ FORMULAS = {
         abs(y - f) <= 0.7, (y - f) ** 2 / 2, 0.7 * (abs(y - f) - 0.35)
     ),
     losses.Quantile(0.2): lambda y, f: np.where(y > f, 0.2, 0.8) * abs(y - f),
+    losses.EpsilonInsensitive(0.3): lambda y, f: np.clip(abs(y - f) - 0.3, 0, None),
     losses.Poisson(): lambda y, f: np.exp(f) - y * f + xlogy(y, y) - y,
 }
 each_loss = pytest.mark.parametrize("loss", FORMULAS, ids=repr)

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from scipy.special import expit
 
-from mtlcvx.arrays import Array, require_positive
+from mtlcvx.arrays import Array, require_non_negative, require_positive
 from mtlcvx.losses.base import Loss
 from mtlcvx.losses.dual_form import LOGISTIC, POISSON, DualForm
 from mtlcvx.losses.residual_norm import ResidualNorm
@@ -14,6 +14,7 @@ from mtlcvx.losses.risk import Risk, Rows
 
 __all__ = [
     "LOSSES",
+    "EpsilonInsensitive",
     "Hinge",
     "Huber",
     "Logistic",
@@ -149,6 +150,27 @@ class Quantile(Loss):
 
     def dual_form(self, y: Array) -> DualForm:
         return DualForm(y, self.q - 1, self.q)
+
+
+@dataclass(frozen=True)
+class EpsilonInsensitive(Loss):
+    """max(|y - f| - epsilon, 0), the loss of support vector regression."""
+
+    epsilon: float
+    name = "epsilon_insensitive"
+    of_residual = True
+
+    def __post_init__(self) -> None:
+        require_non_negative(epsilon=self.epsilon)
+
+    def value(self, y: Array, f: Array) -> Array:
+        return np.maximum(np.abs(y - f) - self.epsilon, 0.0)
+
+    def derivative(self, y: Array, f: Array) -> Array:
+        return np.sign(f - y) * (np.abs(y - f) > self.epsilon)
+
+    def dual_form(self, y: Array) -> DualForm:
+        return DualForm(y, -1.0, 1.0, kink=self.epsilon)
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,14 @@ def quantile(loss: losses.Quantile, y: Array, f: cp.Expression, c: Array) -> cp.
 
 
 @loss_form.register
+@OfResidual(degree=1, lengths=("epsilon",))
+def epsilon_insensitive(
+    loss: losses.EpsilonInsensitive, y: Array, f: cp.Expression, c: Array
+) -> cp.Expression:
+    return cp.multiply(c, cp.pos(cp.abs(y - f) - loss.epsilon))
+
+
+@loss_form.register
 def poisson(loss: losses.Poisson, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
     count = np.where(y > 0, y, 1.0)  # Measured from log y, the exponential stays near 1.
     excess = f - np.log(count)
