@@ -1,11 +1,12 @@
 """Named models. Each only assembles a loss, row weights and a penalty into a `Problem`.
 
-All of them take these options:
+All of them take any ``loss`` that `Problem` takes, and these options:
 
 - ``fit_intercept``: an unpenalised intercept a task. False by default, as in the papers.
 - ``sample_weight``: one weight a row; a weight of 2 equals a repeated row.
 - ``class_weight``: "balanced", "balanced_per_task", or a weight by class label.
 - ``average``: whether each task's loss is a mean (the default, but for `asap`) or a sum.
+- ``offset``: one known number a row, which is added to its prediction.
 """
 
 from collections.abc import Iterable
@@ -15,11 +16,13 @@ import numpy as np
 
 from mtlcvx import penalties
 from mtlcvx.arrays import require_few_tasks, require_non_negative, require_positive
+from mtlcvx.catalog import FORMULATIONS as FORMULATIONS
+from mtlcvx.catalog import declare, norms, ridges, share_of
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import ClassWeight, row_weights
 from mtlcvx.data.task_order import as_objects, is_natural, listed
 from mtlcvx.data.task_tables import in_task_order
-from mtlcvx.losses import as_loss
+from mtlcvx.losses import LossLike, as_loss
 from mtlcvx.penalties import L1, L21, Decomposed, Penalty, Ridge, TaskL21, TraceNorm
 from mtlcvx.problem import Problem, require_task_data
 from mtlcvx.strengths import alpha_max as alpha_max
@@ -32,10 +35,24 @@ class Options(TypedDict, total=False):
     sample_weight: Any
     class_weight: ClassWeight
     average: bool
+    offset: Any
 
 
+_MTRL_GRID = {"lambda2": ridges(), "lambda1": share_of("lambda2")}
+_SMOOTH_GRID = {"alpha": ridges(), "ridge": share_of("alpha")}
+
+
+@declare(
+    _MTRL_GRID,
+    defaults={"lambda1": 0.01, "lambda2": 0.1},
+    example={"lambda1": 0.02, "lambda2": 0.2},
+)
 def mtrl(
-    data: TaskData, lambda1: float, lambda2: float, loss: str = "hinge", **options: Unpack[Options]
+    data: TaskData,
+    lambda1: float,
+    lambda2: float,
+    loss: LossLike = "hinge",
+    **options: Unpack[Options],
 ) -> Problem:
     """Multi-task relationship learning (Charuvaka and Rangwala, 2014).
 
@@ -48,11 +65,21 @@ def mtrl(
     return _assemble(data, loss, penalty, **options)
 
 
+@declare(
+    {
+        "C": lambda scales, chosen: 1 / scales.ridges(per_decade=1),
+        "kappa": lambda scales, chosen: scales.kappas(chosen["C"]),
+    },
+    defaults={"C": 1.0, "kappa": 0.0},
+    example={"C": 0.5, "kappa": 0.05},
+    average=False,
+    path_along="kappa",  # C changes the weights of the rows.
+)
 def asap(
     data: TaskData,
     C: float,
     kappa: float,
-    loss: str = "hinge",
+    loss: LossLike = "hinge",
     *,
     must_link: Iterable[tuple[Any, Any]] = (),
     cannot_link: Iterable[tuple[Any, Any]] = (),
@@ -79,30 +106,37 @@ def asap(
     return _assemble(data, loss, penalty, C, **options)
 
 
+@declare(_MTRL_GRID)
 def zhang_yeung(
-    data: TaskData, lambda1: float, lambda2: float, **options: Unpack[Options]
+    data: TaskData,
+    lambda1: float,
+    lambda2: float,
+    loss: LossLike = "squared",
+    **options: Unpack[Options],
 ) -> Problem:
     """Zhang and Yeung's MTRL: mean squared errors with no half, intercepts, and tr Omega = 1.
 
-    The task matrix is T times their Omega.
+    The task matrix is T times their Omega. Any other loss is doubled too.
     """
     require_task_data(data)
     require_non_negative(lambda1=lambda1, lambda2=lambda2)
     penalty = Ridge(lambda1) + penalties.TaskCovariance(lambda2 * data.n_tasks, data.n_tasks)
     options.setdefault("fit_intercept", True)
-    return _assemble(data, "squared", penalty, 2.0, **options)
+    return _assemble(data, loss, penalty, 2.0, **options)
 
 
+@declare({"alpha": ridges()}, defaults={"alpha": 0.01}, example={"alpha": 0.1})
 def independent(
-    data: TaskData, alpha: float, loss: str = "squared", **options: Unpack[Options]
+    data: TaskData, alpha: float, loss: LossLike = "squared", **options: Unpack[Options]
 ) -> Problem:
     """One model a task: ``alpha/2 ||W||_F^2``."""
     require_non_negative(alpha=alpha)
     return _assemble(data, loss, Ridge(alpha), **options)
 
 
+@declare({"alpha": ridges()}, defaults={"alpha": 0.01}, example={"alpha": 0.1})
 def pooled(
-    data: TaskData, alpha: float, loss: str = "squared", **options: Unpack[Options]
+    data: TaskData, alpha: float, loss: LossLike = "squared", **options: Unpack[Options]
 ) -> Problem:
     """One weight vector w for all tasks: ``alpha/2 ||w||^2``.
 
@@ -112,10 +146,13 @@ def pooled(
     return _assemble(data, loss, penalties.Pooled(alpha), **options)
 
 
+@declare(
+    {"alpha": norms(TraceNorm)}, defaults={"alpha": 0.01, "ridge": 0.0}, example={"alpha": 0.15}
+)
 def trace_norm(
     data: TaskData,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     ridge: float = 0.0,
     **options: Unpack[Options],
@@ -124,10 +161,11 @@ def trace_norm(
     return _assemble(data, loss, _plus(TraceNorm(alpha), ridge), **options)
 
 
+@declare({"alpha": norms(L21)}, defaults={"alpha": 0.01, "ridge": 0.0}, example={"alpha": 0.1})
 def l21(
     data: TaskData,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     ridge: float = 0.0,
     **options: Unpack[Options],
@@ -136,10 +174,11 @@ def l21(
     return _assemble(data, loss, _plus(L21(alpha), ridge), **options)
 
 
+@declare({"alpha": norms(L1)}, example={"alpha": 0.05})
 def l1(
     data: TaskData,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     ridge: float = 0.0,
     **options: Unpack[Options],
@@ -148,10 +187,11 @@ def l1(
     return _assemble(data, loss, _plus(L1(alpha), ridge), **options)
 
 
+@declare(_SMOOTH_GRID, example={"alpha": 0.2, "ridge": 0.02})
 def mean_regularized(
     data: TaskData,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     l1: float = 0.0,
     ridge: float = 0.0,
@@ -162,11 +202,12 @@ def mean_regularized(
     return _assemble(data, loss, _plus(penalties.MeanRegularized(alpha), ridge, l1), **options)
 
 
+@declare(_SMOOTH_GRID)
 def task_graph(
     data: TaskData,
     graph: Any,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     l1: float = 0.0,
     ridge: float = 0.0,
@@ -182,11 +223,12 @@ def task_graph(
     return _assemble(data, loss, _plus(penalty, ridge, l1), **options)
 
 
+@declare({"alpha": ridges()})
 def task_kernel(
     data: TaskData,
     kernel: Any,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     l1: float = 0.0,
     ridge: float = 0.0,
@@ -198,10 +240,11 @@ def task_kernel(
     return _assemble(data, loss, _plus(penalty, ridge, l1), **options)
 
 
+@declare(_SMOOTH_GRID, chain=True)
 def temporal(
     data: TaskData,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     l21: float = 0.0,
     ridge: float = 0.0,
@@ -217,10 +260,15 @@ def temporal(
     )
 
 
+@declare(
+    {"alpha": norms(L1, 7), "ridge": ridges(per_decade=1)},
+    example={"alpha": 0.05, "l1": 0.02},
+    chain=True,
+)
 def fused(
     data: TaskData,
     alpha: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     l1: float = 0.0,
     l21: float = 0.0,
@@ -232,12 +280,20 @@ def fused(
     return _assemble(data, loss, _plus(penalties.Fused(alpha), ridge, l1, l21), **options)
 
 
+@declare(
+    {
+        "rho1": ridges(),
+        "rho2": share_of("rho1"),
+        "n_clusters": lambda scales, chosen: np.unique(np.minimum([1, 2, 4], scales.data.n_tasks)),
+    },
+    example={"rho1": 0.2, "rho2": 0.03, "n_clusters": 1},
+)
 def clustered(
     data: TaskData,
     rho1: float,
     rho2: float,
     n_clusters: float,
-    loss: str = "squared",
+    loss: LossLike = "squared",
     *,
     ridge: float = 0.0,
     **options: Unpack[Options],
@@ -248,13 +304,13 @@ def clustered(
 
 
 def _decomposed(
-    first: type[penalties.Norm], second: type[penalties.Norm], name: str, doc: str
+    first: type[penalties.Norm], second: type[penalties.Norm], name: str, doc: str, **fields: Any
 ) -> Any:
     def formulation(
         data: TaskData,
         alpha: float,
         beta: float,
-        loss: str = "squared",
+        loss: LossLike = "squared",
         *,
         ridge: float = 0.0,
         **options: Unpack[Options],
@@ -265,7 +321,7 @@ def _decomposed(
 
     formulation.__name__ = formulation.__qualname__ = name
     formulation.__doc__ = f"W = P + Q, returned as ``solution.parts``. {doc}"
-    return formulation
+    return declare({"alpha": norms(first, 7), "beta": norms(second, 7)}, **fields)(formulation)
 
 
 dirty = _decomposed(
@@ -273,6 +329,7 @@ dirty = _decomposed(
     L1,
     "dirty",
     "Shared and private features: ``alpha sum_j max_t |P_jt| + beta sum |Q_jt|``.",
+    example={"alpha": 0.12, "beta": 0.06},
 )
 robust_features = _decomposed(
     L21,
@@ -296,7 +353,7 @@ sparse_low_rank = _decomposed(
 
 def _assemble(
     data: TaskData,
-    loss: str,
+    loss: LossLike,
     penalty: Penalty,
     multiple: float = 1.0,
     /,
@@ -305,12 +362,13 @@ def _assemble(
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
     average: bool = True,
+    offset: Any = None,
 ) -> Problem:
     require_task_data(data)
     if class_weight is not None and not as_loss(loss).classification and len(set(data.y)) > 2:
         raise ValueError("class_weight needs two classes in y.")
     weights = multiple * row_weights(data, sample_weight, class_weight, average)
-    return Problem(data, loss, penalty, weights, fit_intercept)
+    return Problem(data, loss, penalty, weights, fit_intercept, offset)
 
 
 def _plus(penalty: Penalty, ridge: float, l1: float = 0.0, l21: float = 0.0) -> Penalty:

@@ -7,6 +7,7 @@ import numpy as np
 from mtlcvx.arrays import Array, require_few_tasks, require_positive
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import row_weights
+from mtlcvx.losses import LossLike
 from mtlcvx.penalties import Norm, Ridge
 from mtlcvx.problem import Problem, require_task_data
 from mtlcvx.solvers.solve import solve
@@ -29,7 +30,7 @@ def alpha_max(problem: Problem, norm: Norm | None = None) -> float:
     return float(norm.dual_norm(problem.observations.U_at_zero))
 
 
-def kappa_max(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: Any) -> float:
+def kappa_max(data: TaskData, C: float = 1.0, loss: LossLike = "hinge", **options: Any) -> float:
     """The kappa from which E = I is optimal in ASAP-MT. It may be negative.
 
     It is the largest w_s . w_t / 2 between two independent models, and 0 for a single task.
@@ -38,7 +39,7 @@ def kappa_max(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: An
     return _largest_off_diagonal(_independent_gram(data, C, loss, **options)) / 2
 
 
-def kappa_grid(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: Any) -> Array:
+def kappa_grid(data: TaskData, C: float = 1.0, loss: LossLike = "hinge", **options: Any) -> Array:
     """Values of kappa from pooling to independence, in the units of the data."""
     S = _independent_gram(data, C, loss, **options)
     top = _largest_off_diagonal(S)
@@ -48,16 +49,17 @@ def kappa_grid(data: TaskData, C: float = 1.0, loss: str = "hinge", **options: A
 def _independent_gram(
     data: TaskData,
     C: float,
-    loss: str,
+    loss: LossLike,
     fit_intercept: bool = False,
     average: bool = False,
+    offset: Any = None,
     **weighting: Any,
 ) -> Array:
     require_task_data(data)
     require_positive(C=C)
     require_few_tasks(data.n_tasks, "ASAP-MT")
     weights = C * row_weights(data, average=average, **weighting)
-    W = solve(Problem(data, loss, Ridge(1.0), weights, fit_intercept), tol=1e-9).W
+    W = solve(Problem(data, loss, Ridge(1.0), weights, fit_intercept, offset), tol=1e-9).W
     return W.T @ W
 
 

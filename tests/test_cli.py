@@ -89,11 +89,13 @@ def test_help_imports_nothing_heavy_and_the_module_runs():
     assert not re.search(r"\| +(numpy|numba|duckdb|sklearn|cvxpy)\b", result.stderr)
 
 
-def test_the_options_cover_the_library():
-    from mtlcvx.estimators.training import FORMULATIONS
+def test_the_options_cover_the_library(run):
+    from mtlcvx.cli.models import MODELS
+    from mtlcvx.formulations import FORMULATIONS
     from mtlcvx.model_selection.metrics import METRICS
 
-    assert FORMULATIONS.keys() - arguments.MODELS == {"zhang_yeung", "task_graph", "task_kernel"}
+    assert FORMULATIONS.keys() - MODELS.keys() == {"task_graph", "task_kernel"}
+    assert re.search(r"fused +--alpha +--l1 --l21 --ridge", run("models").out)
     assert set(arguments.METRICS) == METRICS.keys()
 
 

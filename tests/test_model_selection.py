@@ -24,7 +24,7 @@ from mtlcvx import (
     task_scores,
     task_stability,
 )
-from mtlcvx.estimators.training import FORMULATIONS
+from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.model_selection import held_out_scores
 from site_tables import FEATURES, SITES, labelled_table, numbered, site_table
 

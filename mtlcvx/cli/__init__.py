@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from mtlcvx.cli.arguments import parser
+from mtlcvx.cli.arguments import parse
 from mtlcvx.cli.printing import note
 
 ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
@@ -15,7 +15,10 @@ ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    arguments = parser().parse_args(argv)
+    try:
+        arguments = parse(argv)
+    except KeyboardInterrupt:
+        return INTERRUPTED
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,20 +1,11 @@
 """The commands and their options. Nothing heavy is imported, so that --help is quick."""
 
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from mtlcvx.cli.printing import printable
 
-# The formulations that need nothing but numbers, and all their parameters.
-MODELS = (
-    *("mtrl", "asap", "independent", "pooled", "trace_norm", "l21", "l1", "mean_regularized"),
-    *("temporal", "fused", "clustered"),
-    *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
-)
-PARAMETERS = (
-    *("lambda1", "lambda2", "C", "kappa", "alpha", "beta", "rho1", "rho2", "n_clusters"),
-    *("ridge", "l1", "l21"),
-)
 LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 METRICS = ("auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2")
 TABLE = "a CSV, TSV or Parquet file with a header, or a .mat file with cell arrays X and Y"
@@ -30,12 +21,23 @@ def option(parameter: str) -> str:
     return f"--{parameter.replace('_', '-')}"
 
 
-def parser() -> ArgumentParser:
+def parse(argv: Sequence[str] | None) -> Namespace:
+    """The first reading answers --help. The second knows the models, which are slow to import."""
+    first, _ = parser().parse_known_args(argv)
+    if first.command not in ("fit", "check"):
+        return parser().parse_args(argv)
+    from mtlcvx.cli.models import PARAMETERS
+
+    return parser(PARAMETERS).parse_args(argv)
+
+
+def parser(parameters: Sequence[str] = ()) -> ArgumentParser:
     top = Parser(prog="mtlcvx", description="Convex multi-task learning with certified answers.")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, usage, summary, add_options in (
         ("demo", "", "fit both papers' models to handwritten digits", _demo),
         ("fit", "TABLE --task COLUMN --target COLUMN ", "tune, score and save a model", _fit),
+        ("models", "", "list the models of fit and check, with their parameters", lambda _: None),
         ("predict", "MODEL TABLE ", "apply a saved model to new rows", _predict),
         (
             "check",
@@ -53,6 +55,8 @@ def parser() -> ArgumentParser:
             allow_abbrev=False,
         )
         add_options(command)
+        for parameter in parameters:
+            command.add_argument(option(parameter), type=float, metavar="X")
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
     return top
 
@@ -126,20 +130,18 @@ def _model(command: ArgumentParser, parameters_are: str, usual_loss: str) -> Any
     add = command.add_argument_group("model").add_argument
     add(
         "--model",
-        choices=MODELS,
         default="mtrl",
         metavar="NAME",
-        help="%(choices)s (default: mtrl)",
+        help="one that `mtlcvx models` lists (default: mtrl)",
     )
     add("--loss", choices=LOSSES, metavar="NAME", help=f"%(choices)s (default: {usual_loss})")
     add("--class-weight", choices=("balanced", "balanced_per_task"))
     add("--tol", type=float, default=1e-6, metavar="X", help="the relative gap (default: 1e-6)")
-    group = command.add_argument_group(
+    command.add_argument_group(
         f"parameters ({parameters_are})",
-        "mtrl has lambda1 and lambda2, asap has C and kappa, and most others have alpha.",
+        "mtrl has --lambda1 X and --lambda2 X, asap has --C X and --kappa X, and most others have "
+        "--alpha X. `mtlcvx models` lists them all.",
     )
-    for name in PARAMETERS:
-        group.add_argument(option(name), type=float, metavar="X")
     return add
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import numpy as np
 
-from mtlcvx import TaskData, certify, formulations
+from mtlcvx import TaskData, certify
 from mtlcvx.cli import models
 from mtlcvx.cli.arguments import option
 from mtlcvx.cli.dataset import read_dataset
@@ -19,17 +19,18 @@ def run(arguments: Namespace) -> int:
     if missing:
         needed = " and ".join(map(option, missing))
         raise ValueError(f"To check an answer to --model {arguments.model}, give {needed}.")
-    usual = models.usual_loss(arguments.model)
+    model = models.MODELS[arguments.model]
+    usual = model.usual_loss
     dataset = read_dataset(arguments, arguments.loss or (usual if usual == "squared" else None))
     loss = arguments.loss or (usual if dataset.classes else "squared")
     W, intercept, assumptions = read_weights(arguments, dataset)
 
     # A row of zeros is what a program writes when it fits no intercepts.
     fit_intercept = arguments.intercept or (intercept is not None and bool(intercept.any()))
-    average = arguments.losses == "mean" if arguments.losses else arguments.model != "asap"
+    average = arguments.losses == "mean" if arguments.losses else model.average
     tasks = np.array(dataset.tasks, dtype=object)
     data = TaskData(dataset.X, dataset.y, tasks[dataset.task_index], all_tasks=tasks)
-    problem = getattr(formulations, arguments.model)(
+    problem = model.build(
         data,
         loss=loss,
         fit_intercept=fit_intercept,

@@ -8,6 +8,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.cli.labels import Names, instant, key, tidy
+from mtlcvx.cli.models import MODELS
 from mtlcvx.cli.numbers import looks_numeric
 from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.reading import require_small
@@ -15,7 +16,6 @@ from mtlcvx.cli.table import Table, meaning, open_grid
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import is_natural
 
-CHAINS = ("temporal", "fused")
 SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|mean|average):?")
 
 
@@ -50,7 +50,7 @@ def read_dataset(arguments: Namespace, loss: str | None) -> Dataset:
     dataset = (_from_mat if is_mat(arguments.table) else _from_table)(arguments, loss)
     if arguments.all_tasks:
         return _with_tasks(dataset, list(map(tidy, arguments.all_tasks)))
-    if arguments.model in CHAINS and not is_natural(dataset.tasks):
+    if MODELS[arguments.model].chain and not is_natural(dataset.tasks):
         raise ValueError(
             f"--model {arguments.model} links each task to the next, but the labels "
             f"{listed(dataset.tasks)} do not say which comes next. List them in order after "

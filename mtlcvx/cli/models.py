@@ -1,17 +1,33 @@
-"""From the options to a formulation's parameters."""
+"""From the options to a formulation's parameters, and ``mtlcvx models``, which lists them."""
 
 from argparse import Namespace
-from inspect import signature
-from typing import Any
 
-from mtlcvx import formulations
-from mtlcvx.cli.arguments import PARAMETERS, option
+from mtlcvx.cli.arguments import option
+from mtlcvx.cli.printing import columns, quoted
+from mtlcvx.formulations import FORMULATIONS
+
+# The formulations that need nothing but numbers, and all their parameters.
+MODELS = {name: m for name, m in FORMULATIONS.items() if set(m.required) <= set(m.numbers)}
+PARAMETERS = list(dict.fromkeys(name for model in MODELS.values() for name in model.numbers))
+
+
+def run(arguments: Namespace) -> int:
+    rows = [("--model", "parameters", "optional terms")]
+    for name, model in MODELS.items():
+        optional = [each for each in model.numbers if each not in model.required]
+        rows.append((name, " ".join(map(option, model.required)), " ".join(map(option, optional))))
+    print(columns(rows, "<<<"))
+    return 0
 
 
 def given_parameters(arguments: Namespace) -> tuple[dict[str, float], list[str]]:
     """The parameters that the user gave, and the names of those that the model still needs."""
-    known = signature(getattr(formulations, arguments.model)).parameters
-    own = [name for name in PARAMETERS if name in known]
+    if arguments.model not in MODELS:
+        raise ValueError(
+            f"--model must be one of {', '.join(MODELS)}; got {quoted(arguments.model)}."
+        )
+    model = MODELS[arguments.model]
+    own = model.numbers
     given = {name: value for name in PARAMETERS if (value := getattr(arguments, name)) is not None}
     for name in given:
         if name not in own:
@@ -19,13 +35,7 @@ def given_parameters(arguments: Namespace) -> tuple[dict[str, float], list[str]]
                 f"--model {arguments.model} has no {option(name)}. "
                 f"It takes {', '.join(map(option, own))}."
             )
-    needed = [name for name in own if known[name].default is known[name].empty]
-    return given, [name for name in needed if name not in given]
-
-
-def usual_loss(model: str) -> Any:
-    """The loss of the model's paper."""
-    return signature(getattr(formulations, model)).parameters["loss"].default
+    return given, [name for name in model.required if name not in given]
 
 
 def class_weight(arguments: Namespace, classes: list[str] | None) -> dict[str, str]:

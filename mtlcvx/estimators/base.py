@@ -39,23 +39,13 @@ from mtlcvx.estimators.training import (
     MATRICES,
     Formulation,
     Training,
-    name_of,
+    record_of,
     relates_tasks,
     with_nodes,
 )
 from mtlcvx.kernels import KernelMap
 from mtlcvx.losses import as_loss
 from mtlcvx.solvers.solve import solve
-
-# The parameters of the formulations that have named estimators, where the user gives none.
-DEFAULTS: dict[str | None, dict[str, float]] = {
-    "mtrl": {"lambda1": 0.01, "lambda2": 0.1},
-    "asap": {"C": 1.0, "kappa": 0.0},
-    "independent": {"alpha": 0.01},
-    "pooled": {"alpha": 0.01},
-    "trace_norm": {"alpha": 0.01, "ridge": 0.0},
-    "l21": {"alpha": 0.01, "ridge": 0.0},
-}
 
 
 @dataclass_transform(eq_default=False)
@@ -449,7 +439,8 @@ class AnyFormulation:
 class _WithDefaults(AnyFormulation):
     def _model(self) -> tuple[Formulation, dict[str, Any]]:
         formulation, params = super()._model()
-        return formulation, DEFAULTS.get(name_of(formulation), {}) | params
+        record = record_of(formulation)
+        return formulation, {**record.defaults, **params} if record else params
 
 
 @parameters

@@ -5,11 +5,11 @@ Their other parameters and their attributes are those of `MultiTaskClassifier`.
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from inspect import signature
 from typing import Any, ClassVar
 
-from mtlcvx.estimators.base import DEFAULTS, Classifier, Regressor, parameters
-from mtlcvx.estimators.training import FORMULATIONS, Formulation
+from mtlcvx.estimators.base import Classifier, Regressor, parameters
+from mtlcvx.estimators.training import Formulation
+from mtlcvx.formulations import FORMULATIONS
 
 
 class Named:
@@ -18,8 +18,7 @@ class Named:
     formulation: ClassVar[str]
 
     def _model(self) -> tuple[Formulation, dict[str, Any]]:
-        names = signature(FORMULATIONS[self.formulation]).parameters.keys()
-        own = [name for name in names if name not in ("data", "loss", "options")]
+        own = FORMULATIONS[self.formulation].parameters
         return self.formulation, {name: getattr(self, name) for name in own}
 
 
@@ -33,8 +32,8 @@ class Links:
 @parameters
 class _MTRL(Named):
     formulation = "mtrl"
-    lambda1: float = DEFAULTS["mtrl"]["lambda1"]
-    lambda2: float = DEFAULTS["mtrl"]["lambda2"]
+    lambda1: float = FORMULATIONS[formulation].defaults["lambda1"]
+    lambda2: float = FORMULATIONS[formulation].defaults["lambda2"]
 
 
 @parameters
@@ -50,8 +49,8 @@ class MTRLRegressor(_MTRL, Regressor):
 @parameters
 class _ASAP(Named, Links):
     formulation = "asap"
-    C: float = DEFAULTS["asap"]["C"]
-    kappa: float = DEFAULTS["asap"]["kappa"]
+    C: float = FORMULATIONS[formulation].defaults["C"]
+    kappa: float = FORMULATIONS[formulation].defaults["kappa"]
 
 
 @parameters
@@ -67,7 +66,7 @@ class ASAPRegressor(_ASAP, Regressor):
 @parameters
 class _Independent(Named):
     formulation = "independent"
-    alpha: float = DEFAULTS["independent"]["alpha"]
+    alpha: float = FORMULATIONS[formulation].defaults["alpha"]
 
 
 @parameters
@@ -83,7 +82,7 @@ class IndependentRegressor(_Independent, Regressor):
 @parameters
 class _Pooled(Named):
     formulation = "pooled"
-    alpha: float = DEFAULTS["pooled"]["alpha"]
+    alpha: float = FORMULATIONS[formulation].defaults["alpha"]
 
 
 @parameters
@@ -99,8 +98,8 @@ class PooledRegressor(_Pooled, Regressor):
 @parameters
 class _TraceNorm(Named):
     formulation = "trace_norm"
-    alpha: float = DEFAULTS["trace_norm"]["alpha"]
-    ridge: float = DEFAULTS["trace_norm"]["ridge"]
+    alpha: float = FORMULATIONS[formulation].defaults["alpha"]
+    ridge: float = FORMULATIONS[formulation].defaults["ridge"]
 
 
 @parameters
@@ -116,8 +115,8 @@ class TraceNormRegressor(_TraceNorm, Regressor):
 @parameters
 class _L21(Named):
     formulation = "l21"
-    alpha: float = DEFAULTS["l21"]["alpha"]
-    ridge: float = DEFAULTS["l21"]["ridge"]
+    alpha: float = FORMULATIONS[formulation].defaults["alpha"]
+    ridge: float = FORMULATIONS[formulation].defaults["ridge"]
 
 
 @parameters

@@ -7,24 +7,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mtlcvx import formulations
 from mtlcvx.arrays import Array
+from mtlcvx.catalog import Record
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import row_weights
 from mtlcvx.data.task_order import find, joined, ordered_tasks
 from mtlcvx.data.task_tables import nodes
+from mtlcvx.formulations import FORMULATIONS
+from mtlcvx.losses import LossLike, as_loss
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 
 Formulation: TypeAlias = str | Penalty | Callable[..., Problem]
 
-FORMULATIONS: dict[str, Callable[..., Problem]] = {
-    name: function
-    for name, function in vars(formulations).items()
-    if getattr(function, "__module__", None) == formulations.__name__
-    and callable(function)
-    and name[0].islower()
-}
 MATRICES, LINKS = ("graph", "kernel"), ("must_link", "cannot_link")
 
 
@@ -56,14 +51,12 @@ class Training:
         if isinstance(self.formulation, Penalty):
             return penalized(self.data, **{"penalty": self.formulation, **params}, **options)
         build = as_function(self.formulation)
-        if build is formulations.zhang_yeung and options.pop("loss") != "squared":
-            raise ValueError("The formulation 'zhang_yeung' has only the squared loss.")
         try:
             signature(build).bind(self.data, **params, **options)
         except TypeError as error:
             raise ValueError(f"params does not suit the formulation: {error}.") from None
         problem = build(self.data, **params, **options)
-        if not (isinstance(problem, Problem) and problem.loss.name == self.options["loss"]):
+        if not (isinstance(problem, Problem) and problem.loss == as_loss(options["loss"])):
             raise ValueError("The formulation must return a Problem with the loss it is given.")
         return problem
 
@@ -88,10 +81,15 @@ def with_nodes(data: TaskData, params: Mapping[str, Any]) -> TaskData:
 
 
 def penalized(
-    data: TaskData, penalty: Penalty, loss: str, fit_intercept: Any, **weighting: Any
+    data: TaskData,
+    penalty: Penalty,
+    loss: LossLike,
+    fit_intercept: Any,
+    offset: Any = None,
+    **weighting: Any,
 ) -> Problem:
     """The formulation of a bare penalty: each task's mean loss, plus the penalty."""
-    return Problem(data, loss, penalty, row_weights(data, **weighting), fit_intercept)
+    return Problem(data, loss, penalty, row_weights(data, **weighting), fit_intercept, offset)
 
 
 def as_function(formulation: Any) -> Callable[..., Problem]:
@@ -102,7 +100,7 @@ def as_function(formulation: Any) -> Callable[..., Problem]:
             f"formulation must be a Penalty, a function or one of {', '.join(FORMULATIONS)}; "
             f"got {formulation!r}."
         )
-    return FORMULATIONS[formulation]
+    return FORMULATIONS[formulation].build
 
 
 def name_of(formulation: Formulation) -> str | None:
@@ -110,4 +108,8 @@ def name_of(formulation: Formulation) -> str | None:
     if isinstance(formulation, Penalty):
         return None
     function = as_function(formulation)
-    return next((name for name, known in FORMULATIONS.items() if known is function), None)
+    return next((name for name, known in FORMULATIONS.items() if known.build is function), None)
+
+
+def record_of(formulation: Formulation) -> Record | None:
+    return FORMULATIONS.get(name_of(formulation) or "")

@@ -1,27 +1,25 @@
 """Candidate parameters in the units of the data, so that a change of units changes nothing."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix, shifted
-from mtlcvx.estimators.training import Training, name_of, penalized
-from mtlcvx.penalties import L1, L21, L1Inf, Norm, Ridge, TaskL21, TraceNorm
+from mtlcvx.catalog import Params
+from mtlcvx.estimators.training import Training, name_of, penalized, record_of
+from mtlcvx.penalties import Norm, Ridge
 from mtlcvx.problem import Problem
 from mtlcvx.strengths import alpha_max, kappa_grid
-
-Params: TypeAlias = dict[str, Any]
 
 # A ridge of strength (total variance of the features) / (rows a task) suits a signal as strong
 # as the noise. The grid spans signals from 1/100 to 1,000 times that.
 WEAKEST_SIGNAL, STRONGEST_SIGNAL = 1e-2, 1e3
 MOST_POINTS = 16
-RIDGE_SHARES = np.array([1.0, 0.03, 0.001])  # From nearly independent tasks to full sharing.
 OPTIONAL_TERMS = {"ridge", "l1", "l21"}  # Zero in a formulation, unless they are given.
 
 
@@ -29,7 +27,7 @@ class Scales:
     """The strengths that the training data suggests."""
 
     def __init__(self, training: Training, average: bool) -> None:
-        self.training, self.average = training, average
+        self.training, self.data, self.average = training, training.data, average
 
     @cached_property
     def options(self) -> Params:
@@ -87,57 +85,6 @@ def _near_zero(X: Matrix, row: int) -> Matrix:
     return shifted(X, X[[row]].toarray()[0] * full)
 
 
-# The values of one parameter, given those that are chosen before it.
-Axis: TypeAlias = Callable[[Scales, Params], Array]
-
-
-def _ridges(scales: Scales, chosen: Params) -> Array:
-    return scales.ridges()
-
-
-def _share_of(name: str) -> Axis:
-    return lambda scales, chosen: chosen[name] * RIDGE_SHARES if chosen[name] else scales.ridges()
-
-
-def _norms(norm: type[Norm], count: int = 13) -> Axis:
-    return lambda scales, chosen: scales.norms(norm, count)
-
-
-def _cluster_counts(scales: Scales, chosen: Params) -> Array:
-    return np.unique(np.minimum([1, 2, 4], scales.training.data.n_tasks))
-
-
-def _two_norms(first: type[Norm], second: type[Norm]) -> dict[str, Axis]:
-    return {"alpha": _norms(first, 7), "beta": _norms(second, 7)}
-
-
-_MTRL = {"lambda2": _ridges, "lambda1": _share_of("lambda2")}
-_SMOOTH = {"alpha": _ridges, "ridge": _share_of("alpha")}
-AXES: dict[str | None, dict[str, Axis]] = {
-    "mtrl": _MTRL,
-    "zhang_yeung": _MTRL,
-    "asap": {
-        "C": lambda scales, chosen: 1 / scales.ridges(per_decade=1),
-        "kappa": lambda scales, chosen: scales.kappas(chosen["C"]),
-    },
-    "independent": {"alpha": _ridges},
-    "pooled": {"alpha": _ridges},
-    "task_kernel": {"alpha": _ridges},
-    "mean_regularized": _SMOOTH,
-    "task_graph": _SMOOTH,
-    "temporal": _SMOOTH,
-    "clustered": {"rho1": _ridges, "rho2": _share_of("rho1"), "n_clusters": _cluster_counts},
-    "trace_norm": {"alpha": _norms(TraceNorm)},
-    "l21": {"alpha": _norms(L21)},
-    "l1": {"alpha": _norms(L1)},
-    "fused": {"alpha": _norms(L1, 7), "ridge": lambda scales, chosen: scales.ridges(per_decade=1)},
-    "dirty": _two_norms(L1Inf, L1),
-    "robust_features": _two_norms(L21, TaskL21),
-    "robust_low_rank": _two_norms(TraceNorm, TaskL21),
-    "sparse_low_rank": _two_norms(TraceNorm, L1),
-}
-
-
 def candidate_paths(
     training: Training, fixed: Mapping[str, Any], grid: Mapping[str, Any]
 ) -> list[list[Params]]:
@@ -149,15 +96,16 @@ def candidate_paths(
     grid : parameters with a list of values. The rest take theirs from the data, but an optional
         ridge does so only in a default grid, where the user has stated no strength.
     """
-    name = name_of(training.formulation)
+    record = record_of(training.formulation)
     for parameter, values in grid.items():
         if parameter in fixed:
             raise ValueError(f"{parameter} is in both params and grid.")
         if isinstance(values, str) or not hasattr(values, "__len__") or len(values) == 0:
             raise ValueError(f"The grid of {parameter} must be a list of values, got {values!r}.")
-    if name is None and not grid:
+    if record is None and not grid:
         raise ValueError("Your own formulation needs a grid, as its parameters' units are unknown.")
-    axes, scales = AXES.get(name, {}), Scales(training, fixed.get("average", name != "asap"))
+    axes = record.grid if record else {}
+    scales = Scales(training, fixed.get("average", record is None or record.average))
     given = {parameter: [value] for parameter, value in fixed.items()} | dict(grid)
     if given.keys() & (axes.keys() | OPTIONAL_TERMS):
         axes = {key: axis for key, axis in axes.items() if key not in OPTIONAL_TERMS - given.keys()}
@@ -171,10 +119,11 @@ def candidate_paths(
                 given[parameter] if parameter in given else axes[parameter](scales, chosen).tolist()
             )
         }
-    # A path follows the first parameter that varies. In ASAP-MT it follows kappa if it can,
-    # because C changes the weights of the rows.
+    # A path follows the first parameter that varies, unless the formulation prefers another.
+    names = list({**axes, **given})
     varying = [k for k, column in enumerate(zip(*candidates, strict=True)) if any(column)]
-    along = 1 if name == "asap" and 1 in varying else next(iter(varying), 0)
+    preferred = [k for k in varying if record and names[k] == record.path_along]
+    along = next(iter(preferred + varying), 0)
     paths: dict[tuple[int, ...], list[Params]] = {}
     for place, params in candidates.items():
         paths.setdefault(place[:along] + place[along + 1 :], []).append(params)

@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array
+from mtlcvx.catalog import Params
 from mtlcvx.estimators.training import Training, name_of
-from mtlcvx.model_selection.grids import Params
 from mtlcvx.model_selection.metrics import Metric, Rows
 from mtlcvx.model_selection.paths import solve_in_turn
 from mtlcvx.problem import Problem

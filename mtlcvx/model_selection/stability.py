@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
 from mtlcvx.arrays import Array
+from mtlcvx.catalog import Params
 from mtlcvx.estimators.base import Estimator
 from mtlcvx.estimators.training import Training
-from mtlcvx.model_selection.grids import Params
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.scoring import task_index
 from mtlcvx.model_selection.search import reweighted, without_empty_columns

@@ -11,10 +11,12 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from mtlcvx.arrays import Array
+from mtlcvx.catalog import Params
 from mtlcvx.estimators.base import AnyFormulation, Classifier, Estimator, Regressor, parameters
 from mtlcvx.estimators.named import Links, Named
 from mtlcvx.estimators.training import Formulation, Training, name_of
-from mtlcvx.model_selection.grids import AXES, Params, candidate_paths, regularised
+from mtlcvx.formulations import FORMULATIONS
+from mtlcvx.model_selection.grids import candidate_paths, regularised
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.metrics import Metric, as_metric, mean_loss, mean_of_defined
 from mtlcvx.model_selection.search import centred, folds, tally_path, without_empty_columns
@@ -136,7 +138,7 @@ class _AnyGrid(_Standardized, AnyFormulation):
 class _NamedGrid(_Standardized, Named):
     def _candidates(self) -> tuple[Params, Mapping[str, Any]]:
         params = {name: value for name, value in self._model()[1].items() if value is not None}
-        tuned = params.keys() & AXES[self.formulation].keys()
+        tuned = params.keys() & FORMULATIONS[self.formulation].grid.keys()
         grid = {name: params.pop(name) for name in sorted(tuned) if np.ndim(params[name])}
         return params, grid
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from mtlcvx import formulations
 from mtlcvx.arrays import Array, Matrix, require_counts, require_positive
 from mtlcvx.data import TaskData
+from mtlcvx.losses import LossLike
 from mtlcvx.papers.alternation import LocalFit, best_of
 from mtlcvx.penalties import L1, Penalty, Pooled
 from mtlcvx.problem import Problem
@@ -34,7 +35,7 @@ def go_mtl(
     n_latent: int,
     mu: float,
     lam: float,
-    loss: str = "logistic",
+    loss: LossLike = "logistic",
     *,
     seed: int | None = 0,
     restarts: int = 1,
@@ -100,5 +101,6 @@ def _balance(L: Array, S: Array, mu: float, lam: float) -> Array:
 
 
 def _on_features(problem: Problem, features: Matrix, penalty: Penalty) -> Problem:
-    data = TaskData(features, problem.targets, problem.data.task_index)
-    return Problem(data, problem.loss, penalty, problem.weights, problem.fit_intercept)
+    tasks = problem.data.tasks
+    data = TaskData(features, problem.targets, tasks[problem.data.task_index], all_tasks=tasks)
+    return problem.rebuilt(data=data, penalty=penalty)

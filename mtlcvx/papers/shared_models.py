@@ -10,6 +10,7 @@ import numpy as np
 from mtlcvx import formulations
 from mtlcvx.arrays import Array, require_counts
 from mtlcvx.data import TaskData
+from mtlcvx.losses import LossLike
 from mtlcvx.papers.alternation import LocalFit, best_of
 from mtlcvx.penalties import Ridge
 from mtlcvx.problem import Problem
@@ -32,7 +33,7 @@ def shamo(
     data: TaskData,
     n_clusters: int,
     C: float = 1.0,
-    loss: str = "hinge",
+    loss: LossLike = "hinge",
     *,
     seed: int | None = 0,
     restarts: int = 5,
@@ -47,6 +48,8 @@ def shamo(
     """
     problem = formulations.asap(data, C, 0.0, loss, **options)  # For its loss and row weights.
     require_counts(n_clusters=n_clusters)
+    if len(problem.loss_parts) > 1 or not problem.risk.by_row:
+        raise ValueError("shamo merges tasks, so it needs one loss for all of them, row by row.")
     if n_clusters > data.n_tasks:
         raise ValueError(f"n_clusters is {n_clusters}, but there are {data.n_tasks} tasks.")
     alone = solve(problem.with_penalty(Ridge(1.0)))
@@ -82,7 +85,8 @@ def assign(problem: Problem, models: Array, intercepts: Array) -> Array:
 def refit(problem: Problem, assignments: Array, n_clusters: int) -> tuple[Array, Array, float]:
     """The best models and intercepts, and their objective. A model without tasks is zero."""
     merged = problem.data.merged(assignments)
-    fit = solve(Problem(merged, problem.loss, Ridge(1.0), problem.weights, problem.fit_intercept))
+    ((loss, _),) = problem.loss_parts
+    fit = solve(problem.rebuilt(data=merged, loss=loss, penalty=Ridge(1.0)))
     models, intercepts = np.zeros((merged.n_features, n_clusters)), np.zeros(n_clusters)
     models[:, merged.tasks], intercepts[merged.tasks] = fit.W, fit.intercept
     return models, intercepts, fit.objective

@@ -93,7 +93,15 @@ class Problem:
 
     def with_weights(self, weights: Any) -> Problem:
         """The same problem under other row weights."""
-        return Problem(self.data, self.loss, self.penalty, weights, self.fit_intercept, self.offset)
+        return self.rebuilt(weights=weights)
+
+    def rebuilt(self, **changes: Any) -> Problem:
+        """The same observations and offset, with other arguments of `Problem`."""
+        kept = ("data", "loss", "penalty", "weights", "fit_intercept")
+        other = Problem(**{name: getattr(self, name) for name in kept} | changes)
+        # Given again, an offset for each observation could pass for one for each shared row.
+        rows = other._rows._replace(offset=self.offset)
+        return other._with("risk", offset=self.offset, _rows=rows)
 
     def subproblem(self, observations: Observations) -> Problem:
         """For a method's own use: the same penalty on fewer features, or on a model of the loss.

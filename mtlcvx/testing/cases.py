@@ -6,7 +6,7 @@ from functools import cache, cached_property, partial
 from itertools import product
 from typing import Any, TypeAlias
 
-from mtlcvx import formulations
+from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.losses import as_loss
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
@@ -15,17 +15,9 @@ from mtlcvx.testing.shapes import SHAPES
 Model: TypeAlias = Callable[..., Problem]  # Called as model(data, loss=..., fit_intercept=...).
 
 MODELS: dict[str, Model] = {
-    "mtrl": partial(formulations.mtrl, lambda1=0.02, lambda2=0.2),
-    "asap": partial(formulations.asap, C=0.5, kappa=0.05),
-    "independent": partial(formulations.independent, alpha=0.1),
-    "pooled": partial(formulations.pooled, alpha=0.1),
-    "trace_norm": partial(formulations.trace_norm, alpha=0.15),
-    "l21": partial(formulations.l21, alpha=0.1),
-    "l1": partial(formulations.l1, alpha=0.05),
-    "mean_regularized": partial(formulations.mean_regularized, alpha=0.2, ridge=0.02),
-    "fused": partial(formulations.fused, alpha=0.05, l1=0.02),
-    "clustered": partial(formulations.clustered, rho1=0.2, rho2=0.03, n_clusters=1),
-    "dirty": partial(formulations.dirty, alpha=0.12, beta=0.06),
+    name: partial(record.build, **record.example)
+    for name, record in FORMULATIONS.items()
+    if record.example
 }
 
 

@@ -1,0 +1,101 @@
+"""What the estimators, searches, command line and test battery know of each formulation.
+
+A formulation is declared once, by `declare` above its function in `mtlcvx.formulations`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from inspect import Parameter, signature
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.data import TaskData
+from mtlcvx.penalties import Norm
+from mtlcvx.problem import Problem
+
+Params: TypeAlias = dict[str, Any]
+Build = TypeVar("Build", bound=Callable[..., Problem])
+
+RIDGE_SHARES = np.array([1.0, 0.03, 0.001])  # From nearly independent tasks to full sharing.
+
+
+class Scales(Protocol):
+    """The strengths that a search's training data suggests, the strongest first."""
+
+    @property
+    def data(self) -> TaskData: ...
+    def ridges(self, per_decade: int = 2) -> Array: ...
+    def norms(self, norm: type[Norm], count: int = 13) -> Array: ...
+    def kappas(self, C: float) -> Array: ...
+
+
+# The values of one parameter in a default grid, given those that are chosen before it.
+Axis: TypeAlias = Callable[[Scales, Params], Array]
+
+
+def ridges(per_decade: int = 2) -> Axis:
+    return lambda scales, chosen: scales.ridges(per_decade)
+
+
+def share_of(name: str) -> Axis:
+    return lambda scales, chosen: chosen[name] * RIDGE_SHARES if chosen[name] else scales.ridges()
+
+
+def norms(norm: type[Norm], count: int = 13) -> Axis:
+    return lambda scales, chosen: scales.norms(norm, count)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A formulation. Its name, parameters and usual loss are those of its function.
+
+    Attributes
+    ----------
+    grid : the axes of a default search
+    defaults : an estimator's parameters, where the user gives none
+    example : parameters that suit the data of `testing.battery`, which leaves out those with none
+    average : whether each task's loss is a mean, unless the user says otherwise
+    chain : whether it links each task to the next, so that their order matters
+    path_along : the parameter that a search's warm starts follow, if not the first
+    """
+
+    build: Callable[..., Problem]
+    grid: Mapping[str, Axis]
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    example: Mapping[str, float] = field(default_factory=dict)
+    average: bool = True
+    chain: bool = False
+    path_along: str | None = None
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """Its own, without the data, the loss and the options that all formulations take."""
+        listed = signature(self.build).parameters
+        return {name: listed[name] for name in listed if name not in ("data", "loss", "options")}
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name, each in self.parameters.items() if each.default is each.empty]
+
+    @property
+    def numbers(self) -> list[str]:
+        return [name for name, each in self.parameters.items() if each.annotation is float]
+
+    @property
+    def usual_loss(self) -> str:
+        return str(signature(self.build).parameters["loss"].default)
+
+
+FORMULATIONS: dict[str, Record] = {}  # Read it from `mtlcvx.formulations`, which fills it.
+
+
+def declare(grid: Mapping[str, Axis], **fields: Any) -> Callable[[Build], Build]:
+    """Enter the function in `FORMULATIONS`, with these fields of its `Record`."""
+
+    def enter(build: Build) -> Build:
+        FORMULATIONS[build.__name__] = Record(build, grid, **fields)
+        return build
+
+    return enter
