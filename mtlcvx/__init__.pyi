@@ -46,6 +46,7 @@ from .model_selection import task_scores as task_scores
 from .model_selection import task_stability as task_stability
 from .penalties import Penalty as Penalty
 from .problem import Problem as Problem
+from .prototyping import CvxpyLoss as CvxpyLoss
 from .prototyping import CvxpyPenalty as CvxpyPenalty
 from .prototyping import LearnedTaskKernel as LearnedTaskKernel
 from .solution import Solution as Solution

@@ -59,6 +59,10 @@ class Loss:
         """What a prediction f says about y: f itself, unless the loss has a link function."""
         return f
 
+    def parameter_values(self) -> tuple[Any, ...]:
+        """The present values of whatever may change in the loss after a `Problem` is built."""
+        return ()
+
     def parts(self, tasks: Array) -> list[tuple[Loss, Any]]:
         """The plain losses that this one is made of, each with a mask of the tasks it covers."""
         return [(self, np.ones(len(tasks), dtype=bool))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,20 @@ from mtlcvx.losses.risk import Risk, Rows
 from mtlcvx.penalties import Penalty, Sum
 from mtlcvx.problem.observations import Observations
 from mtlcvx.problem.targets import read_targets
+
+Result = TypeVar("Result")
+
+
+class from_loss(cached_property[Result]):
+    """A cached property of a `Problem` that is forgotten when a parameter of its loss changes."""
+
+    def __get__(self, problem: Any, owner: Any = None) -> Result:  # type: ignore[override]
+        if problem is not None:
+            problem._notice_parameters()
+        return super().__get__(problem, owner)
+
+    def __set__(self, problem: Any, value: Result) -> None:
+        raise AttributeError(f"A Problem's {self.attrname} cannot change.")
 
 
 class Problem:
@@ -115,12 +129,20 @@ class Problem:
         pooled, fit_intercept = self.data.pooled(), bool(self.fit_intercept)
         return self._with("observations", data=pooled, fit_intercept=fit_intercept)
 
-    @cached_property
+    def _notice_parameters(self) -> None:
+        now = [loss.parameter_values() for loss, _ in self.loss_parts]
+        if vars(self).setdefault("_parameter_values", now) != now:
+            read_targets(self.data, self.loss_parts)  # The loss's domain may have changed too.
+            vars(self)["_parameter_values"] = now
+            vars(self).pop("risk", None)
+            vars(self).pop("observations", None)
+
+    @from_loss
     def risk(self) -> Risk:
         """The loss as a function of ``data.predict(W, intercept)``."""
         return risk_of(self.loss_parts, self._rows)
 
-    @cached_property
+    @from_loss
     def observations(self) -> Observations:
         """The rows as the solvers and the certificate see them."""
         return Observations(self.data, self.loss, self.loss_parts, self._rows, self.fit_intercept)

@@ -27,9 +27,10 @@ def read_targets(data: TaskData, parts: list[tuple[Loss, Array]]) -> tuple[Array
     require_finite(targets, "y")
 
     for loss, tasks in parts:
-        outside, wanted = loss.outside_domain(targets)
-        if outside.any() and (outside := outside & tasks[data.task_index]).any():
-            i = int(outside.argmax())
+        own = tasks[data.task_index]
+        outside, wanted = loss.outside_domain(targets[own])
+        if outside.any():
+            i = np.flatnonzero(own)[outside.argmax()]
             raise ValueError(
                 f"y is {targets[i]:g} in row {data.row_index[i]} (task "
                 f"{data.tasks.tolist()[data.task_index[i]]!r}), but the {loss.name} loss needs "

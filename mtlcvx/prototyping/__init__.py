@@ -1,6 +1,7 @@
-"""Penalties written in CVXPY alone. Compiled code handles the rows; CVXPY sees only the penalty."""
+"""Losses and penalties written in CVXPY alone."""
 
+from mtlcvx.prototyping.loss import CvxpyLoss
 from mtlcvx.prototyping.on_kernel import LearnedTaskKernel
 from mtlcvx.prototyping.on_weights import CvxpyPenalty
 
-__all__ = ["CvxpyPenalty", "LearnedTaskKernel"]
+__all__ = ["CvxpyLoss", "CvxpyPenalty", "LearnedTaskKernel"]

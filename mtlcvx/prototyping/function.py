@@ -75,6 +75,22 @@ class ConicFunction:
         doubt = np.abs(slope[n:]) @ (np.abs(z[n:]) + largest(program.b))
         return Cut(slope[:n], z @ terms[0] / 2 + program.b @ y - self.constant + doubt)
 
+    def conjugate_bound(self, answer: Answer, slope: Array, reach: Array | float) -> float:
+        """f*(slope) from the answer's cut, if that has this slope to the solver's accuracy.
+
+        What remains of the difference is charged for, at the answer's x and as far as ``reach``.
+        """
+        cut = self.cut(answer)
+        missed = np.abs(cut.slope - slope)
+        if not largest(missed) <= TRUSTED * (largest(slope) or self.force):
+            return np.inf
+        return cut.offset + missed @ (np.abs(answer.z[: self.size]) + np.abs(reach))
+
+    def subgradient(self, x: Array, length: float) -> Array:
+        """One at x, to the solver's accuracy: the multipliers of the rows that hold x there."""
+        first = self.program.cone["z"]
+        return -self._held_at(x, length).y[first : first + self.size]
+
     def aimed(self, answer: Answer, slope: Array) -> Answer:
         """Move x until the cut has the given slope, in the entries that have their own ridge."""
         P, n = self.program.P, self.size
@@ -138,9 +154,10 @@ class ConicFunction:
         answer = self._starts["reach"] = rays.solve(self._starts.get("reach"))
         return -np.inf if answer.verdict else min(1 + rays.c @ answer.z, 1.0)
 
-    def _held_at(self, x: Array) -> Answer:
+    def _held_at(self, x: Array, length: float = 0.0) -> Answer:
         rows = sparse.eye_array(self.size, len(self.program.c))
-        return self._solve("value", self.program.with_rows(rows, x, equal=True), largest(x))
+        held = self.program.with_rows(rows, x, equal=True)
+        return self._solve("value", held, max(largest(x), length))
 
     def _solve(
         self, name: str, program: Program, length: float, near: Answer | None = None

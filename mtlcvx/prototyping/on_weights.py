@@ -15,7 +15,7 @@ from mtlcvx.penalties.base import Term, without
 from mtlcvx.prototyping.atoms import called, has_formula
 from mtlcvx.prototyping.conic import ACCURACY, TRUSTED, Answer, largest
 from mtlcvx.prototyping.freedom import Freedom, find_freedom
-from mtlcvx.prototyping.function import ConicFunction, Cut
+from mtlcvx.prototyping.function import ConicFunction
 from mtlcvx.prototyping.prox import prox_of
 from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
 
@@ -95,16 +95,16 @@ class CvxpyPenalty(WrittenPenalty):
     def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
         compiled, u = self._at(U.shape), U.ravel("F")
         w = np.zeros(U.size) if witness.W is None else witness.W.ravel("F")
-        scale, bound = 1.0, np.inf
+        own, scale, bound = compiled.function, 1.0, np.inf
         if compiled.latest is not None:
-            bound = compiled.bound(compiled.function.aimed(compiled.latest, u), u, w)
+            bound = own.conjugate_bound(own.aimed(compiled.latest, u), u, w)
         if bound == np.inf and compiled.finite_so_far:
             bound = compiled.conjugate(u, w)
         if bound == np.inf:
             compiled.finite_so_far = False
             scale = self.dual_scale(U)
             bound = compiled.conjugate(scale * u, w)
-        at_zero = compiled.bound(compiled.lowest, 0 * u, 0 * w)
+        at_zero = own.conjugate_bound(compiled.lowest, 0 * u, 0 * w)
         if bound == np.inf or not scale:
             scale, bound = 0.0, at_zero
         return [Term(Chord(largest(U), scale, bound, at_zero), U, witness)]
@@ -195,18 +195,7 @@ class CompiledPenalty:
 
     def conjugate(self, u: Array, w: Array) -> float:
         answer = self.function.tilted(u, largest(w), self.latest) if u.any() else self.lowest
-        return self.bound(answer, u, w)
-
-    def bound(self, answer: Answer, u: Array, w: Array) -> float:
-        """R*(u) from the answer's cut, if its slope is u to the solver's accuracy.
-
-        What remains of the difference is charged for, at the answer's W and at the solver's, w.
-        """
-        cut: Cut = self.function.cut(answer)
-        missed = np.abs(cut.slope - u)
-        if not largest(missed) <= TRUSTED * (largest(u) or self.function.force):
-            return np.inf
-        return cut.offset + missed @ (np.abs(answer.z[: len(u)]) + np.abs(w))
+        return self.function.conjugate_bound(answer, u, w)
 
     @cached_property
     def freedom(self) -> Freedom:

@@ -49,25 +49,34 @@ class WrittenPenalty(Penalty):
         return f"{type(self).__name__}({', '.join(given)})"
 
 
-def convex_scalar(given: Any, name: str) -> cp.Expression:
+def as_expression(given: Any, name: str) -> cp.Expression:
     if not isinstance(given, cp.Expression | int | float | np.number | np.ndarray):
         raise TypeError(f"{name} must return a CVXPY expression, got {type(given).__name__}.")
-    expression = given if isinstance(given, cp.Expression) else cp.Constant(given)
+    return given if isinstance(given, cp.Expression) else cp.Constant(given)
+
+
+def convex_scalar(given: Any, name: str) -> cp.Expression:
+    expression = as_expression(given, name)
     if expression.size != 1:
         raise ValueError(
             f"{name} must return one number, but its expression has shape {expression.shape}. "
             "Add up its entries with cp.sum."
         )
+    expression = convex(expression, name)
+    return cp.sum(expression) if expression.shape else expression
+
+
+def convex(expression: cp.Expression, name: str) -> cp.Expression:
     expression = as_written(expression, name)
     _require_solvable(expression, name)
     if not expression.is_convex():
         faulty = (part for part in parts(expression) if not part.is_dcp())
         culprit = min(faulty, key=lambda part: len(str(part)), default=expression)
         raise ValueError(
-            f"{name} is not convex by CVXPY's rules: the curvature of {_short(culprit)} is "
+            f"{name} is not convex by CVXPY's rules: the curvature of {short(culprit)} is "
             f"{culprit.curvature.lower()}."
         )
-    return cp.sum(expression) if expression.shape else expression
+    return expression
 
 
 def convex_constraints(given: Any, name: str) -> list[cp.Constraint]:
@@ -79,13 +88,13 @@ def convex_constraints(given: Any, name: str) -> list[cp.Constraint]:
         if not isinstance(constraint, cp.Constraint):
             raise TypeError(
                 f"{name} must be a list of CVXPY constraints, but item {number} is "
-                f"{_short(constraint)}, of type {type(constraint).__name__}."
+                f"{short(constraint)}, of type {type(constraint).__name__}."
             )
         constraint = constraints[number - 1] = as_written(constraint, f"Constraint {number}")
         _require_solvable(constraint, f"Constraint {number}")
         if not constraint.is_dcp():
             raise ValueError(
-                f"Constraint {number} is not convex by CVXPY's rules: {_short(constraint)}. "
+                f"Constraint {number} is not convex by CVXPY's rules: {short(constraint)}. "
                 "Write convex <= concave, or affine == affine."
             )
     return constraints
@@ -110,6 +119,6 @@ def _require_solvable(item: Any, name: str) -> None:
             )
 
 
-def _short(item: Any) -> str:
+def short(item: Any) -> str:
     text = " ".join(str(item).split())
     return text if len(text) <= 120 else text[:117] + "..."

@@ -10,6 +10,7 @@ import numpy as np
 from mtlcvx import losses
 from mtlcvx.arrays import Array
 from mtlcvx.losses import Loss, as_loss
+from mtlcvx.prototyping import CvxpyLoss
 from mtlcvx_reference.registry import Registry
 
 
@@ -104,3 +105,8 @@ def poisson(loss: losses.Poisson, y: Array, f: cp.Expression, c: Array) -> cp.Ex
 @OfResidual(degree=1)
 def square_root(loss: losses.SquareRoot, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
     return cp.norm(cp.multiply(np.sqrt(c), y - f))
+
+
+@loss_form.register
+def written(loss: CvxpyLoss, y: Array, f: cp.Expression, c: Array) -> cp.Expression:
+    return loss.form(y, f, c)
