@@ -125,7 +125,7 @@ def _dual_objective(problem: Problem, iterate: Iterate, theta: Array, free: Free
     if not isinstance(W, KernelWeights) or free.any:
         U = rows.design.correlate(theta)
     else:
-        U = W.root if np.array_equal(theta, W.theta) else W.table.root(theta)
+        U = W.root_at(theta)
     if not (is_balanced(rows, theta) and free.is_respected(rows, theta, U)):
         return Lower(-np.inf, theta)
     terms = problem.summed_penalty.dual_terms(free.cleared(U), iterate.witness)

@@ -81,6 +81,10 @@ class KernelWeights:
         """A T x T matrix with the Gram matrix of W."""
         return self.root @ self.K
 
+    def root_at(self, theta: Array) -> Array:
+        """``root`` for another theta."""
+        return self.root if np.array_equal(theta, self.theta) else self.table.root(theta)
+
     def dense(self) -> Array:
         W = np.zeros((self.table.n_features, self.table.n_tasks))
         by_task = self.table.spread(self.theta)[0]

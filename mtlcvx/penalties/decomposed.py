@@ -7,13 +7,15 @@ from scipy.linalg import orth
 
 from mtlcvx.arrays import Array
 from mtlcvx.penalties.base import Penalty, Term, Witness
+from mtlcvx.penalties.kernel_form import KernelForm, Place
 
 
 @dataclass(frozen=True)
 class Decomposed(Penalty):
     """The least ``first(P) + second(Q)`` over W = P + Q.
 
-    Its conjugate is easy: the sum of the two. Its value needs the parts.
+    Its conjugate is easy: the sum of the two. Its value needs the parts. If one term is `Pooled`,
+    its part is a mean that the tasks share, and the other part holds their deviations from it.
     """
 
     first: Penalty
@@ -53,6 +55,20 @@ class Decomposed(Penalty):
         first, second = (term.free_entries(n_features, n_tasks) for term in self.terms)
         return first | second
 
+    def tied_basis(self, n_tasks: int) -> Array | None:
+        first, second = (term.tied_basis(n_tasks) for term in self.terms)
+        return None if first is None or second is None else orth(np.hstack([first, second]))
+
+    def kernel_form(self) -> KernelForm | None:
+        """A shared mean adds a constant to every entry of the other term's kernel."""
+        if (k := self._mean_position) is None or self.is_zero:
+            return None
+        form = self.terms[1 - k].kernel_form()
+        if form is None or form.mean:
+            return None
+        variance = 2 * self.terms[k].conjugate(np.ones((1, 1)))
+        return form._replace(mean=variance, path=(Place(1 - k, 2, beside_mean=True), *form.path))
+
     def conjugate(self, U: Array) -> float:
         return self.first.conjugate(U) + self.second.conjugate(U)
 
@@ -71,12 +87,35 @@ class Decomposed(Penalty):
     def parts(self, W: Array, witness: Witness) -> tuple[Array, Array]:
         """P and Q, which add up to W. The solver's own are kept, with their exact zeros."""
         P, Q = witness.term(0).W, witness.term(1).W
-        if P is None or Q is None or self.is_zero:
+        if self.is_zero:
             return (0 * W, W) if self.second.is_zero else (W, 0 * W)
-        return (P, Q) if np.array_equal(P + Q, W) else (P, W - P)
+        if P is not None and Q is not None and np.array_equal(P + Q, W):
+            return P, Q
+        if (k := self._mean_position) is None:
+            return (W, 0 * W) if P is None or Q is None else (P, W - P)
+        mean = self._mean(W, witness.term(k)).repeat(W.shape[1], axis=1)
+        return (mean, W - mean) if k == 0 else (W - mean, mean)
 
-    def task_matrix(self, W: Array, witness: Witness) -> None:
-        return None
+    @property
+    def _mean_position(self) -> int | None:
+        return next((k for k, term in enumerate(self.terms) if term.pools), None)
+
+    def _mean(self, W: Array, own: Witness) -> Array:
+        """The shared mean, as a column: the witness's, or else the best one that is known."""
+        if own.W is not None:
+            return own.W[:, :1]
+        if own.mixture is not None:
+            return W @ own.mixture[:, None]
+        form, average = self.kernel_form(), W.mean(axis=1, keepdims=True)
+        if form and (kernel := form.exchangeable(W.shape[1])):
+            return average * (form.mean / (kernel.shared + kernel.own / W.shape[1]))
+        return average
+
+    def task_matrix(self, W: Array, witness: Witness) -> Array | None:
+        """The one that a term learns for its own part."""
+        parts = enumerate(zip(self.terms, self.parts(W, witness), strict=True))
+        matrices = (term.task_matrix(part, witness.term(k)) for k, (term, part) in parts)
+        return next((matrix for matrix in matrices if matrix is not None), None)
 
     def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
         first = self.first.dual_terms(U, witness.term(0))

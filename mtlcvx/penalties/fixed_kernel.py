@@ -37,6 +37,10 @@ class FixedKernel(Quadratic, ABC):
         """The number of `allowed_directions`."""
         return int(np.isfinite(self.directions(n_tasks)[0]).sum())
 
+    def exchangeable_precisions(self, n_tasks: int) -> tuple[float, float] | None:
+        """Those along the tasks' mean and across it, if there are only these two."""
+        return None
+
     def kernel_form(self) -> KernelForm:
         return KernelForm(given=self)
 
@@ -80,6 +84,13 @@ class _AboutTheMean(FixedKernel):
     def check(self, n_features: int, n_tasks: int) -> None:
         """Any number of tasks will do."""
 
+    @abstractmethod
+    def exchangeable_precisions(self, n_tasks: int) -> tuple[float, float]: ...
+
+    def directions(self, n_tasks: int) -> tuple[Array, Array]:
+        along, across = self.exchangeable_precisions(n_tasks)
+        return np.r_[along, np.full(n_tasks - 1, across)], helmert(n_tasks, full=True).T
+
     @staticmethod
     def _mean_direction(n_tasks: int) -> Array:
         return np.full((n_tasks, 1), n_tasks**-0.5)
@@ -93,9 +104,8 @@ class Pooled(_AboutTheMean):
     def __post_init__(self) -> None:
         require_positive(strength=self.strength)
 
-    def directions(self, n_tasks: int) -> tuple[Array, Array]:
-        precision = np.r_[self.strength / n_tasks, np.full(n_tasks - 1, np.inf)]
-        return precision, helmert(n_tasks, full=True).T
+    def exchangeable_precisions(self, n_tasks: int) -> tuple[float, float]:
+        return self.strength / n_tasks, np.inf
 
     def allowed_directions(self, n_tasks: int) -> tuple[Array, Array]:
         return np.array([self.strength / n_tasks]), self._mean_direction(n_tasks)
@@ -121,8 +131,8 @@ class Pooled(_AboutTheMean):
 class MeanRegularized(_AboutTheMean):
     """``strength / 2 * sum_t ||w_t - mean(w)||^2``. The mean itself is free."""
 
-    def directions(self, n_tasks: int) -> tuple[Array, Array]:
-        return np.r_[0.0, np.full(n_tasks - 1, self.strength)], helmert(n_tasks, full=True).T
+    def exchangeable_precisions(self, n_tasks: int) -> tuple[float, float]:
+        return 0.0, self.strength
 
     def rank(self, n_tasks: int) -> int:
         return n_tasks

@@ -93,8 +93,7 @@ class Sum(Penalty):
         form = KernelForm() if term is None else term.kernel_form()
         if form is None or len(others) > 1:
             return None
-        ridge = form.ridge + self.ridge
-        return form._replace(ridge=ridge, position=position, n_terms=len(self.terms))
+        return form.in_sum(position, len(self.terms), self.ridge)
 
     def zero_radius(self, n_tasks: int) -> float:
         return sum(term.zero_radius(n_tasks) for term in self.others.values())

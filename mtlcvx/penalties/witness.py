@@ -20,6 +20,7 @@ class Witness:
     kernel: Array | None = None  # A feasible task kernel.
     multipliers: Array | None = None  # Those of the kernel's constraints, other than K >= 0 (psd).
     terms: tuple[Witness, ...] = ()  # One for each of ``penalty.terms``.
+    mixture: Array | None = None  # In place of ``W``, for a shared mean: it is W times this vector.
 
     def term(self, index: int) -> Witness:
         return self.terms[index] if self.terms else Witness()

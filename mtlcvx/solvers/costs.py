@@ -25,7 +25,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
 
 
 def learns_entries(problem: Problem) -> bool:
-    return any(term.learned_kernel for term in problem.summed_penalty.terms)
+    return any(term.learned_kernel for term in problem.summed_penalty.simple_terms())
 
 
 def _splitting(problem: Problem) -> float:
@@ -34,7 +34,7 @@ def _splitting(problem: Problem) -> float:
     if D * T > tuning.LARGEST_SPLIT and penalty.others and not uses_working_sets(problem):
         return np.inf
     seconds = tuning.SPLITTING_STEP + tuning.SPLITTING_WEIGHT * D * T * len(penalty.terms)
-    forms = (term.kernel_form() for term in penalty.terms)
+    forms = (term.kernel_form() for term in penalty.simple_terms())
     if learns_entries(problem):
         seconds += _eigendecomposition(D + T)
     elif any(form and form.spectrum for form in forms):
@@ -45,8 +45,11 @@ def _splitting(problem: Problem) -> float:
 def _dual_descent(problem: Problem) -> float:
     design, penalty = problem.observations.design, problem.summed_penalty
     T = design.n_tasks
-    if penalty.kernel_form() is None or penalty.free_directions(T).size:
+    form = penalty.kernel_form()
+    if form is None or penalty.free_directions(T).size:
         return np.inf
+    if form.exchangeable(T):
+        return tuning.SWEEP_STEP + tuning.SWEEP_ENTRY * design.n_entries + tuning.SWEEP_TASK * T
     sweep = design.n_entries * (tuning.SWEEP_ENTRY + tuning.SWEEP_ENTRY_TASK * T)
     return tuning.SWEEP_STEP + sweep + _eigendecomposition(T)
 

@@ -10,7 +10,14 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.linalg.sparse_table import Layout, publish, row_add, row_dot, task_weights
+from mtlcvx.linalg.sparse_table import (
+    KernelWeights,
+    Layout,
+    publish,
+    row_add,
+    row_dot,
+    task_weights,
+)
 from mtlcvx.losses.dual_form import DualTable, coordinate_step, task_shape
 from mtlcvx.solvers.free_columns import FreeColumns
 from mtlcvx.solvers.tuning import LEAST_GAIN, N_ORDERS, SWEEP_PASSES, WAKE_EVERY
@@ -34,16 +41,21 @@ class SweptRows(NamedTuple):
 
 
 class KernelSweeps:
-    """Improves theta, and the ``multipliers`` of the free columns, for the model W = U K."""
+    """Improves theta, and the ``multipliers`` of the free columns, for W = U (K + mean 11')."""
 
     passes = SWEEP_PASSES
 
     def __init__(
-        self, free: FreeColumns, theta: Array | None, W: Array | None, intercept: Array | None
+        self,
+        free: FreeColumns,
+        theta: Array | None,
+        W: Array | None,
+        intercept: Array | None,
+        mean: float = 0.0,
     ) -> None:
         self.free, self.rows, design = free, free.rows, free.rows.design
         self.swept, self.free_gains = SweptRows.of(free), free.gains(design.row_squares)
-        self.S = np.zeros((design.n_tasks, design.n_tasks))
+        self.mean, self.S = mean, np.zeros((0, 0))
         self._allocate()
         theta = np.zeros(design.n_rows) if theta is None else theta
         self.restart(theta, free.multipliers(W, intercept))
@@ -61,10 +73,19 @@ class KernelSweeps:
 
         ``gains`` above the diagonal of K shorten the steps without moving the optimum.
         """
-        gains = np.diag(K) if gains is None else gains
+        gains = (np.diag(K) if gains is None else gains) + self.mean
         gains = np.maximum(gains, LEAST_GAIN * gains.max() or 1.0)
         self.theta, self.multipliers = self.theta.copy(), self.multipliers.copy()
-        self._sweep(np.ascontiguousarray(K), gains, gains * self.free_gains, passes)
+        self._sweep(K, gains, gains * self.free_gains, passes)
+
+    def weights(self, theta: Array, K: Array) -> KernelWeights:
+        return self.rows.design.by_feature.combine(theta, K + self.mean)
+
+    def mixture(self, K: Array) -> Array | None:
+        """The vector that W is multiplied by to give the shared mean, ``mean * U 1``."""
+        if not self.mean:
+            return None
+        return np.linalg.lstsq(K + self.mean, np.full(len(K), self.mean), rcond=1e-15)[0]
 
     def _allocate(self) -> None:
         self.table = self.rows.design.by_feature
@@ -74,6 +95,7 @@ class KernelSweeps:
 
     def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
         state = (self.theta, self.multipliers, self.by_task, self.by_feature)
+        K = np.ascontiguousarray(K + self.mean)
         _sweep_tasks(self.table.layout, self.swept, state, K, gains, free_gains, passes)
         self.S = self.table.gram(self.by_task, self.by_feature)
 

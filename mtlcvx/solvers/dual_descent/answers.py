@@ -9,32 +9,34 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import KernelForm, Witness
 from mtlcvx.problem.observations import Observations
-from mtlcvx.solvers.free_columns import FreeColumns
+from mtlcvx.solvers.sweeps import KernelSweeps
 
 
 def iterate_at(
     form: KernelForm,
-    free: FreeColumns,
+    sweeps: KernelSweeps,
     theta: Array,
     multipliers: Array,
     answer: Callable[[], tuple[Array, Witness]],
 ) -> Iterate:
-    (K, witness), rows = answer(), free.rows
-    W = rows.design.by_feature.combine(theta, K)
+    (K, witness), free, rows = answer(), sweeps.free, sweeps.rows
+    W, mean = sweeps.weights(theta, K), Witness(mixture=sweeps.mixture(K))
     if rows.dual_table.piecewise_linear.all():
         f = W.predictions + np.einsum("ik,ik->i", free.columns, multipliers[rows.design.task])
         factor = _best_multiple(rows, f, float(theta @ W.predictions))
         W, multipliers = W.times(factor), factor * multipliers
     free_weights, intercept = free.weights(multipliers)
     if not len(free.features):
-        return Iterate(W, intercept, theta, form.witness(witness))
+        return Iterate(W, intercept, theta, form.witness(witness, mean))
     dense = W.dense()
     dense[free.features] = free_weights
     if form.entries and witness.kernel is not None:  # Those rows lie outside the kernel's range.
-        centre, root = form.entries.feasible_kernel(np.eye(len(K))), W.compressed()
-        kernel = form.entries.cushioned(np.vstack([root, free_weights]), witness.kernel, centre)
-        witness = replace(witness, kernel=kernel)
-    return Iterate(dense, intercept, theta, form.witness(witness))
+        root = np.vstack([W.compressed(), free_weights])
+        if mean.mixture is not None:
+            root -= root @ mean.mixture[:, None]
+        centre = form.entries.feasible_kernel(np.eye(len(K)))
+        witness = replace(witness, kernel=form.entries.cushioned(root, witness.kernel, centre))
+    return Iterate(dense, intercept, theta, form.witness(witness, mean))
 
 
 def _best_multiple(rows: Observations, f: Array, quadratic: float) -> float:

@@ -34,7 +34,8 @@ class GramSweeps(KernelSweeps):
         """The next sweep brings Z up to date."""
 
     def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
-        design, self.S = self.rows.design, np.empty_like(self.S)
+        design, K = self.rows.design, np.ascontiguousarray(K + self.mean)
+        self.S = np.empty_like(K)
         if self.count % GRAM_REFRESH == 0:
             self.Z, self.seen_before = np.zeros((len(K), design.n_rows)), np.zeros(design.n_rows)
             for z, first, end in zip(self.Z, design.start, design.start[1:], strict=False):

@@ -4,7 +4,8 @@
     K     <- one step of a `KernelRule`, whose gradient is -S / 2 for S = U'U and U = X' theta
 
 W = U K is never formed. Anderson acceleration acts on the kernel, theta and the intercepts
-together. The saddle form is that of Barzilai and Crammer (2015), for any set of kernels.
+together. The saddle form is that of Barzilai and Crammer (2015), for any set of kernels. A
+shared mean only adds a constant to the kernel that the sweeps see.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.linalg.sparse_table import KernelWeights, gram_root
-from mtlcvx.penalties import KernelForm
+from mtlcvx.penalties import KernelForm, Penalty
 from mtlcvx.problem import Problem
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
@@ -24,7 +25,8 @@ from mtlcvx.solvers.anderson import Anderson
 from mtlcvx.solvers.dual_descent.answers import iterate_at
 from mtlcvx.solvers.dual_descent.davis_yin import DavisYinRule
 from mtlcvx.solvers.dual_descent.gram_sweeps import cheapest_sweeps
-from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, SpectralRule
+from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, RidgeRule, SpectralRule
+from mtlcvx.solvers.dual_descent.mean_sweeps import MeanSweeps
 from mtlcvx.solvers.free_columns import FreeColumns, free_features
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.sweeps import KernelSweeps
@@ -35,9 +37,15 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     form, start = problem.summed_penalty.kernel_form(), start or Iterate()
     assert form is not None
     free = FreeColumns(problem.observations, free_features(problem))
-    W = start.dense_W() if len(free.features) else None
-    sweeps = cheapest_sweeps(free.rows)(free, start.theta, W, start.intercept)
-    rule = _kernel_rule(form, start, free.rows)
+    point = start.theta, start.dense_W() if len(free.features) else None, start.intercept
+    n_tasks = free.rows.design.n_tasks
+    sweeps: KernelSweeps
+    rule: KernelRule
+    if kernel := form.exchangeable(n_tasks):
+        sweeps, rule = MeanSweeps(free, *point, kernel.shared), RidgeRule(kernel.own, n_tasks)
+    else:
+        sweeps = cheapest_sweeps(free.rows)(free, *point, form.mean)
+        rule = _kernel_rule(problem.summed_penalty, form, start, free.rows)
     passes, tune_at, least, least_at = sweeps.passes, 0, np.inf, 0
     K, gains = rule.kernel()
     if start.theta is None:
@@ -56,7 +64,7 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
             sweeps.theta, sweeps.multipliers, sweeps.S = swept
         anderson.move_to([rule.state, theta, multipliers])
         rule.update(sweeps.S)
-        build = partial(iterate_at, form, free, sweeps.theta, sweeps.multipliers, rule.answer())
+        build = partial(iterate_at, form, sweeps, sweeps.theta, sweeps.multipliers, rule.answer())
         rule.state, *following = anderson.next([rule.state, sweeps.theta, sweeps.multipliers])
         sweeps.restart(*following)
         residual = anderson.residual_norm / np.sqrt(rule.step)
@@ -74,7 +82,8 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
 
 def _units(rule: KernelRule, sweeps: KernelSweeps, gains: Array) -> list[Array]:
     """Those in which the kernel's state, theta and the multipliers are comparable."""
-    rows, free_gains = sweeps.rows, gains * sweeps.free_gains
+    rows, gains = sweeps.rows, gains + sweeps.mean
+    free_gains = gains * sweeps.free_gains
     task, free_squares = rows.design.task, (sweeps.free.columns**2).sum(axis=1)
     curvatures = gains[task] * rows.design.row_squares + free_gains[task] * free_squares
     root = np.sqrt(rule.step)
@@ -82,17 +91,19 @@ def _units(rule: KernelRule, sweeps: KernelSweeps, gains: Array) -> list[Array]:
     return [rule.state_units, root * theta_units(rows, curvatures), multiplier_units[:, None]]
 
 
-def _kernel_rule(form: KernelForm, start: Iterate, rows: Observations) -> KernelRule:
+def _kernel_rule(
+    penalty: Penalty, form: KernelForm, start: Iterate, rows: Observations
+) -> KernelRule:
     n_tasks = rows.design.n_tasks
     if form.spectrum:
-        return SpectralRule(form.spectrum(n_tasks), form.ridge, _guess(rows, start), rows)
+        guess = _guess(penalty, form, rows, start)
+        return SpectralRule(form.spectrum(n_tasks), form.ridge, guess, rows)
     if form.entries:
-        own, size = start.witness.term(form.position), tuning.FIRST_KERNEL * kernel_unit(rows)
+        own, size = form.own_witness(start.witness), tuning.FIRST_KERNEL * kernel_unit(rows)
         return DavisYinRule(form.entries, form.ridge, own, n_tasks, size)
-    if form.given:
-        precision, Q = form.given.allowed_directions(n_tasks)
-        return KernelRule((Q / (precision + form.ridge)) @ Q.T)
-    return KernelRule(np.eye(n_tasks) / form.ridge)
+    assert form.given is not None
+    precision, Q = form.given.allowed_directions(n_tasks)
+    return KernelRule((Q / (precision + form.ridge)) @ Q.T)
 
 
 def _probe(
@@ -103,9 +114,12 @@ def _probe(
     return sweeps.S
 
 
-def _guess(rows: Observations, start: Iterate) -> Array:
-    """A T x T matrix with about the Gram matrix of the optimal W."""
+def _guess(penalty: Penalty, form: KernelForm, rows: Observations, start: Iterate) -> Array:
+    """A T x T matrix with about the Gram matrix of the optimal W, less any shared mean."""
     W = start.W.compressed() if isinstance(start.W, KernelWeights) else start.W
+    if W is not None and form.mean:
+        terms = penalty.simple_arguments(W, start.witness)
+        W = next(term.matrix for term in terms if not term.penalty.pools)
     if W is not None and W.any():
         return gram_root(W.T @ W)
     rows_a_task = max(rows.design.n_rows / rows.design.n_tasks, 1)

@@ -79,6 +79,17 @@ class KernelRule:
         return np.linalg.solve(np.eye(len(self.K)) + self.ridge * self.K, root.T).T
 
 
+class RidgeRule(KernelRule):
+    """A multiple of the identity, kept as one number."""
+
+    def __init__(self, variance: float, n_tasks: int) -> None:
+        super().__init__(np.array(variance))
+        self.gains = np.full(n_tasks, variance)
+
+    def kernel(self) -> tuple[Array, Array]:
+        return self.K, self.gains
+
+
 class SpectralRule(KernelRule):
     """Takes the kernel of the prox at W + shift U.
 

@@ -30,8 +30,13 @@ class Basis:
 
     def restore(self, W: Array, intercept: Array) -> tuple[Array, Array]:
         """The same model, on the original features."""
-        W = W if self._rotation is None else self._rotation @ W
-        return self._widen(W), intercept - self._mean @ W
+        return self.weights(W), intercept - self._mean @ self._rotated(W)
+
+    def weights(self, W: Array) -> Array:
+        return self._widen(self._rotated(W))
+
+    def _rotated(self, W: Array) -> Array:
+        return W if self._rotation is None else self._rotation @ W
 
 
 def _dense_span(X: Array) -> tuple[Array, Restore]:

@@ -66,10 +66,12 @@ def cheapest_system(problem: Problem) -> tuple[float, type[System]]:
         return (side + pairs) ** 3 / 3 + tuning.DENSE_ENTRY_OPERATIONS * (side + pairs) ** 2
 
     pairs, grams = learned * rank * (rank + 1) / 2, 4 * N * D**2
-    costs: list[tuple[float, type[System]]] = [(grams + dense(D * rank, pairs), AllWeights)]
+    side = D * (rank + bool(form.mean))
+    costs: list[tuple[float, type[System]]] = [(grams + dense(side, pairs), AllWeights)]
     if N and not (problem.summed_penalty.free_directions(T).size or gram_is_blind):
         costs.append((dense(N, pairs), AllRows))
-    if (form.spectrum or form.ridge_only) and T * D**2 < LARGEST_MATRIX**2:
+    exchangeable = form.exchangeable(T)
+    if (form.spectrum or (exchangeable and exchangeable.own)) and T * D**2 < LARGEST_MATRIX**2:
         pairs = learned * D * (D + 1) / 2
         blocks = T * (tuning.BLOCK_OPERATIONS * D**3 + 2 * pairs**2)
         costs.append((grams + blocks + dense(0, pairs), TaskBlocks))

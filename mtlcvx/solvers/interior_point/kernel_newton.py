@@ -1,4 +1,7 @@
-"""Newton's equations for a ridge plus one kernel term, by eliminating all but the kernel."""
+"""Newton's equations for a `KernelForm`, by eliminating all but the kernel.
+
+The weights are W + m 1'. The shared mean m stays at zero if the form has none.
+"""
 
 from collections.abc import Callable
 
@@ -7,7 +10,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.linalg import cholesky
-from mtlcvx.penalties import Witness
+from mtlcvx.penalties import KernelForm, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.interior_point.basis import Basis
 from mtlcvx.solvers.interior_point.cost import cheapest_system
@@ -19,12 +22,15 @@ class KernelNewton:
     def __init__(self, problem: Problem, size: float) -> None:
         rows, form = problem.observations, problem.summed_penalty.kernel_form()
         assert form is not None
-        self.form, self.basis = form, Basis(rows.design, rows.fit_intercept)
+        self.basis, system = Basis(rows.design, rows.fit_intercept), cheapest_system(problem)[1]
         design = self.basis.design
-        self.system = cheapest_system(problem)[1](design, rows.fit_intercept, form.ridge)
+        if system.on_features and (kernel := form.exchangeable(design.n_tasks)):
+            form = KernelForm(ridge=1 / kernel.own, mean=kernel.shared)
+        self.form, self.system = form, system(design, rows.fit_intercept, form.ridge, form.mean)
         shape, on_features = (design.n_features, design.n_tasks), self.system.on_features
         self.kernel = kernel_barrier(form, shape, on_features, size, weight_scale(rows))
         self.W, self.intercept = np.zeros(shape), np.zeros(design.n_tasks)
+        self.m = np.zeros((design.n_features, 1))
         if isinstance(self.kernel, GivenKernel):
             self.V = np.zeros((len(self.kernel.prior), shape[on_features]))
         self.cones = self.kernel.cones if isinstance(self.kernel, MovingKernel) else ()
@@ -48,13 +54,14 @@ class KernelNewton:
         self, theta: Array, target: Array, mu: float, corrected: bool
     ) -> tuple[Array, Array, float]:
         kernel, system = self.kernel, self.system
-        system.load(theta, self.W, target)
+        system.load(theta, self.W, self.m, target)
         if isinstance(kernel, GivenKernel):
             self.V_change = system.solve(0 * self.W, kernel.prior[:, None] * self.V)
             self.W_change, length = system.expand(self.V_change), np.inf
         else:
             self.W_change, length = self._learn(kernel, mu, corrected)
-        theta_change, self.intercept_change, f_change = system.rows_change(self.W_change)
+        whole_change = self.W_change + system.m_change
+        theta_change, self.intercept_change, f_change = system.rows_change(whole_change)
         return theta_change, f_change, length
 
     def _learn(self, kernel: MovingKernel, mu: float, corrected: bool) -> tuple[Array, float]:
@@ -76,7 +83,7 @@ class KernelNewton:
         return (product if kernel.members is None else kernel.members @ product).T - self.W
 
     def move(self, length: float) -> None:
-        self.W = self.W + length * self.W_change
+        self.W, self.m = self.W + length * self.W_change, self.m + length * self.system.m_change
         self.intercept = self.intercept + length * self.intercept_change
         if isinstance(self.kernel, GivenKernel):
             self.V = self.V + length * self.V_change
@@ -84,6 +91,12 @@ class KernelNewton:
             self.kernel.move(length)
 
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
-        W, intercept = self.W, self.intercept
+        W, m, intercept, basis = self.W + self.m, self.m, self.intercept, self.basis
         own = self.kernel.witness() if isinstance(self.kernel, MovingKernel) else Witness()
-        return lambda: Iterate(*self.basis.restore(W, intercept), theta, self.form.witness(own))
+
+        def build() -> Iterate:
+            mean = basis.weights(m).repeat(W.shape[1], axis=1) if self.form.mean else None
+            witness = self.form.witness(own, Witness(W=mean))
+            return Iterate(*basis.restore(W, intercept), theta, witness)
+
+        return build

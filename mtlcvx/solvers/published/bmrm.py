@@ -143,7 +143,7 @@ def _lambdas(problem: Problem) -> tuple[float, float]:
     form = penalty.kernel_form()
     spectrum = form.spectrum(T) if form and form.spectrum else None
     only_trace = spectrum and spectrum.total and (spectrum.low, spectrum.high) == (0, np.inf)
-    if form is None or not (form.ridge_only or only_trace):
+    if form is None or form.mean or not (form.ridge_only or only_trace):
         raise ValueError(f"BMRM solves MTRL, not the penalty {penalty!r}. Use solver='auto'.")
     if problem.fit_intercept:
         raise ValueError(

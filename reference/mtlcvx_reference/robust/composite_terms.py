@@ -77,10 +77,7 @@ class DecomposedTerm(Composite):
         def settle(W: Array) -> Valued:
             p = first.settle(units.weights * solved(P) if W.any() else W)
             q = second.settle(W - p.W)
-            both = [
-                part._replace(witness=replace(part.witness, W=part.W), task_matrix=None)
-                for part in (p, q)
-            ]
+            both = [part._replace(witness=replace(part.witness, W=part.W)) for part in (p, q)]
             return _together(p.W + q.W, both)
 
         return Scaled(added([first.form, second.form]), settle)
