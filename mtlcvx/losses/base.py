@@ -23,12 +23,16 @@ class Loss:
     classification : whether y holds two classes, which the loss sees as -1 and +1
     of_residual : whether the loss depends on y - f alone, so that y may be centred
     degree : the d with loss(a y, a f) = a^d loss(y, f), if there is one; y may then be rescaled
+    log_odds : whether f is the log odds of the positive class, which gives probabilities
+    scoring : the metric for held-out rows, if one suits the loss better than its own value
     exact : False if the loss's bounds rest on a conic solver's accuracy
     """
 
     classification = False
     of_residual = False
     degree: int | None = None
+    log_odds = False
+    scoring: str | None = None
     exact = True
 
     @property

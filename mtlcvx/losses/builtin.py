@@ -32,6 +32,7 @@ class Hinge(Loss):
 
     name = "hinge"
     classification = True
+    scoring = "auc"  # With rare positives, W = 0 can have the least hinge loss.
 
     def value(self, y: Array, f: Array) -> Array:
         return np.maximum(1 - y * f, 0.0)
@@ -72,6 +73,7 @@ class Logistic(Loss):
 
     name = "logistic"
     classification = True
+    log_odds = True
 
     def value(self, y: Array, f: Array) -> Array:
         return np.maximum(-y * f, 0.0) + np.log1p(np.exp(-np.abs(f)))
@@ -93,6 +95,7 @@ class Squared(Loss):
     name = "squared"
     of_residual = True
     degree = 2
+    scoring = "mse"
 
     def value(self, y: Array, f: Array) -> Array:
         return (y - f) ** 2 / 2
@@ -208,6 +211,7 @@ class SquareRoot(Loss):
     name = "square_root"
     of_residual = True
     degree = 1
+    scoring = "rmse"
 
     def risk(self, rows: Rows) -> Risk:
         return ResidualNorm(rows)

@@ -24,6 +24,9 @@ class ByTask(Loss):
         if any(isinstance(loss, ByTask) for loss in each):
             raise ValueError("A task's own loss cannot be another dictionary of losses.")
         self.classification = all(loss.classification for loss in each)
+        self.log_odds = all(loss.log_odds for loss in each)
+        scorings = {loss.scoring for loss in each}
+        self.scoring = scorings.pop() if len(scorings) == 1 else None
         self.exact = all(loss.exact for loss in each)
 
     def parts(self, tasks: Array) -> list[tuple[Loss, Any]]:

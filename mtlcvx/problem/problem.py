@@ -179,12 +179,14 @@ class Problem:
 
 
 def checked_offset(data: TaskData, offset: Any) -> Array | None:
-    """One finite number an observation. Where X is shared, one a row of X will do."""
+    """One finite number an observation. Where X is shared, one a row or a table like Y will do."""
     if offset is None:
         return None
     offset = as_floats(offset, "offset")
     if data.shared and offset.shape == (data.X.shape[0],):
         offset = offset[data.row_index]
+    elif data.shared and offset.shape == (data.X.shape[0], data.n_tasks):
+        offset = offset[data.row_index, data.task_index]
     if offset.shape != (data.n_rows,):
         raise ValueError(f"offset has shape {offset.shape}, but there are {data.n_rows} rows.")
     require_finite(offset, "offset")
