@@ -2,6 +2,7 @@ from . import checking as checking
 from . import datasets as datasets
 from . import estimators as estimators
 from . import formulations as formulations
+from . import graphs as graphs
 from . import kernels as kernels
 from . import losses as losses
 from . import model_selection as model_selection

@@ -14,8 +14,8 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
-from mtlcvx import penalties
-from mtlcvx.arrays import require_few_tasks, require_non_negative, require_positive
+from mtlcvx import graphs, penalties
+from mtlcvx.arrays import require_non_negative, require_positive
 from mtlcvx.catalog import FORMULATIONS as FORMULATIONS
 from mtlcvx.catalog import declare, norms, ridges, share_of
 from mtlcvx.data import TaskData
@@ -253,8 +253,7 @@ def temporal(
     """Tasks that drift, in the order of ``data.tasks``: ``alpha/2 sum ||w_t+1 - w_t||^2``."""
     _require_order(data, "temporal")
     require_non_negative(alpha=alpha)
-    require_few_tasks(data.n_tasks, "temporal")
-    chain = np.eye(data.n_tasks, k=1) + np.eye(data.n_tasks, k=-1)
+    chain = graphs.chain(data.n_tasks)
     return _assemble(
         data, loss, _plus(penalties.TaskGraph(alpha, chain), ridge, l21=l21), **options
     )

@@ -282,7 +282,7 @@ def test_given_matrices_are_read_at_their_own_precision():
 @pytest.mark.parametrize(
     ("build", "shape"),
     [
-        (lambda data: formulations.temporal(data, 1.0), (20_000, 2)),
+        (lambda data: formulations.temporal(data, 1.0), (20_000, 2_000)),
         (lambda data: formulations.fused(data.merged(np.arange(5000) % 3), 1.0), (5_000, 5_000)),
         (formulations.kappa_max, (20_000, 2)),
         (lambda data: formulations.asap(data, 1, 1), (5_000, 2)),

@@ -11,11 +11,13 @@ from scipy.sparse.csgraph import connected_components
 
 from mtlcvx import clock
 from mtlcvx.arrays import Array, Matrix, as_dense
+from mtlcvx.certificate.components import GroupConstraints, fit_in_memory
 from mtlcvx.certificate.dual_feasibility import Freedom
 from mtlcvx.linalg.design import Design
 from mtlcvx.problem.observations import Observations
 
 LARGEST_PROJECTION = 4_000  # Constraints that are met together; past this, theta = 0.
+MANY_TASKS = 200  # From here, a loop over the tasks is too slow.
 ROUNDS = 8  # Of projecting and clipping.
 DENSE_ENOUGH = 0.1  # The share of stored entries from which products are faster dense.
 
@@ -28,6 +30,26 @@ class Block(NamedTuple):
     magnitudes: Matrix  # |A|
 
 
+class BlockConstraints:
+    """Any constraints, met one `Block` at a time."""
+
+    def __init__(self, rows: Observations, blocks: list[Block]) -> None:
+        self.rows, self.blocks = rows, blocks
+
+    def unmet(self, theta: Array) -> Array:
+        unmet = np.zeros(len(theta), dtype=bool)
+        for block in self.blocks:
+            unmet[block.rows] = not _is_met(block, theta)
+        return unmet
+
+    def move(self, theta: Array, room: Array, unmet: Array) -> Array:
+        change = np.zeros(len(theta))
+        for block in self.blocks:
+            if unmet[block.rows[0]] and clock.remaining() >= 0:
+                change[block.rows] = _move(self.rows, block, theta[block.rows], room[block.rows])
+        return change
+
+
 def repaired(rows: Observations, theta: Array, free: Freedom) -> Array:
     """Move theta into its box, and onto the constraints of the intercepts and of what is free.
 
@@ -37,28 +59,34 @@ def repaired(rows: Observations, theta: Array, free: Freedom) -> Array:
     theta = _balanced(rows, rows.risk.into_domain(theta))
     if not (free.any and theta.any()):
         return theta
-    blocks = _cached_blocks(rows, free)
-    if blocks is None:
+    constraints = _cached_constraints(rows, free)
+    if constraints is None:
         return np.zeros_like(theta)
     for _ in range(ROUNDS):
-        room = rows.risk.room(theta)
-        unmet = [block for block in blocks if not _is_met(block, theta)]
-        if not unmet:
+        unmet = constraints.unmet(theta)
+        if not unmet.any():
             return theta
-        for block in unmet:
-            if clock.remaining() < 0:
-                return np.zeros_like(theta)
-            theta[block.rows] -= _move(rows, block, theta[block.rows], room[block.rows])
+        theta = theta - constraints.move(theta, rows.risk.room(theta), unmet)
+        if clock.remaining() < 0:
+            return np.zeros_like(theta)
         # A task that its free weights can fit exactly needs zeros, not rounding errors.
         theta[np.abs(theta) < 1e-15 * np.abs(theta).max()] = 0.0
         theta = _balanced(rows, np.clip(theta, *rows.risk.box))
-    for block in blocks:
-        theta[block.rows] *= _is_met(block, theta)  # Zero meets every constraint.
-    return theta
+    return theta * ~constraints.unmet(theta)  # Zero meets every constraint.
 
 
-def count_constraints(design: Design, directions: Array) -> int:
-    return len(design.used_features) * directions.shape[1] if directions.size else 0
+def count_constraints(design: Design, directions: Matrix) -> int:
+    """Those that would have to be met together."""
+    if not directions.size:
+        return 0
+    return len(design.used_features) * (
+        1 if _are_groups(design, directions) else directions.shape[1]
+    )
+
+
+def _are_groups(design: Design, directions: Matrix) -> bool:
+    sizes = design.n_rows, len(design.used_features), directions.shape[1]
+    return sparse.issparse(directions) and fit_in_memory(*sizes)
 
 
 def _balanced(rows: Observations, theta: Array) -> Array:
@@ -81,15 +109,34 @@ def _balanced(rows: Observations, theta: Array) -> Array:
     return theta * np.where(theta > 0, up[design.task], down[design.task])
 
 
-def _cached_blocks(rows: Observations, free: Freedom) -> list[Block] | None:
+def _cached_constraints(
+    rows: Observations, free: Freedom
+) -> GroupConstraints | BlockConstraints | None:
     key = f"constraints of {len(free.features)} dominant features"
-    known, blocks = rows.cache.get(key, ((), None))
+    known, constraints = rows.cache.get(key, ((), None))
     if not known or not all(
-        np.array_equal(known[k], part) for k, part in enumerate(list[Any](free))
+        known[k] is part or np.array_equal(known[k], part) for k, part in enumerate(list[Any](free))
     ):
-        blocks = _blocks(rows.design, free)
-        rows.cache[key] = free, blocks
-    return blocks
+        constraints = _constraints(rows, free)
+        rows.cache[key] = free, constraints
+    return constraints
+
+
+def _constraints(rows: Observations, free: Freedom) -> GroupConstraints | BlockConstraints | None:
+    design, directions = rows.design, free.directions
+    if _are_groups(design, directions) and not free.entries.any():
+        if len(free.features):
+            return None  # The bound without the dominant features' constraints must do.
+        return GroupConstraints(rows, directions.tocsr().indices, design.used_features)
+    if design.n_tasks > MANY_TASKS and not directions.size and free.span is None:
+        features = np.union1d(
+            free.features, np.flatnonzero(free.entries.any(axis=1) * np.ones(design.n_features))
+        )
+        same_in_all = (free.entries == free.entries[:, :1]).all()
+        if same_in_all and fit_in_memory(design.n_rows, len(features), design.n_tasks):
+            return GroupConstraints(rows, np.arange(design.n_tasks), features)
+    blocks = _blocks(design, free._replace(directions=as_dense(directions)))
+    return None if blocks is None else BlockConstraints(rows, blocks)
 
 
 def _blocks(design: Design, free: Freedom) -> list[Block] | None:

@@ -44,6 +44,15 @@ class Design:
     def dense(self) -> Design:
         return self.with_features(self.X.toarray()) if self.is_sparse else self
 
+    def less_by_task(self, origins: Array) -> Design:
+        """A dense design, with ``origins[t]`` taken from every row of task t."""
+        blocks = self.blocks
+        columns = blocks.columns if len(self.X) >= self.n_rows else blocks.columns[:, blocks.place]
+        columns = columns - np.repeat(origins.T, np.diff(self.start), axis=1)
+        other = Design(columns.T, np.arange(self.n_rows), self.task, self.n_tasks)
+        other.blocks = dense_blocks.Blocks(columns, other.row, self.start)
+        return other
+
     def predict(self, W: Array) -> Array:
         """x_i . w_t(i) for each observation."""
         if self.mostly_shared:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, Matrix
+from mtlcvx.linalg.graph import Graph
 from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.witness import Witness
@@ -44,7 +45,7 @@ class Penalty:
         parents = [base for base in cls.__bases__ if Penalty in base.__mro__[1:]]
         finished = not all(map(isabstract, parents))
         if finished and {"value", "norm", "prox"} & set(vars(cls)):
-            for name in {"kernel_form", "group_form", "zero_radius"} - set(vars(cls)):
+            for name in {"kernel_form", "group_form", "graph_form", "zero_radius"} - set(vars(cls)):
                 setattr(cls, name, vars(Penalty)[name])
 
     @property
@@ -108,7 +109,10 @@ class Penalty:
         return inside
 
     def free_directions(self, n_tasks: int) -> Array:
-        """Orthonormal columns N such that R(W + A N') = R(W) for every A."""
+        """Orthonormal columns N such that R(W + A N') = R(W) for every A.
+
+        N may be a sparse matrix if it has one column, a constant, for each group of a partition.
+        """
         return np.zeros((n_tasks, 0))
 
     def free_entries(self, n_features: int, n_tasks: int) -> Array:
@@ -129,6 +133,14 @@ class Penalty:
 
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm | None:
         """R as a sum of norms of groups, which opens the sparse interior point to it."""
+        return None
+
+    def graph_form(self) -> tuple[float, Graph] | None:
+        """s and a graph, if R is ``s / 2 * tr(W L W')``. It opens conjugate gradients to R."""
+        return None
+
+    def neighbours(self, n_tasks: int) -> Matrix | None:
+        """The sparse edge weights by which a simple term ties tasks to their neighbours, if so."""
         return None
 
     def zero_radius(self, n_tasks: int) -> float:

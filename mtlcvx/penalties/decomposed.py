@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import orth
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, as_dense
 from mtlcvx.penalties.base import Penalty, Term, Witness
 from mtlcvx.penalties.kernel_form import KernelForm, Place
 
@@ -48,7 +48,7 @@ class Decomposed(Penalty):
         return self.first.is_zero or self.second.is_zero
 
     def free_directions(self, n_tasks: int) -> Array:
-        either = np.hstack([term.free_directions(n_tasks) for term in self.terms])
+        either = np.hstack([as_dense(term.free_directions(n_tasks)) for term in self.terms])
         return orth(either) if either.size else either
 
     def free_entries(self, n_features: int, n_tasks: int) -> Array:

@@ -1,4 +1,4 @@
-"""Fixed kernels that come from a user's matrix: a graph, contrasts, or the kernel itself."""
+"""Fixed kernels that come from a user's matrix: contrasts, or the kernel itself."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from mtlcvx.arrays import (
     Array,
@@ -67,25 +66,6 @@ class _GivenMatrix(FixedKernel):
         if values[0] < -negative_by_rounding(matrix, values[-1]):
             raise ValueError(f"{self._name} has the negative eigenvalue {values[0]:.3g}.")
         return np.where(values > 2 * noise * len(values) * values[-1], values, 0.0), vectors
-
-
-class TaskGraph(_GivenMatrix):
-    """``strength / 2 * sum_{s < t} A_st ||w_s - w_t||^2`` for the edge weights A in ``matrix``."""
-
-    def _decompose(self) -> tuple[Array, Array]:
-        self._symmetrise()
-        if (self.matrix < 0).any():
-            raise ValueError(f"{self._name} has a negative edge weight.")
-        values, vectors = self._psd_eigenpairs(np.diag(self.matrix.sum(axis=1)) - self.matrix)
-        count, component = connected_components(self.matrix > 0)
-        if np.sum(values < 1e-12 * values.max()) > count:
-            raise ValueError(f"{self._name} has edge weights too far apart for double precision.")
-        # Each component's mean is free. Any mixture of them would blur their separate constraints.
-        values[:count], vectors[:, :count] = (
-            0.0,
-            np.eye(count)[component] / np.sqrt(np.bincount(component)),
-        )
-        return self.strength * values, vectors
 
 
 class TaskContrasts(_GivenMatrix):

@@ -5,8 +5,10 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import Array
+from mtlcvx.linalg.graph import Graph, indicators
 from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness, cleared, without
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.ridge import Ridge
@@ -68,7 +70,13 @@ class Sum(Penalty):
         if self.ridge or not all(free.size for free in each):
             return np.zeros((n_tasks, 0))
         shared, *rest = each
+        if rest and all(map(sparse.issparse, each)):  # Groups that share a task merge.
+            members = sparse.hstack(each)
+            joined = Graph(sparse.block_array([[None, members], [members.T, None]])).component
+            return indicators(joined[:n_tasks])
         for free in rest:
+            if sparse.issparse(shared):
+                shared, free = free, shared
             # The singular values here are 0 or of order 1, so they are tested against 1.
             _, s, mixes = np.linalg.svd(without(shared.T, free).T, full_matrices=False)
             shared = shared @ mixes[s <= 1e-9].T

@@ -17,7 +17,11 @@ from mtlcvx.solvers import tuning
 from mtlcvx.solvers.costs import learns_entries, step_costs
 from mtlcvx.solvers.dual_descent.iteration import dual_descent
 from mtlcvx.solvers.free_columns import free_features
-from mtlcvx.solvers.interior_point.central_path import interior_point, sparse_interior_point
+from mtlcvx.solvers.interior_point.central_path import (
+    conjugate_gradients,
+    interior_point,
+    sparse_interior_point,
+)
 from mtlcvx.solvers.method import Method, Stage
 from mtlcvx.solvers.proximal_newton import proximal_newton
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
@@ -28,6 +32,7 @@ METHODS: dict[str, Method] = {
     "sparse_interior_point": sparse_interior_point,
     "dual_descent": dual_descent,
     "splitting": splitting,
+    "conjugate_gradients": conjugate_gradients,
 }
 SECOND_ORDER = ("interior_point", "sparse_interior_point")
 
@@ -45,6 +50,8 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
     cheap = [_stage(name, costs) for name in first_order if costs[name] < np.inf]
     exact = [_stage(name, costs) for name in SECOND_ORDER if costs[name] < np.inf]
     _require_certifiable(problem, bool(cheap + exact))
+    if costs["conjugate_gradients"] < np.inf and _is_large_graph(problem):
+        stages.append(_stage("conjugate_gradients", costs))
     if cheap and exact:
         corners = not rows.table.smooth
         affordable = tuning.SECOND_ORDER_STEPS[corners] * exact[0].step_seconds
@@ -71,6 +78,11 @@ def named(name: str, problem: Problem, start: Iterate | None) -> list[Stage]:
 def gains_from_threads(problem: Problem) -> bool:
     """Whether the matrices that go to BLAS are large enough to pay for waking its threads."""
     return min(problem.data.n_features, problem.data.n_tasks) > tuning.THREADED_SIZE
+
+
+def _is_large_graph(problem: Problem) -> bool:
+    design = problem.observations.design
+    return design.n_tasks > max(tuning.GRAPH_TASKS, design.n_features)
 
 
 def _stage(name: str, costs: dict[str, float]) -> Stage:

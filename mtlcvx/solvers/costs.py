@@ -5,6 +5,7 @@ import numpy as np
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.interior_point.cost import cheapest_system, sparse_cost
+from mtlcvx.solvers.interior_point.graph_newton import suits_graph_newton
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 from mtlcvx.solvers.splitting.working_set import uses_working_sets
 
@@ -21,6 +22,9 @@ def step_costs(problem: Problem) -> dict[str, float]:
         ),
         "dual_descent": _dual_descent(problem),
         "splitting": _splitting(problem),
+        "conjugate_gradients": (
+            tuning.GRAPH_WEIGHT * n_weights if suits_graph_newton(problem) else np.inf
+        ),
     }
 
 

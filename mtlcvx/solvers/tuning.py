@@ -36,6 +36,7 @@ EIGH_SQUARE, EIGH_CUBE = 5e-8, 1e-10
 SWEEP_STEP, SWEEP_ENTRY, SWEEP_TASK, SWEEP_ENTRY_TASK = 2e-4, 5e-9, 5e-7, 1e-10
 INTERIOR_STEP, INTERIOR_ROW, DENSE_OPERATION = 3e-4, 3e-8, 2e-11
 SPARSE_STEP, SPARSE_ENTRY, SPARSE_WEIGHT, SPARSE_OPERATION = 5e-3, 3e-7, 3e-6, 3.3e-10
+GRAPH_WEIGHT = 1e-7
 DENSE_ENTRY_OPERATIONS = 200  # What forming one entry of a dense system costs, in operations.
 BLOCK_OPERATIONS = 20  # Times D^3: the same for one task's block.
 
@@ -96,6 +97,14 @@ RECENTRING = 0.5
 # what the bounds allow, and those few rows stop short, at this fraction of where they were.
 OVERSHOOT, ROW_FLOOR = 3.0, 0.15
 KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the method.
+
+# Conjugate gradients on a graph of tasks.
+GRAPH_TASKS = 60  # From here they beat the methods that take the Laplacian's eigenvectors.
+PRECONDITIONER_FLOOR = 1e-11  # Of a task's typical curvature in each feature.
+FIRST_ERROR, LAST_ERROR = 1e-11, 1e-30  # Of the loss: the first and the last that are certified,
+ERROR_REDUCTION = 1e-3  # and the fall from each to the next.
+PREDICTOR_ACCURACY, CORRECTOR_ACCURACY = 1e-2, 1e-2  # The fall asked of a residual.
+MOST_CONJUGATE_GRADIENTS = 300  # In one Newton step.
 
 # Proximal Newton, for losses that the compiled loops do not know.
 MODEL_PATIENCE = 60

@@ -9,6 +9,7 @@ equations once and solves them twice:
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,10 +20,14 @@ from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.interior_point.cones import Orthant
+from mtlcvx.solvers.interior_point.graph_newton import GraphNewton
 from mtlcvx.solvers.interior_point.kernel_newton import KernelNewton
 from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
 from mtlcvx.solvers.interior_point.sparse_newton import SparseNewton
 from mtlcvx.solvers.method import Deferred
+from mtlcvx.solvers.normal_equations import least_squares
+
+Equations: TypeAlias = type[KernelNewton | SparseNewton | GraphNewton]
 
 SHORTEST_STEP = 1e-10
 
@@ -38,6 +43,19 @@ def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate 
 
 def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For any combination of terms that each have a kernel form or a group form."""
+    return _with_exact_zeros(problem, SparseNewton)
+
+
+def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
+    """For a sparse graph of tasks, whose Newton equations are solved without being factored."""
+    if not all(term.graph_form() for term in problem.summed_penalty.others.values()):
+        return _with_exact_zeros(problem, GraphNewton)
+    if problem.observations.dual_table.least_squares:
+        return least_squares(problem, start)
+    return (step.build() for step in _central_path(problem, GraphNewton))
+
+
+def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterate]:
     tiny = free_features(problem)
 
     def cleaned(build: Callable[[], Iterate]) -> Iterate:
@@ -48,7 +66,7 @@ def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[I
         return replace(iterate, W=W, witness=witness)
 
     steps = []
-    for step in _central_path(problem, SparseNewton):
+    for step in _central_path(problem, equations):
         steps.append(step)
         yield cleaned(step.build)
         if (
@@ -58,11 +76,9 @@ def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[I
     yield from (step.build() for step in steps)
 
 
-def _central_path(
-    problem: Problem, equations: type[KernelNewton | SparseNewton]
-) -> Iterator[Deferred]:
+def _central_path(problem: Problem, equations: Equations) -> Iterator[Deferred]:
     rows = problem.observations
-    losses = LossBarrier(rows, overshoot=equations is KernelNewton)
+    losses = LossBarrier(rows, overshoot=equations is not SparseNewton)
     newton = equations(problem, tuning.PENALTY_SHARE * rows.origin.loss_scale)
     cones: list[LossBarrier | Orthant] = [losses, *newton.cones]
     barrier_parameter = sum(cone.barrier_parameter for cone in cones)

@@ -1,0 +1,46 @@
+"""Tasks without rows. Any intercept is optimal for them, so they are given a sensible one.
+
+Intercepts are compared as levels: a task's level is its prediction at the mean of the rows of X,
+which no shift of a column can change. A one-sided task's level is arbitrary, and is no guide.
+"""
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.linalg.graph import Graph
+from mtlcvx.linalg.multigrid import harmonic
+from mtlcvx.problem.problem import Problem
+
+
+class TasksWithoutRows:
+    """``unreached`` marks those that no path in the penalty's graph joins to a task with rows."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, data = problem, problem.data
+        self.has_rows = np.bincount(data.task_index, problem.weights, data.n_tasks) > 0
+        self.graph, self.unreached = None, np.zeros(data.n_tasks, dtype=bool)
+        if not self.has_rows.all():
+            each = (term.neighbours(data.n_tasks) for term in problem.penalty.simple_terms())
+            if edges := [weights for weights in each if weights is not None]:
+                self.graph = Graph(sum(edges))
+                self.unreached = ~self._joined_to(self.has_rows)
+
+    def _joined_to(self, tasks: Array) -> Array:
+        if self.graph is None:
+            return np.full(len(tasks), tasks.any())
+        return (np.bincount(self.graph.component, tasks) > 0)[self.graph.component]
+
+    def intercepts(self, W: Array, intercept: Array) -> Array:
+        """In a graph, each such task's level is its neighbours' mean; otherwise, all tasks'."""
+        problem, data = self.problem, self.problem.data
+        if self.has_rows.all() or not problem.fit_intercept:
+            return intercept
+        known = np.diff(problem.observations.design.start) > 0
+        known |= self.has_rows & ~self._joined_to(known)  # One-sided tasks, for want of others.
+        shares = np.bincount(data.row_index, problem.weights, data.X.shape[0])
+        effects = (shares / shares.sum()) @ data.X @ W
+        levels = intercept + effects
+        levels[~known] = levels[known].mean()
+        if self.graph is not None:
+            levels = harmonic(self.graph, levels, known | self.unreached)
+        return np.where(self.has_rows, intercept, levels - effects)
