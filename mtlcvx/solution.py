@@ -14,6 +14,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.data import TaskData
 from mtlcvx.penalties import Penalty, Sum, Witness
 from mtlcvx.problem.problem import checked_offset
+from mtlcvx.problem.without_rows import require_reached
 
 
 class Status(StrEnum):
@@ -45,13 +46,15 @@ class Solution:
     Attributes
     ----------
     W : D x T weights, with columns in the order of ``tasks``
-    intercept : one a task; zeros where none is fitted
+    intercept : one a task; zeros where none is fitted. A task without rows follows the others
     objective : the objective at the returned point
     lower_bound : no point has a smaller objective
     scale : what the tolerance is relative to: the objective without the cost of a task kernel,
         and at least 1e-9 of the loss under each task's best constant
     task_scales : each task's loss under its best constant, or at this point if that is larger
     unresolved_tasks : the labels of the tasks that are too small for the gap to vouch for
+    unreached_tasks : the labels of the tasks in parts of the penalty's graph that have no rows at
+        all. Nothing is known of them, so `predict` refuses them
     theta : the dual point behind ``lower_bound``, one entry an observation in the order given
     exact_bounds : False where the bounds rest on a conic solver's accuracy
     variables : the value of each variable that was given a name in CVXPY, by that name
@@ -76,6 +79,7 @@ class Solution:
     state: Any = None  # What the method needs to resume, when this is a warm start.
     task_scales: Array = field(default_factory=lambda: np.zeros(0))
     unresolved_tasks: list[Any] = field(default_factory=list)
+    unreached_tasks: Array = field(default_factory=lambda: np.zeros(0))
     variables: dict[str, Array] = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
@@ -114,6 +118,7 @@ class Solution:
         """``x . w_t + b_t + offset`` for each observation of ``data``, in known tasks."""
         if self.feature_names and data.feature_names not in (None, self.feature_names):
             raise ValueError("The data does not have the training columns, in the training order.")
+        require_reached(data.tasks[data.task_sizes > 0], self.unreached_tasks)
         f, offset = data.predict(self.W, self.intercept, self.tasks), checked_offset(data, offset)
         return f if offset is None else f + offset
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.problem import Problem
+from mtlcvx.problem.without_rows import TasksWithoutRows
 
 
 def best_intercepts(problem: Problem, W: Array) -> Array:
@@ -14,4 +15,5 @@ def best_intercepts(problem: Problem, W: Array) -> Array:
     rows, own = solved.observations, W[:, : solved.data.n_tasks]
     design = rows.design
     b = rows.risk.best_shifts(design.predict(own), design.task, design.n_tasks)[0]
-    return np.resize(rows.given_intercepts(own, b), problem.data.n_tasks)
+    b = TasksWithoutRows(solved).intercepts(own, rows.given_intercepts(own, b))
+    return np.resize(b, problem.data.n_tasks)

@@ -88,6 +88,10 @@ def positions(labels: Array, known: Array, fault: str = "was not seen in trainin
 
 def find(labels: Array, known: Array) -> Array:
     """Where each label is in ``known``, or -1."""
+    if labels.dtype == known.dtype and known.dtype.kind in "iuU" and len(known):  # No loop needed.
+        order = np.argsort(known, kind="stable")
+        nearest = order[np.searchsorted(known, labels, "right", order) - 1]
+        return np.where(known[nearest] == labels, nearest, -1)
     place = {_comparable(label): t for t, label in enumerate(as_objects(known))}
     distinct, index = encode(labels)
     found = [place.get(_comparable(label), -1) for label in as_objects(distinct)]

@@ -33,6 +33,11 @@ class Graph:
         return connected_components(self.adjacency, connection="strong")[1]
 
     @cached_property
+    def roots(self) -> Array:
+        """One node of each component."""
+        return np.unique(self.component, return_index=True)[1]
+
+    @cached_property
     def indicators(self) -> Matrix:
         """A column of unit length for each component. They span the Laplacian's null space."""
         return indicators(self.component)
@@ -62,9 +67,8 @@ class Graph:
         """Each node's parent (negative at a root) on its path of least resistance to a root."""
         A = self.adjacency
         resistances = sparse.csr_array((1 / A.data, A.indices, A.indptr), A.shape)
-        roots = np.zeros(self.component.max() + 1, dtype=int)
-        roots[self.component] = np.arange(self.n_nodes)
-        parent = dijkstra(resistances, indices=roots, min_only=True, return_predecessors=True)[1]
+        paths = dijkstra(resistances, indices=self.roots, min_only=True, return_predecessors=True)
+        parent = paths[1]
         child, weight = np.flatnonzero(parent >= 0), np.zeros(self.n_nodes)
         if len(child):
             weight[child] = A[child, parent[child]]

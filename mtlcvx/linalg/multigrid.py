@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from mtlcvx import clock
 from mtlcvx.arrays import Array
@@ -21,6 +23,8 @@ from mtlcvx.linalg.graph import Edges, Graph
 
 COARSE_STRENGTH = 0.5  # A step function has about twice the energy of the ramp that it stands for.
 PIVOT_FLOOR = 1e-14  # Of a block's diagonal.
+FEW_UNKNOWNS = 1_000  # Up to here a direct solve is quick on any graph, and compiles nothing.
+DIVERGED = 1e6  # Only rounding, in a singular system, lets the error grow so much.
 MOST_ITERATIONS = 2_000
 
 
@@ -51,13 +55,13 @@ class GraphSystem:
         """
         x, residual = np.zeros(b.shape), np.array(b, order="C")
         direction = self._cycle(residual)
-        error = float(np.vdot(residual, direction))
+        error = least = float(np.vdot(residual, direction))
         while True:
             yield x, residual, error
             clock.check()
             product = (times or self.times)(direction)
             curvature = np.vdot(direction, product)
-            if not (error > 0 and curvature > 0):
+            if not (0 < error <= DIVERGED * least and curvature > 0):
                 return
             x += error / curvature * direction
             residual -= error / curvature * product
@@ -65,6 +69,7 @@ class GraphSystem:
             error, previous = float(np.vdot(residual, preconditioned)), error
             direction *= error / previous
             direction += preconditioned
+            least = min(least, error)
 
     def solve(self, b: Array, accuracy: float = 1e-13) -> Array:
         """x, with about this relative error in the system's norm."""
@@ -85,10 +90,12 @@ def harmonic(graph: Graph, values: Array, known: Array) -> Array:
         return values
     inside = graph.adjacency[~known]
     boundary, level = inside[:, known], values[known].mean()
-    blocks = (boundary @ np.ones(boundary.shape[1]))[:, None, None]
-    system = GraphSystem(Graph(inside[:, ~known]), 1.0, blocks)
-    filled = values.copy()
-    filled[~known] = level + system.solve((boundary @ (values[known] - level))[:, None])[:, 0]
+    among, right, filled = inside[:, ~known], boundary @ (values[known] - level), values.copy()
+    if len(right) <= FEW_UNKNOWNS:
+        filled[~known] = level + spsolve(sparse.diags_array(graph.degrees[~known]) - among, right)
+    else:
+        system = GraphSystem(Graph(among), 1.0, boundary.sum(axis=1)[:, None, None])
+        filled[~known] = level + system.solve(right[:, None])[:, 0]
     return filled
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix, require_non_negative
+from mtlcvx.graphs import chain
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.penalties.base import Penalty, Witness, negligible
 from mtlcvx.penalties.group_form import GroupForm
@@ -181,6 +182,9 @@ class Fused(FeatureNorm):
 
     def dual_norm(self, U: Array) -> float:
         return np.abs(U.cumsum(axis=1)[:, :-1]).max(initial=0.0)
+
+    def neighbours(self, n_tasks: int) -> Matrix:
+        return self.alpha * chain(n_tasks)
 
     def free_directions(self, n_tasks: int) -> Array:
         return np.full((n_tasks, 1), n_tasks**-0.5)

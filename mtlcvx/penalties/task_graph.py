@@ -105,8 +105,9 @@ class TaskGraph(FixedKernel):
         if witness.W is not None and witness.W.T.shape == U.shape:
             V = graph.centred(witness.W.T)
         else:
-            floor = 1e-14 * graph.degrees[:, None]
-            V = graph.centred(GraphSystem(graph, 1.0, np.zeros((*U.shape, 1)), floor).solve(U))
+            grounding = np.zeros((*U.shape, 1))  # It holds one node of each component at zero.
+            grounding[graph.roots] = graph.degrees[graph.roots, None, None]
+            V = graph.centred(GraphSystem(graph, 1.0, grounding).solve(U))
         # Each feature takes the best multiple of its V, so U may have been scaled.
         energies, products = graph.energies(V), np.einsum("tj,tj->j", U, V)
         multiples = products / np.where(energies > 0, energies, np.inf)

@@ -7,6 +7,7 @@ which no shift of a column can change. A one-sided task's level is arbitrary, an
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.data.task_order import as_objects, find, listed
 from mtlcvx.linalg.graph import Graph
 from mtlcvx.linalg.multigrid import harmonic
 from mtlcvx.problem.problem import Problem
@@ -44,3 +45,13 @@ class TasksWithoutRows:
         if self.graph is not None:
             levels = harmonic(self.graph, levels, known | self.unreached)
         return np.where(self.has_rows, intercept, levels - effects)
+
+
+def require_reached(tasks: Array, unreached: Array) -> None:
+    """Refuse to predict for any of these task labels that is among the unreached ones."""
+    if len(unreached) and (asked := find(unreached, tasks) >= 0).any():
+        raise ValueError(
+            f"There is no prediction for the task {as_objects(unreached[asked])[0]!r}: neither it "
+            "nor any task that the graph connects it to had training rows. The tasks in such "
+            f"components are {listed(list(as_objects(unreached)))}. Give them rows or an edge."
+        )

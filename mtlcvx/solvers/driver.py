@@ -13,6 +13,7 @@ import numpy as np
 from mtlcvx import clock
 from mtlcvx.certificate import Best, Iterate, origin
 from mtlcvx.problem import Problem
+from mtlcvx.problem.without_rows import TasksWithoutRows
 from mtlcvx.solution import History, Solution, Status, unresolved
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.method import Deferred, Stage
@@ -126,6 +127,7 @@ class Run:
             intercept = np.zeros(W.shape[1])
         intercept = rows.given_intercepts(W, intercept)
         best.confirm(W, rows.own_intercepts(W, intercept))
+        without_rows = TasksWithoutRows(problem)
         objective, bound = best.upper.objective, best.lower.bound
         small_tasks = problem.data.tasks[:0]
         status = self.limit or Status.STALLED
@@ -140,7 +142,7 @@ class Run:
         iteration, seconds, upper, lower = map(np.array, zip(*self.records, strict=True))
         return Solution(
             W=W.copy() if W is best.primal.W else W,
-            intercept=intercept,
+            intercept=without_rows.intercepts(W, intercept),
             objective=objective,
             lower_bound=bound,
             scale=best.upper.scale,
@@ -157,5 +159,6 @@ class Run:
             exact_bounds=problem.exact,
             state=best.state,
             task_scales=best.upper.task_scales,
+            unreached_tasks=problem.data.tasks[without_rows.unreached],
             unresolved_tasks=small_tasks.tolist(),
         )

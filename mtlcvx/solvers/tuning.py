@@ -101,8 +101,8 @@ KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the me
 # Conjugate gradients on a graph of tasks.
 GRAPH_TASKS = 60  # From here they beat the methods that take the Laplacian's eigenvectors.
 PRECONDITIONER_FLOOR = 1e-11  # Of a task's typical curvature in each feature.
-FIRST_ERROR, LAST_ERROR = 1e-11, 1e-30  # Of the loss: the first and the last that are certified,
-ERROR_REDUCTION = 1e-3  # and the fall from each to the next.
+FIRST_ERROR = 1e-8  # The first that is certified: times a mean task's loss, over their number.
+ERROR_REDUCTION, LAST_ERROR = 1e-3, 1e-30  # The fall to the next; and the last, over the loss.
 PREDICTOR_ACCURACY, CORRECTOR_ACCURACY = 1e-2, 1e-2  # The fall asked of a residual.
 MOST_CONJUGATE_GRADIENTS = 300  # In one Newton step.
 

@@ -15,6 +15,7 @@ from mtlcvx_reference.robust.loss_values import LossValues
 from mtlcvx_reference.robust.planning import plan
 from mtlcvx_reference.robust.search import Search
 from mtlcvx_reference.rows import Rows
+from mtlcvx_reference.without_rows import completed
 
 IMPOSSIBLE = {
     cp.INFEASIBLE: "has constraints that no point satisfies",
@@ -74,10 +75,12 @@ def solve(
 
     point = search.best
     W = coordinates.weights(point.valued.W)
+    b = coordinates.intercepts(W, point.intercept)
+    b, unreached = completed(given, coordinates.lone.task, problem.penalty, W, b)
     late = Status.TIME_LIMIT if time.perf_counter() > deadline else Status.STALLED
     solution = Solution(
         W,
-        coordinates.intercepts(W, point.intercept),
+        b,
         point.objective,
         search.lower_bound,
         search.scale,
@@ -89,6 +92,7 @@ def solve(
         n_iter=search.n_iter,
         seconds=time.perf_counter() - start,
         exact_bounds=False,
+        unreached_tasks=problem.data.tasks[unreached],
         variables=by_name(list(point.valued.variables)),
     )
     vars(solution)["task_matrix"] = point.valued.task_matrix  # Not the fast solvers' formula.
