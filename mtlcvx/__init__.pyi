@@ -49,6 +49,7 @@ from .penalties import Penalty as Penalty
 from .problem import Problem as Problem
 from .prototyping import CvxpyLoss as CvxpyLoss
 from .prototyping import CvxpyPenalty as CvxpyPenalty
+from .prototyping import LearnedFeatureKernel as LearnedFeatureKernel
 from .prototyping import LearnedTaskKernel as LearnedTaskKernel
 from .solution import Solution as Solution
 from .solution import Status as Status

@@ -107,6 +107,14 @@ class Solution:
         return Sum(self.penalty).task_matrix(self.W, self.witness)
 
     @cached_property
+    def feature_matrix(self) -> Array | None:
+        """The D x D matrix of a `LearnedFeatureKernel`; otherwise None."""
+        for term, W, witness in Sum(self.penalty).simple_arguments(self.W, self.witness):
+            if term.on_transpose:
+                return term.on_transpose.task_matrix(W.T, witness)
+        return None
+
+    @cached_property
     def parts(self) -> tuple[Array, ...] | None:
         """P and Q, in a model with W = P + Q; otherwise None."""
         for k, term in enumerate(Sum(self.penalty).terms):

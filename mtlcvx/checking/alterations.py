@@ -14,6 +14,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from mtlcvx.arrays import Array
+from mtlcvx.checking.arguments import with_parts
 from mtlcvx.checking.trial import Trial
 from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.problem import Problem
@@ -78,16 +79,17 @@ class Rivals:
 
     def add(self, solution: Solution, multiples: tuple[float, ...] = ()) -> None:
         """Take in points on the line from the answer through a solution, and multiples of it."""
-        W, V, witness = self.trial.W, solution.W, self.trial.witness
+        W, V, penalty = self.trial.W, solution.W, self.problem.summed_penalty
+        witness = with_parts(penalty, W, self.trial.witness)
+        rival = with_parts(penalty, V, solution.witness)
         g = self.problem.data.predict(V, solution.intercept)
-        penalty = self.problem.summed_penalty
         in_parts = any(term.splits for term in penalty.terms)  # Of full height.
         if penalty.rotation_invariant and not in_parts and len(W) > 2 * W.shape[1]:
             W, V = np.hsplit(np.linalg.qr(np.hstack([W, V]), mode="r"), 2)
         # Beyond either end of the line, a kernel would be infeasible.
         shares = (0.03, 0.15, 0.5, 1.0) + (() if self.trial.brackets else (-0.03, -0.15))
         for a, b in [(m, 0.0) for m in multiples] + [(1 - share, share) for share in shares]:
-            mixed = _mixed(a, witness, b, solution.witness)
+            mixed = _mixed(a, witness, b, rival)
             point = self._components(a * self.f + b * g, a * W + b * V, mixed)
             if np.isfinite(point).all():
                 self.savings.append(self.own - point)

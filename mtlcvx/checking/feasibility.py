@@ -10,7 +10,8 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.checking.answer import Answer
-from mtlcvx.checking.value_search import split
+from mtlcvx.checking.arguments import Argument, Path
+from mtlcvx.checking.shared_mean import best_mean
 from mtlcvx.linalg.psd import psd_part
 from mtlcvx.penalties import LearnedKernel, Penalty, Sum, Witness
 from mtlcvx.penalties.spectral import right_singular_pairs
@@ -48,19 +49,42 @@ def allowed_weights(penalty: Sum, W: Array) -> Array:
     return W
 
 
-def pinned_terms(penalty: Sum, W: Array, answer: Answer) -> dict[int, Pinned]:
-    """By position, the terms for which the answer brings its own task matrix or parts."""
-    pinned = {}
-    if answer.task_matrix is not None:
-        learns = [p.learned_kernel or p.task_matrix_limits(W.shape[1]) for p in penalty.terms]
-        k = _position(penalty, learns, "task_matrix")
-        pinned[k] = _pin_matrix(penalty.terms[k], W, answer.task_matrix)
+def settled_parts(penalty: Sum, W: Array, answer: Answer) -> dict[Path, Array]:
+    """The answer's own parts or, beside a shared mean, the best ones for its task matrix."""
     if answer.parts is not None:
         k, (P, Q) = _position(penalty, [p.splits for p in penalty.terms], "parts"), answer.parts
         if not _close(P + Q, W):
             raise Infeasible(f"P + Q differs from W by up to {np.abs(P + Q - W).max():.3g}.")
-        pinned[k] = Pinned(split(P, Q))
-    return pinned
+        first, second = penalty.terms[k].terms
+        if second.pools:
+            Q = allowed_weights(Sum(second), Q)
+            return {(k, 0): W - Q, (k, 1): Q}
+        P = allowed_weights(Sum(first), P)
+        return {(k, 0): P, (k, 1): Q if np.array_equal(P + Q, W) else W - P}
+    if answer.task_matrix is None or any(_learns(term, W) for term in penalty.terms):
+        return {}
+    for k, term in enumerate(penalty.terms):
+        learner = next((p for p in term.simple_terms() if _learns(p, W)), None)
+        if term.splits and learner and not term.is_zero:
+            if (form := term.kernel_form()) is None:
+                raise ValueError(f"Give parts with task_matrix: that of {term!r} is of one part.")
+            K = _kernel_of(learner, _symmetric_psd(answer.task_matrix))
+            P, Q = term.parts(W, best_mean(form, K))
+            return {(k, 0): P, (k, 1): Q}
+    return {}
+
+
+def pinned_matrix(penalty: Sum, terms: list[Argument], answer: Answer) -> dict[Path, Pinned]:
+    """The term for which the answer brings its own task matrix, if it brings one."""
+    if answer.task_matrix is None:
+        return {}
+    learns = [_learns(each.term, each.W) for each in terms]
+    path, term, W = terms[_position(penalty, learns, "task_matrix")]
+    return {path: _pin_matrix(term, W, _symmetric_psd(answer.task_matrix))}
+
+
+def _learns(term: Penalty, W: Array) -> bool:
+    return bool(term.learned_kernel or term.task_matrix_limits(W.shape[1]))
 
 
 def _position(penalty: Sum, suits: Sequence[object], name: str) -> int:
@@ -70,13 +94,30 @@ def _position(penalty: Sum, suits: Sequence[object], name: str) -> int:
     raise ValueError(f"{name} was given, but the penalty {penalty!r} learns no such thing.")
 
 
-def _pin_matrix(term: Penalty, W: Array, matrix: Array) -> Pinned:
+def _symmetric_psd(matrix: Array) -> Array:
     if not _close(matrix.T, matrix):
         raise Infeasible("The task matrix is not symmetric.")
     matrix = (matrix + matrix.T) / 2
-    values, vectors = np.linalg.eigh(matrix)
+    values = np.linalg.eigvalsh(matrix)
     if values[0] < -SLACK * np.abs(values).max():
         raise Infeasible(f"The task matrix has the negative eigenvalue {values[0]:.3g}.")
+    return matrix
+
+
+def _kernel_of(term: Penalty, matrix: Array) -> Array:
+    """The K of ``tr(W K^+ W') / 2`` that a task matrix stands for."""
+    matrix, form = psd_part(matrix), term.kernel_form()
+    if term.learned_kernel:
+        return term.learned_kernel.feasible_kernel(matrix)
+    assert form is not None and form.spectrum is not None
+    spectrum = form.spectrum(len(matrix))
+    assert spectrum.total is not None
+    spare = spectrum.total - len(matrix) * spectrum.low
+    return spectrum.low * np.eye(len(matrix)) + spare / (np.trace(matrix) or 1.0) * matrix
+
+
+def _pin_matrix(term: Penalty, W: Array, matrix: Array) -> Pinned:
+    values, vectors = np.linalg.eigh(matrix)
     s, right = right_singular_pairs(W)
     root = s[:, None] * right.T
     if term.learned_kernel:

@@ -12,8 +12,9 @@ from mtlcvx.certificate import Iterate, Lower, upper_bound
 from mtlcvx.certificate.best import ROUNDING
 from mtlcvx.certificate.crossing import require_consistent
 from mtlcvx.checking.answer import Answer
+from mtlcvx.checking.arguments import arguments, assembled
 from mtlcvx.checking.brackets import Bracket, needs_bracket
-from mtlcvx.checking.feasibility import Infeasible, allowed_weights, pinned_terms
+from mtlcvx.checking.feasibility import Infeasible, allowed_weights, pinned_matrix, settled_parts
 from mtlcvx.checking.intercepts import best_intercepts
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
@@ -58,14 +59,21 @@ class Trial:
         problem = judge.problem
         penalty = problem.summed_penalty
         self.judge, self.W = judge, allowed_weights(penalty, answer.W)
-        pinned = pinned_terms(penalty, self.W, answer)
+        self._parts = settled_parts(penalty, self.W, answer)
+        terms = arguments(penalty, self.W, self._parts)
+        pinned = pinned_matrix(penalty, terms, answer)
         self.f = problem.data.predict(self.W)
         given = answer.intercept
         self.intercept = best_intercepts(problem, self.W) if given is None else given
         self.brackets = {
-            k: Bracket(term, self.W, judge.optimum.witness.term(k), answer.hint.term(k))
-            for k, term in penalty.others.items()
-            if needs_bracket(term) and k not in pinned
+            each.path: Bracket(
+                each.term,
+                each.W,
+                each.witness_in(judge.optimum.witness),
+                each.witness_in(answer.hint),
+            )
+            for each in terms
+            if needs_bracket(each.term) and not (each.term.is_zero or each.path in pinned)
         }
         self._pinned = {k: pin.witness for k, pin in pinned.items()}
 
@@ -79,8 +87,7 @@ class Trial:
     @property
     def witness(self) -> Witness:
         known = self._pinned | {k: bracket.witness for k, bracket in self.brackets.items()}
-        n_terms = len(self.judge.problem.summed_penalty.terms)
-        return Witness(terms=tuple(known.get(k, Witness()) for k in range(n_terms)))
+        return assembled(self.judge.problem.summed_penalty, known, self._parts)
 
     @property
     def objective(self) -> float:

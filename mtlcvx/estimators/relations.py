@@ -9,7 +9,7 @@ import numpy as np
 
 from mtlcvx import task_matrices
 from mtlcvx.arrays import Array
-from mtlcvx.penalties import Clustered, Sum, TaskCovariance, Witness
+from mtlcvx.penalties import Clustered, Penalty, Sum, TaskCovariance, Witness
 from mtlcvx.solution import Solution
 
 
@@ -23,13 +23,18 @@ class Relations:
 
     @classmethod
     def learned(cls, solution: Solution) -> Relations | None:
-        W, terms = solution.W, Sum(solution.penalty).terms
-        for k, term in enumerate(terms):
-            if type(term) in (TaskCovariance, Clustered) and W.shape[0] < W.shape[1]:
-                return cls._spectral(term, W)
-            if (matrix := term.task_matrix(W, solution.witness.term(k))) is not None:
-                return cls(matrix)
-        return None
+        return cls._of(Sum(solution.penalty), solution.W, solution.witness)
+
+    @classmethod
+    def _of(cls, penalty: Penalty, W: Array, witness: Witness) -> Relations | None:
+        if penalty.terms:
+            parts = enumerate(zip(penalty.terms, penalty.parts(W, witness), strict=True))
+            found = (cls._of(term, part, witness.term(k)) for k, (term, part) in parts)
+            return next(filter(None, found), None)
+        if type(penalty) in (TaskCovariance, Clustered) and W.shape[0] < W.shape[1]:
+            return cls._spectral(penalty, W)
+        matrix = penalty.task_matrix(W, witness)
+        return None if matrix is None else cls(matrix)
 
     @classmethod
     def _spectral(cls, term: Any, W: Array) -> Relations:

@@ -85,6 +85,11 @@ class Penalty:
         """The penalty itself, if it learns a task kernel under constraints on its entries."""
         return None
 
+    @property
+    def on_transpose(self) -> Penalty | None:
+        """The penalty Q for which R(W) = Q(W'), if R is stated that way. They share a witness."""
+        return None
+
     def value(self, W: Array) -> float:
         """R(W)."""
         raise NotImplementedError(f"{type(self).__name__} has no closed-form value.")

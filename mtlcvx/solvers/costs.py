@@ -29,7 +29,8 @@ def step_costs(problem: Problem) -> dict[str, float]:
 
 
 def learns_entries(problem: Problem) -> bool:
-    return any(term.learned_kernel for term in problem.summed_penalty.simple_terms())
+    terms = problem.summed_penalty.simple_terms()
+    return any((term.on_transpose or term).learned_kernel for term in terms)
 
 
 def _splitting(problem: Problem) -> float:

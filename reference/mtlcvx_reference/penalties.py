@@ -11,6 +11,7 @@ from scipy import sparse
 
 from mtlcvx import penalties
 from mtlcvx.arrays import Array
+from mtlcvx.penalties.transposed import Transposed
 from mtlcvx.prototyping import CvxpyPenalty, LearnedTaskKernel
 from mtlcvx.prototyping.atoms import as_written, called
 from mtlcvx_reference.kernels import KernelSet, kernel_term, links
@@ -206,6 +207,11 @@ def on_kernel(penalty: LearnedTaskKernel, size: int) -> KernelSet:
     K = cp.Variable((size, size), symmetric=True, name="K")
     cost, constraints = penalty.form(K)
     return KernelSet(K, constraints, cost)
+
+
+@penalty_form.register
+def transposed(penalty: Transposed, W: cp.Expression) -> Form:
+    return penalty_form(penalty.on_transpose, W.T)
 
 
 def added(forms: list[Form]) -> Form:

@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.psd import psd_part
 from mtlcvx.penalties import LearnedKernel, Penalty, Sum, Witness
+from mtlcvx.penalties.transposed import flipped
 from mtlcvx.solvers import tuning
 
 
@@ -197,8 +198,25 @@ class SplitNode(Node):
         return Witness(W=first.W + second.W, U=self.U, terms=(first, second))
 
 
+class TransposedNode(Node):
+    def __init__(self, node: Node) -> None:
+        self.node, self.leaves = node, node.leaves
+
+    def reflect(self) -> None:
+        self.node.reflect()
+        self.rho, self.centre = self.node.rho, self.node.centre.T
+
+    def follow(self, W: Array) -> None:
+        self.node.follow(W.T)
+
+    def witness(self) -> Witness:
+        return flipped(self.node.witness())
+
+
 def node_of(penalty: Penalty, W: Array, U: Array, start: Witness, rho: Any, length: float) -> Node:
     """The tree of ``penalty``, at the point W with the subgradient U."""
+    if penalty.on_transpose:
+        return TransposedNode(node_of(penalty.on_transpose, W.T, U.T, flipped(start), rho, length))
     if penalty.splits:
         parts = enumerate(zip(penalty.terms, penalty.parts(W, start), strict=True))
         return SplitNode(

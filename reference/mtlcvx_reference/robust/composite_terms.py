@@ -10,7 +10,12 @@ from mtlcvx.penalties import Penalty, Witness
 from mtlcvx_reference import penalties
 from mtlcvx_reference.penalties import Form, added, kernel_set, penalty_form
 from mtlcvx_reference.robust.form_term import FormTerm
-from mtlcvx_reference.robust.kernel_terms import ClusteringTerm, KernelTerm, SpectralTerm
+from mtlcvx_reference.robust.kernel_terms import (
+    ClusteringTerm,
+    FeatureKernelTerm,
+    KernelTerm,
+    SpectralTerm,
+)
 from mtlcvx_reference.robust.repair import SOLVER_ACCURACY, largest
 from mtlcvx_reference.robust.spectral import SPECTRAL
 from mtlcvx_reference.robust.terms import NOTHING, Scaled, Term, solved
@@ -28,6 +33,8 @@ def _term(penalty: Penalty, shape: tuple[int, int]) -> Term:
     form = penalty_form.of(penalty)
     if form in COMPOSITES:
         return COMPOSITES[form]([_term(term, shape) for term in penalty.terms])
+    if form is penalties.transposed and penalty.on_transpose:
+        return FeatureKernelTerm(penalty.on_transpose, shape[::-1])
     if form in SPECTRAL:
         return SpectralTerm(penalty, SPECTRAL[form])
     if form is penalties.task_clustering:

@@ -53,6 +53,19 @@ class KernelTerm(Term):
         return at_kernel(W, K, kernels.group, cost, kernels.weight)._replace(variables=named(own))
 
 
+class FeatureKernelTerm(KernelTerm):
+    """The same on W transposed, so that the kernels are D x D."""
+
+    through_gram, on_features = False, True
+
+    def scaled(self, V: cp.Expression, units: Units, blocks: bool) -> Scaled:
+        return super().scaled(V.T, units, blocks)
+
+    def settle(self, W: Array) -> Valued:
+        valued = super().settle(W.T)
+        return valued._replace(W=valued.W.T, task_matrix=None)
+
+
 class ClusteringTerm(KernelTerm):
     """ASAP-MT's kernels, whose ties are given and whose repair is known."""
 

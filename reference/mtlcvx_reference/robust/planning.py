@@ -115,7 +115,7 @@ def _cone_costs(penalty: Term, D: int, T: int, route: Route) -> tuple[float, flo
     cones = [(1, side) for leaf in penalty.leaves() for side in leaf.cones]
     memory, work = 600.0 * sum(side**2 for _, side in cones), 0.0
     for term in _kernel_terms(penalty):
-        side, length = sorted((T, D)) if term.spectral else (T, D)
+        side, length = sorted((T, D)) if term.spectral else (D, T) if term.on_features else (T, D)
         splits = route.form == "blocks" or route == ("dual", "CLARABEL")
         block = min(block_rows(side), length) if splits else length
         count, cone = -(-length // block), side + block

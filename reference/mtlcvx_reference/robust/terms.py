@@ -32,6 +32,7 @@ class Term(ABC):
     through_gram = False  # It depends on W only through W'W.
     has_kernel = False  # It needs a matrix inequality.
     spectral = False  # Its kernel may stand on either side of W.
+    on_features = False  # Its kernel is D x D.
     has_conjugate = False
     cones: Sequence[int] = ()  # The sides of any other matrix inequalities that it needs.
 
