@@ -61,6 +61,14 @@ class Risk(ABC):
         ``q`` is the same for all the rows of a task.
         """
 
+    def parts(self) -> list[tuple[Risk, Array]]:
+        """The plain risks that this one is made of, each with the positions of its rows."""
+        return [(self, np.arange(len(self.c)))]
+
+    def minimisers(self) -> tuple[Array, Array]:
+        """If the risk is `by_row`, predictions just below and just above each row's minimum."""
+        raise NotImplementedError
+
     def total(self, f: Array) -> float:
         return float(self.values(f).sum())
 
@@ -128,50 +136,53 @@ class MixedRisk(Risk):
 
     def __init__(self, rows: Rows, parts: list[tuple[Risk, Array]]) -> None:
         super().__init__(rows)
-        self.parts, self.by_row = parts, all(risk.by_row for risk, _ in parts)
+        self._parts, self.by_row = parts, all(risk.by_row for risk, _ in parts)
         forms = [risk.form for risk, _ in parts if risk.form is not None]
         if len(forms) == len(parts):
             self.form = DualForm(*map(self._joined, zip(*forms, strict=True)))
 
+    def parts(self) -> list[tuple[Risk, Array]]:
+        return self._parts
+
     def _joined(self, pieces: Any) -> Array:
         whole = np.zeros(len(self.c))
-        for (_, own), piece in zip(self.parts, pieces, strict=True):
+        for (_, own), piece in zip(self._parts, pieces, strict=True):
             whole[own] = piece
         return whole
 
     def values(self, f: Array) -> Array:
-        return self._joined(risk.values(f[own]) for risk, own in self.parts)
+        return self._joined(risk.values(f[own]) for risk, own in self._parts)
 
     def theta_at(self, f: Array) -> Array:
-        return self._joined(risk.theta_at(f[own]) for risk, own in self.parts)
+        return self._joined(risk.theta_at(f[own]) for risk, own in self._parts)
 
     def conjugates(self, theta: Array) -> Array:
-        return self._joined(risk.conjugates(theta[own]) for risk, own in self.parts)
+        return self._joined(risk.conjugates(theta[own]) for risk, own in self._parts)
 
     def dual_step(self, theta: Array, f: Array, q: Array) -> Array:
-        return self._joined(risk.dual_step(theta[own], f[own], q[own]) for risk, own in self.parts)
+        return self._joined(risk.dual_step(theta[own], f[own], q[own]) for risk, own in self._parts)
 
     @cached_property
     def least(self) -> Array:
-        return self._joined(risk.least for risk, _ in self.parts)
+        return self._joined(risk.least for risk, _ in self._parts)
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
-        low, high = zip(*(risk.box for risk, _ in self.parts), strict=True)
+        low, high = zip(*(risk.box for risk, _ in self._parts), strict=True)
         return self._joined(low), self._joined(high)
 
     def into_domain(self, theta: Array) -> Array:
-        return self._joined(risk.into_domain(theta[own]) for risk, own in self.parts)
+        return self._joined(risk.into_domain(theta[own]) for risk, own in self._parts)
 
     def dual_scale(self, theta: Array) -> float:
-        return min(risk.dual_scale(theta[own]) for risk, own in self.parts)
+        return min(risk.dual_scale(theta[own]) for risk, own in self._parts)
 
     def room(self, theta: Array) -> Array:
-        return self._joined(risk.room(theta[own]) for risk, own in self.parts)
+        return self._joined(risk.room(theta[own]) for risk, own in self._parts)
 
     def signs(self) -> tuple[Array, Array]:
-        rises, falls = zip(*(risk.signs() for risk, _ in self.parts), strict=True)
+        rises, falls = zip(*(risk.signs() for risk, _ in self._parts), strict=True)
         return self._joined(rises) > 0, self._joined(falls) > 0
 
     def shortfalls(self, f: Array) -> Array:
-        return self._joined(risk.shortfalls(f[own]) for risk, own in self.parts)
+        return self._joined(risk.shortfalls(f[own]) for risk, own in self._parts)

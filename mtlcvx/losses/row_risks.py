@@ -63,9 +63,20 @@ class RowRisk(Risk):
             low, high = bisect(excess, np.minimum(theta, plain), np.maximum(theta, plain))
         return (low + high) / 2
 
+    def minimisers(self) -> tuple[Array, Array]:
+        return self._touching(np.zeros(len(self.c)))
+
     @cached_property
     def least(self) -> Array:
-        return np.minimum(*map(self.values, self._touching(np.zeros(len(self.c)))))
+        return np.minimum(*map(self.values, self.minimisers()))
+
+    def signs(self) -> tuple[Array, Array]:
+        has_constant = self.least != 0  # Leaving such rows out would change the objective.
+        return (self.box[1] > 0) | has_constant, (self.box[0] < 0) | has_constant
+
+    def shortfalls(self, f: Array) -> Array:
+        below, above = self.minimisers()
+        return np.where(self.box[1] > 0, above - f, f - below)
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
@@ -128,7 +139,7 @@ class TabulatedRisk(RowRisk):
         return np.minimum(room, np.abs(theta)) if self.form.kink else room
 
     def signs(self) -> tuple[Array, Array]:
-        rises, falls = super().signs()
+        rises, falls = Risk.signs(self)
         return rises & (self.form.high > 0), falls & (self.form.low < 0)
 
     def shortfalls(self, f: Array) -> Array:

@@ -15,7 +15,7 @@ from mtlcvx.linalg.design import Design
 from mtlcvx.losses import Loss
 from mtlcvx.losses.by_task import risk_of
 from mtlcvx.losses.dual_form import DualTable
-from mtlcvx.losses.risk import Rows
+from mtlcvx.losses.risk import Risk, Rows
 from mtlcvx.problem.dominant import dominant_features
 from mtlcvx.problem.levels import feature_levels, target_levels, without_levels
 from mtlcvx.problem.one_sided import OneSidedTasks
@@ -136,11 +136,17 @@ class Observations:
             other.dominant = np.flatnonzero(np.isin(features, self.dominant))
         return other
 
-    def with_loss(self, loss: Loss, rows: Rows) -> Observations:
-        """The same design under another loss, with other targets and weights."""
-        other = self._copy("U_at_zero", "column_squares", "table", "origin", "least_scale")
-        other.loss, other._parts = loss, loss.parts(np.arange(rows.task.max(initial=0) + 1))
-        other.risk = loss.risk(rows)
+    def with_risk(self, risk: Risk, observation: Array) -> Observations:
+        """A model of the loss, whose row i takes the prediction of ``observation[i]``."""
+        other, design = self._copy("U_at_zero", "column_squares", "table"), self.design
+        if not np.array_equal(observation, np.arange(design.n_rows)):
+            design = Design(
+                design.X, design.row[observation], design.task[observation], design.n_tasks
+            )
+        other.design, other.risk, other.dominant = design, risk, self.dominant
+        other.least_scale = self.least_scale
+        other.origin = Origin(design, risk, self.fit_intercept, self.origin.margins, risk.rows.y)
+        other.origin.baselines = np.zeros(design.n_tasks)  # Its gap is judged as a whole.
         return other
 
     def _copy(self, *outdated: str) -> Observations:

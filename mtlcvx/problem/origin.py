@@ -9,6 +9,8 @@ from mtlcvx.linalg.design import Design
 from mtlcvx.losses.risk import Risk
 
 EQUAL = 8 * np.finfo(float).eps  # Targets that differ by less, relatively, are the same number.
+CHANCE = 0.01
+COINCIDENCE_FLOOR = 1e-7  # Times the number of tasks, and the median baseline.
 
 
 class Origin:
@@ -20,7 +22,7 @@ class Origin:
     def __init__(
         self, design: Design, risk: Risk, fit_intercept: bool, margins: Array, given_y: Array
     ) -> None:
-        self._design, self._risk, self._margins, self._given_y = design, risk, margins, given_y
+        self._design, self._risk, self.margins, self._given_y = design, risk, margins, given_y
         self._constants, balanced = risk.best_shifts(None, design.task, design.n_tasks)
         self.intercept, self.theta = self._constants, balanced
         if not fit_intercept:
@@ -47,16 +49,17 @@ class Origin:
         varies = design.task_sums(1.0 * (np.abs(y - first) > EQUAL * np.abs(first))) > 0
         if risk.rows.offset is not None:  # An offset may explain y to the last digit.
             varies &= best > EQUAL**2 * design.task_sums(risk.c * y)
-        return np.where(varies, best, 0.0 if self.intercept is self._constants else losses)
+        baselines = np.where(varies, best, 0.0 if self.intercept is self._constants else losses)
+        return _without_coincidences(baselines, np.diff(design.start))
 
     @cached_property
     def curvatures(self) -> Array:
         """For each task, the loss's typical second derivative: 1 for the squared loss."""
         slopes = self._design.task_sums(self.theta**2 / self._risk.c)
-        known = (slopes > 0) & (self.task_losses > 0) & ~self._margins
+        known = (slopes > 0) & (self.task_losses > 0) & ~self.margins
         curvatures = np.ones(len(slopes))
         if known.any():
-            curvatures[~self._margins] = slopes[known].sum() / (2 * self.task_losses[known].sum())
+            curvatures[~self.margins] = slopes[known].sum() / (2 * self.task_losses[known].sum())
             curvatures[known] = slopes[known] / (2 * self.task_losses[known])
         return curvatures
 
@@ -69,11 +72,26 @@ class Origin:
     def loss_scale(self) -> float:
         """About the loss that a method starts from."""
         totals = self._design.task_sums(self._risk.c)
-        return float(np.where(self._margins, totals, self.task_losses).sum()) or 1.0
+        return float(np.where(self.margins, totals, self.task_losses).sum()) or 1.0
 
     @cached_property
     def prediction_squares(self) -> float:
         """About the sum of c_i f_i^2 that a good fit's predictions would have."""
         totals = self._design.task_sums(self._risk.c)
-        squares = np.where(self._margins, totals, 2 * self.task_losses / self.curvatures)
+        squares = np.where(self.margins, totals, 2 * self.task_losses / self.curvatures)
         return float(squares.sum()) or 1.0
+
+
+def _without_coincidences(baselines: Array, n_rows: Array) -> Array:
+    """Among thousands of tasks of two or three rows, some have nearly equal targets by luck.
+
+    Such a task is not in smaller units, and asking for a gap below its baseline would ask for more
+    digits than a double has. A baseline that luck explains is therefore raised to a floor.
+    """
+    positive = baselines[baselines > 0]
+    floor = min(COINCIDENCE_FLOOR * len(positive), 1.0)
+    if not len(positive) or positive.min() >= floor * positive.max():
+        return baselines
+    # A variance from n rows falls below x times its mean with a chance of about x^((n - 1) / 2).
+    median, luckiest = np.median(positive), (CHANCE / len(positive)) ** (2 / np.maximum(n_rows - 1, 1))
+    return np.where(baselines >= luckiest * median, np.maximum(baselines, floor * median), baselines)

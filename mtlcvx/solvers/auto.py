@@ -5,7 +5,7 @@ a few dozen always do. So the first-order method goes first only if it is expect
 hands over once it has spent what the interior point would have.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -22,8 +22,8 @@ from mtlcvx.solvers.interior_point.central_path import (
     interior_point,
     sparse_interior_point,
 )
+from mtlcvx.solvers.loss_models.iteration import Plan, cutting_planes, proximal_newton
 from mtlcvx.solvers.method import Method, Stage
-from mtlcvx.solvers.proximal_newton import proximal_newton
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 from mtlcvx.solvers.splitting.working_set import splitting
 
@@ -41,7 +41,7 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
     rows = problem.observations
     stages = [Stage("origin", _origin)] if _zero_is_optimal(problem) else []
     if rows.table is None:
-        return [*stages, _by_models("proximal_newton", plan)]
+        return stages + _by_models(problem, plan)
     design, costs = rows.design, step_costs(problem)
     wide = not cheapest_prox(rows).exact or design.n_features > design.n_rows / design.n_tasks
     # Sweeps under a kernel crawl beside a dominant feature, unless they can treat it as free.
@@ -68,7 +68,7 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
 def named(name: str, problem: Problem, start: Iterate | None) -> list[Stage]:
     """The plan that runs one method alone."""
     if problem.observations.table is None:
-        return [_by_models(name, partial(named, name))]
+        return _by_models(problem, partial(named, name))
     costs = step_costs(problem)
     if costs[name] == np.inf:
         raise ValueError(f"solver={name!r} cannot solve {problem!r}. Use solver='auto'.")
@@ -91,9 +91,13 @@ def _stage(name: str, costs: dict[str, float]) -> Stage:
     return Stage(name, METHODS[name], patience=patience, step_seconds=costs[name])
 
 
-def _by_models(name: str, inner: Callable[[Problem, Iterate | None], list[Stage]]) -> Stage:
-    """A loss that the compiled loops do not know is solved through quadratic models of it."""
-    return Stage(name, partial(proximal_newton, plan=inner), patience=tuning.MODEL_PATIENCE)
+def _by_models(problem: Problem, inner: Plan) -> list[Stage]:
+    """A loss that the compiled loops do not know is solved through models of it."""
+    rest = Stage("cutting_planes", partial(cutting_planes, plan=inner), patience=tuning.MODEL_PATIENCE)
+    if not problem.observations.risk.by_row:
+        return [rest._replace(name="prediction_splitting")]
+    newton = partial(proximal_newton, plan=inner)
+    return [Stage("proximal_newton", newton, tuning.NEWTON_BUDGET, tuning.NEWTON_PATIENCE), rest]
 
 
 def _require_certifiable(problem: Problem, has_method: bool) -> None:

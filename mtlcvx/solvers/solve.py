@@ -70,7 +70,8 @@ def solve(
             "Make a strength (such as lambda1 or lambda2) positive, or use mtlcvx_reference.solve."
         )
     # A pooled model without an intercept for each task is a model of one task.
-    one_task = problem.penalty.pools and problem.fit_intercept in (False, "shared")
+    alike = not problem.fit_intercept and len(problem.loss_parts) == 1
+    one_task = problem.penalty.pools and (alike or problem.fit_intercept == "shared")
     solved = problem.as_one_task() if one_task else problem
     start = _start(problem, solved, warm_start)
     with _blas_threads(solved), _progress_bar(progress) as report:

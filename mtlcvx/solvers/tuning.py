@@ -106,10 +106,13 @@ ERROR_REDUCTION, LAST_ERROR = 1e-3, 1e-30  # The fall to the next; and the last,
 PREDICTOR_ACCURACY, CORRECTOR_ACCURACY = 1e-2, 1e-2  # The fall asked of a residual.
 MOST_CONJUGATE_GRADIENTS = 300  # In one Newton step.
 
-# Proximal Newton, for losses that the compiled loops do not know.
-MODEL_PATIENCE = 60
-MODEL_ACCURACY, MODEL_ITERATIONS = 0.01, 5_000  # Of the problem's own gap.
-FIRST_SMOOTHING, SMOOTHING_DECAY, LEAST_SMOOTHING = 0.1, 3.0, 1e-6
-ANCHOR_GAIN = 0.1
-LEAST_WEIGHT = 1e-4  # Of the loss's typical curvature.
-LEAST_WINDOW = 0.3
+# Models of a loss that the compiled loops do not know.
+MODEL_ACCURACY, MODEL_ITERATIONS = 1e-3, 5_000  # Each is solved to this share of the problem's gap.
+NEWTON_BUDGET, NEWTON_PATIENCE, MODEL_PATIENCE = 25, 5, 30
+MODEL_TRIALS = 30
+FEW_CURVED = 0.02  # With fewer rows than this on a curved part, Newton's method is not tried.
+LEAST_WEIGHT = 1e-9  # Of the loss's typical curvature.
+FARTHEST_TARGET = 100.0  # In typical predictions.
+MODEL_RHO_RANGE = (0.1, 1e6)  # Times the loss's typical curvature.
+FAST_RESIDUAL = 0.1  # The factor by which a squared residual should fall at each iteration.
+MOST_TANGENTS, TANGENT_REFINEMENT = 10, 3.0
