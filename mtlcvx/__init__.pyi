@@ -11,9 +11,9 @@ from . import penalties as penalties
 from . import plots as plots
 from . import task_matrices as task_matrices
 from . import testing as testing
-from .certificate import InconsistentBoundsError as InconsistentBoundsError
 from .checking import certify as certify
 from .data import TaskData as TaskData
+from .errors import InconsistentBoundsError as InconsistentBoundsError
 from .estimators import ASAPClassifier as ASAPClassifier
 from .estimators import ASAPRegressor as ASAPRegressor
 from .estimators import IndependentClassifier as IndependentClassifier

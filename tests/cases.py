@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from mtlcvx import Problem, TaskData, formulations, penalties
+from mtlcvx.losses import as_loss
 
 LOSSES = ["hinge", "squared_hinge", "logistic", "squared"]
 SIZES = {"tall": ((14, 20, 17, 25), 3), "wide": ((4, 6, 5, 4), 24)}
@@ -25,7 +26,9 @@ def make_arrays(shape="tall", loss="hinge", seed=0, sizes=None, n_features=None)
     W += 0.3 * rng.normal(size=(D, T))
     X = rng.normal(size=(len(tasks), D)) * (rng.random((len(tasks), D)) < 0.8)
     y = np.sum(X * W.T[tasks], axis=1) / np.sqrt(D) + 0.3 + 0.6 * rng.normal(size=len(tasks))
-    if loss != "squared":
+    if as_loss(loss).name == "poisson":
+        y = rng.poisson(np.exp(y)).astype(float)
+    elif as_loss(loss).classification:
         y = np.where(y > 0, 1.0, -1.0)
         first = np.cumsum(sizes) - sizes
         pairs = first[np.array(sizes) > 1]

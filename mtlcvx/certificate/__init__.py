@@ -2,11 +2,9 @@
 
 from mtlcvx.certificate.best import Best
 from mtlcvx.certificate.bounds import Iterate, Lower, Upper, lower_bound, origin, upper_bound
-from mtlcvx.certificate.crossing import InconsistentBoundsError
 
 __all__ = [
     "Best",
-    "InconsistentBoundsError",
     "Iterate",
     "Lower",
     "Upper",

@@ -3,14 +3,11 @@
 import numpy as np
 
 from mtlcvx.certificate.bounds import Iterate, Lower, Upper, predictions
+from mtlcvx.errors import InconsistentBoundsError
 from mtlcvx.problem import Problem
 
 # Of the terms that the two bounds add up, which may be far larger than their sums.
 ROUNDING, CONIC_ERROR = 1e-10, 1e-6
-
-
-class InconsistentBoundsError(ArithmeticError):
-    """The bounds cross, so neither can be trusted. The message names the suspect."""
 
 
 def require_consistent(problem: Problem, point: Iterate, upper: Upper, lower: Lower) -> None:

@@ -93,10 +93,15 @@ class KernelWeights:
 
 
 def gram_root(S: Array) -> Array:
-    """A square R with R'R = S. Scaling first keeps small tasks as accurate as large ones."""
+    """A square R with R'R = S. Scaling first keeps small tasks as accurate as large ones.
+
+    The diagonal is raised by S's rounding error, so that where U's columns nearly cancel, a bound
+    from R is still a bound.
+    """
     lengths = np.sqrt(np.maximum(np.diag(S), 0.0))
     safe = np.where(lengths > 0, lengths, 1.0)
     unit = S / np.outer(safe, safe)
+    np.einsum("tt->t", unit)[:] *= 1 + 4e-16 * (len(S) + 4)
     try:
         return np.linalg.cholesky(unit).T * lengths
     except np.linalg.LinAlgError:

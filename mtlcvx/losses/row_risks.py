@@ -8,12 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.errors import InconsistentBoundsError
 from mtlcvx.linalg.bisection import DOUBLINGS, bisect, enclose
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.losses.dual_form import DualForm, Shape, coordinate_step
 from mtlcvx.losses.risk import Risk, Rows
 
 ROUNDING = 4 * np.finfo(float).eps
+PROBES = (1e-2, -1e-2, 1e-5, -1e-5)  # Relative steps at which a tangent is tested.
 HAIR = 1e-12  # A relative step that passes a corner and changes nothing else.
 
 
@@ -46,6 +48,7 @@ class RowRisk(Risk):
     def conjugates(self, theta: Array) -> Array:
         ends = self._touching(theta)
         first, second = (self.theta_at(f) for f in ends)
+        self._require_tangent(ends[0], first)
         heights = []
         for f, own in zip(ends, (first, second), strict=True):
             value = self.values(f)
@@ -53,6 +56,20 @@ class RowRisk(Risk):
         share = (first - theta) / np.where(first > second, first - second, 1.0)
         inside = (second <= theta) & (theta <= first)
         return np.where(inside, heights[0] + share * (heights[1] - heights[0]), np.inf)
+
+    def _require_tangent(self, f: Array, theta: Array) -> None:
+        """A wrong derivative agrees with the conjugate that is built from it, so test it here."""
+        value, size = self.values(f), np.abs(self.rows.shifted(f)) + self._start[1]
+        for step in (probe * size for probe in PROBES):
+            rounding = 1e-12 * (np.abs(value) + np.abs(theta) * size + self.c * self._start[1] ** 2)
+            below = self.values(f + step) < value - theta * step - rounding
+            if below.any():
+                i = int(below.argmax())
+                raise InconsistentBoundsError(
+                    f"The suspect is the loss {self.loss!r}: near y = {self.rows.y[i]:.6g} and "
+                    f"f = {self.rows.shifted(f)[i]:.6g} it dips below its own tangent, so its "
+                    "derivative is wrong or it is not convex. mtlcvx.testing.check_loss tests it."
+                )
 
     def dual_step(self, theta: Array, f: Array, q: Array) -> Array:
         def excess(new: Array) -> Array:

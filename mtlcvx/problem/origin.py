@@ -93,5 +93,10 @@ def _without_coincidences(baselines: Array, n_rows: Array) -> Array:
     if not len(positive) or positive.min() >= floor * positive.max():
         return baselines
     # A variance from n rows falls below x times its mean with a chance of about x^((n - 1) / 2).
-    median, luckiest = np.median(positive), (CHANCE / len(positive)) ** (2 / np.maximum(n_rows - 1, 1))
-    return np.where(baselines >= luckiest * median, np.maximum(baselines, floor * median), baselines)
+    median, luckiest = (
+        np.median(positive),
+        (CHANCE / len(positive)) ** (2 / np.maximum(n_rows - 1, 1)),
+    )
+    return np.where(
+        baselines >= luckiest * median, np.maximum(baselines, floor * median), baselines
+    )

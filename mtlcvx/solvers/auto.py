@@ -93,7 +93,9 @@ def _stage(name: str, costs: dict[str, float]) -> Stage:
 
 def _by_models(problem: Problem, inner: Plan) -> list[Stage]:
     """A loss that the compiled loops do not know is solved through models of it."""
-    rest = Stage("cutting_planes", partial(cutting_planes, plan=inner), patience=tuning.MODEL_PATIENCE)
+    rest = Stage(
+        "cutting_planes", partial(cutting_planes, plan=inner), patience=tuning.MODEL_PATIENCE
+    )
     if not problem.observations.risk.by_row:
         return [rest._replace(name="prediction_splitting")]
     newton = partial(proximal_newton, plan=inner)

@@ -134,7 +134,7 @@ class Run:
         if best.within(tol):  # At the optimum the bounds may cross by rounding.
             status, bound = Status.CONVERGED, min(bound, objective)
         elif best.gap <= best.rounding:
-            bound = objective - best.doubt - best.rounding
+            bound = objective - best.doubt
         if status is not Status.CONVERGED and best.doubt <= tol * best.upper.scale:
             status = self.limit or Status.UNRESOLVED
             small_tasks = problem.data.tasks[unresolved(tol, best.doubt, best.upper.task_scales)]

@@ -139,7 +139,9 @@ def _line_search(models: list[tuple[Model, Array]], f: Array, step: Array, rest:
     """The length up to 1 at which the objective's slope along the step is small."""
 
     def slope(length: float) -> float:
-        gain = sum(model.risk.theta_at((f + length * step)[own]) @ step[own] for model, own in models)
+        gain = sum(
+            model.risk.theta_at((f + length * step)[own]) @ step[own] for model, own in models
+        )
         return float(np.nan_to_num(rest - gain, nan=np.inf, posinf=np.inf))
 
     if not models:

@@ -25,7 +25,8 @@ class ProximalModel(Model):
         self.rho, self.iteration, self.review_at = units.curvature, 0, 0
         self.Z = f - risk.theta_at(f) / self.rho
         self.anderson = Anderson([self.Z], [np.sqrt(self.rho)], tuning.SPLITTING_MEMORY)
-        self.residuals = np.ones(len(f)), np.zeros(len(f))  # Each task's last two, squared.
+        # Each task's last two, squared.
+        self.residuals: tuple[Array, Array] = np.ones(len(f)), np.zeros(len(f))
         self.signs = np.random.default_rng(0).choice([-1.0, 1.0], len(f))
 
     def _theta(self, Z: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.constraints import Equality
 from scipy import sparse
 
 from mtlcvx.arrays import Array
@@ -69,9 +70,11 @@ def build(rows: Rows, penalty: SumTerm, form: str, units: Units) -> Program:
 
         return Program(cp.Problem(cp.Maximize(gain), constraints), multipliers, settle)
 
-    V = _feature_units(sparse.csr_array(A), rows.shape) @ cp.Variable(rows.shape)
+    feature_units = _feature_units(sparse.csr_array(A), rows.shape)
+    V = feature_units @ cp.Variable(rows.shape)
     b = cp.Variable(len(b_unit), name="b")
     (expression, constraints), settle = penalty.scaled(V, units, form == "blocks")
+    constraints = [_magnified(each, feature_units.diagonal()) for each in constraints]
     addends = [expression]
     for loss, i, y, weights, factor in losses:
         f = A[i] @ cp.vec(V, order="F") + offset[i]
@@ -108,6 +111,14 @@ def _scaled_losses(rows: Rows, y_unit: Array, units: Units) -> list[ScaledLoss]:
             weights = np.minimum(weights, LARGEST_HINGE_WEIGHT)
         scaled.append(ScaledLoss(loss, i, rows.y[i] / unit, weights, factor))
     return scaled
+
+
+def _magnified(constraint: cp.Constraint, units: Array) -> cp.Constraint:
+    """An equation with a row for each feature, made to bind a huge feature's tiny weights too."""
+    by_feature = isinstance(constraint, Equality) and constraint.shape[:1] == units.shape
+    if not by_feature or units.min() > 1e-3:
+        return constraint
+    return sparse.diags_array(1 / np.minimum(units, 1.0)) @ constraint.expr == 0
 
 
 def _feature_units(A: sparse.csr_array, shape: tuple[int, int]) -> sparse.dia_array:

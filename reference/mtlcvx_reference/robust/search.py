@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx_reference.robust import backends, newton, programs
@@ -19,6 +20,7 @@ from mtlcvx_reference.rows import Rows
 STRETCHES = (1.0, *(1 + np.logspace(-13, -7, 7)), 0.0)
 PASSES = 3  # Solves of one route, each in the units of the answer before.
 NEWTON_STEPS = 40
+FAR_LARGER = 1e3
 LEAST_SCALE = 1e-9  # Of the loss under each task's best constant.
 
 
@@ -91,8 +93,7 @@ class Search:
             length = np.linalg.norm(self.best.valued.W) / np.sqrt(self.rows.n_tasks)
             if length > 0:
                 return Units(float(length), size)
-        n_entries = max(len(self.rows.y) * self.rows.shape[0], 1)
-        typical = float(np.linalg.norm(self.operator.data)) / np.sqrt(n_entries) or 1.0
+        typical = _typical_entry(self.operator, self.rows.shape[0])
         return Units(programs.target_units(self.rows).max(initial=0.0) / typical or 1.0, size)
 
     def follow(self, route: Route) -> None:
@@ -158,3 +159,17 @@ class Search:
 
     def predict(self, W: Array, intercept: Array) -> Array:
         return self.operator @ W.ravel("F") + intercept[self.rows.intercept_index]
+
+
+def _typical_entry(operator: sparse.csr_array, n_features: int) -> float:
+    """The size of an entry of X, apart from features far larger than both 1 and all the rest.
+
+    In a timestamp's units the other weights would be huge, and a solver would stop short of them.
+    """
+    squares = np.bincount(operator.indices % n_features, operator.data**2, n_features)
+    sizes = np.sort(np.sqrt(squares / max(operator.shape[0], 1)))
+    jumps = np.flatnonzero(
+        (sizes[1:] > FAR_LARGER * np.maximum(sizes[:-1], 1.0)) & (sizes[:-1] > 0)
+    )
+    usual = sizes[: jumps[0] + 1] if len(jumps) else sizes
+    return float(np.sqrt(np.mean(usual**2))) or 1.0
