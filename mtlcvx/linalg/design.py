@@ -7,10 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from mtlcvx import clock
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.linalg import dense_blocks
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.sparse_table import FeatureTable
+
+STRIP = 512  # Rows.
 
 
 class Design:
@@ -137,14 +140,26 @@ class Design:
 def row_gram(X: Matrix) -> Array:
     """X X', dense. Of a sparse X, only the few columns that most rows use go through BLAS."""
     if not sparse.issparse(X):
-        return X @ X.T
+        return _dense_gram(X)
     columns = X.tocsc()
     common = np.diff(columns.indptr) > max(X.shape[0] / 16, 32)
     filled = columns[:, np.flatnonzero(common)].toarray()
-    gram = filled @ np.ascontiguousarray(filled.T)
+    gram = _dense_gram(filled)
     _add_rare(
         (X.indptr, X.indices, X.data), (columns.indptr, columns.indices, columns.data), common, gram
     )
+    return gram
+
+
+def _dense_gram(X: Array) -> Array:
+    """X X' a strip at a time, since one product could outlast a time limit by far."""
+    gram = np.empty((len(X), len(X)))
+    for first in range(0, len(X), STRIP):
+        clock.check()
+        strip = X[first : first + STRIP]
+        gram[first : first + STRIP, first : first + STRIP] = strip @ strip.T
+        gram[first : first + STRIP, :first] = left = strip @ X[:first].T
+        gram[:first, first : first + STRIP] = left.T
     return gram
 
 
