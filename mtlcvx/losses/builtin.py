@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
-from scipy.special import expit
 
 from mtlcvx.arrays import Array, require_non_negative, require_positive
 from mtlcvx.losses.base import Loss
@@ -79,7 +78,7 @@ class Logistic(Loss):
         return np.maximum(-y * f, 0.0) + np.log1p(np.exp(-np.abs(f)))
 
     def derivative(self, y: Array, f: Array) -> Array:
-        return -y * expit(-y * f)
+        return -y / (1 + np.exp(np.minimum(y * f, 700.0)))
 
     def dual_form(self, y: Array) -> DualForm:
         return DualForm(0.0, *_between_zero_and(y), family=LOGISTIC)

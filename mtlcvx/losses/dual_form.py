@@ -14,12 +14,12 @@ import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import entr
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
 
 QUADRATIC, LOGISTIC, POISSON = range(3)
+TINY = 1e-300  # Keeps the logarithm in 0 log 0 finite.
 NEWTON_STEPS = 60
 NEWTON_TOL = 1e-5  # One more step follows, which squares the error.
 
@@ -40,12 +40,17 @@ class DualForm(NamedTuple):
         """psi(g) inside the box, for rows of one family."""
         if self.family == LOGISTIC:
             a = np.abs(g)
-            return (1 - a) * np.log1p(-np.minimum(a, 1 - 1e-16)) - entr(a) - self.target * g
+            entropy = a * np.log(np.maximum(a, TINY)) + (1 - a) * np.log1p(
+                -np.minimum(a, 1 - 1e-16)
+            )
+            return entropy - self.target * g
         if self.family == POISSON:
             # Written around log(high), since m log m and high log high nearly cancel.
             m, count = self.high - g, np.where(self.high > 0, self.high, 1.0)
             log_ratio = np.log1p(np.maximum(-g / count, -1 + 1e-16))
-            own = np.where(self.high > 0, m * log_ratio - g * np.log(count), -entr(m))
+            own = np.where(
+                self.high > 0, m * log_ratio - g * np.log(count), m * np.log(np.maximum(m, TINY))
+            )
             return own + g * (1 - self.target)
         smooth = g * (self.curvature / 2 * g - self.target)
         return smooth + self.kink * np.abs(g) if self.kink else smooth

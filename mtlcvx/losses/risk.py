@@ -84,7 +84,7 @@ class Risk(ABC):
 
     def into_domain(self, theta: Array) -> Array:
         """A point near theta at which the conjugate is finite."""
-        return np.clip(theta, *self.box)
+        return np.minimum(np.maximum(theta, self.box[0]), self.box[1])
 
     def dual_scale(self, theta: Array) -> float:
         """The largest s <= 1 that puts ``s * theta`` in the domain, for a theta in the box."""

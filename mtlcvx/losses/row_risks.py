@@ -133,9 +133,13 @@ class TabulatedRisk(RowRisk):
         self.form = form if rows.offset is None else form._replace(target=form.target - rows.offset)
 
     def conjugates(self, theta: Array) -> Array:
-        inside = self.into_domain(theta)
-        g = np.clip(inside / self.c, self.form.low, self.form.high)  # Division may round outward.
-        return np.where(inside == theta, self.c * self.form.cost(g), np.inf)
+        form, (low, high) = self.form, self.box
+        g = np.minimum(
+            np.maximum(theta / self.c, form.low), form.high
+        )  # Division may round outward.
+        costs = self.c * form.cost(g)
+        costs[~((low <= theta) & (theta <= high))] = np.inf
+        return costs
 
     def dual_step(self, theta: Array, f: Array, q: Array) -> Array:
         form, zeros = self.form, np.zeros(len(f))

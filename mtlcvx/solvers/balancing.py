@@ -41,9 +41,9 @@ class Balance:
             return None
         primal_move = dual_move = size = 0.0
         for (primal, dual, unit), (old, old_dual) in zip(variables, checkpoint, strict=True):
-            primal_move += np.sum(((primal - old) * unit) ** 2)
-            dual_move += np.sum(((dual - old_dual / rho) * unit) ** 2)
-            size += np.sum(((primal + dual) * unit) ** 2)
+            primal_move += _squared((primal - old) * unit)
+            dual_move += _squared((dual - old_dual / rho) * unit)
+            size += _squared((primal + dual) * unit)
         if primal_move + dual_move <= AT_REST * size:
             return None
         ratio = np.sqrt(dual_move / max(primal_move, LEAST_MOVE * dual_move))
@@ -52,3 +52,7 @@ class Balance:
                 sizes = tuning.KERNEL_ANCHOR * np.linalg.norm(dual) / np.linalg.norm(primal)
                 ratio = np.sqrt(ratio * sizes)
         return float(ratio)
+
+
+def _squared(matrix: Array) -> float:
+    return float(np.vdot(matrix, matrix))
