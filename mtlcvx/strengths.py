@@ -59,7 +59,9 @@ def _independent_gram(
     require_positive(C=C)
     require_few_tasks(data.n_tasks, "ASAP-MT")
     weights = C * row_weights(data, average=average, **weighting)
-    W = solve(Problem(data, loss, Ridge(1.0), weights, fit_intercept, offset), tol=1e-9).W
+    problem = Problem(data, loss, Ridge(1.0), weights, fit_intercept, offset)
+    # A loss that is solved through models of it cannot be asked for as many digits.
+    W = solve(problem, tol=1e-7 if problem.observations.table is None else 1e-9).W
     return W.T @ W
 
 

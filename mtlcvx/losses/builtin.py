@@ -78,7 +78,8 @@ class Logistic(Loss):
         return np.maximum(-y * f, 0.0) + np.log1p(np.exp(-np.abs(f)))
 
     def derivative(self, y: Array, f: Array) -> Array:
-        return -y / (1 + np.exp(np.minimum(y * f, 700.0)))
+        with np.errstate(over="ignore"):
+            return -y / (1 + np.exp(y * f))
 
     def dual_form(self, y: Array) -> DualForm:
         return DualForm(0.0, *_between_zero_and(y), family=LOGISTIC)

@@ -103,8 +103,8 @@ class RowRisk(Risk):
             nearer = (self.theta_at(centre + side * 2.0**30 * width) for side in (1, -1))
             # A slope that is still growing so far out has no limit.
             return (
-                np.where(low >= 2 * next(nearer), low, -np.inf),
-                np.where(high <= 2 * next(nearer), high, np.inf),
+                np.where(abs(low) <= 2 * abs(next(nearer)), low, -np.inf),
+                np.where(abs(high) <= 2 * abs(next(nearer)), high, np.inf),
             )
 
     @cached_property
