@@ -1,6 +1,6 @@
 """Penalties written in CVXPY alone: `mtlcvx.solve` against a direct CVXPY solve.
 
-    OMP_NUM_THREADS=1 python -m benchmarks.prototyping [landmine] [acl] [by_hand]
+    OMP_NUM_THREADS=1 python -m benchmarks.prototyping [twelve] [landmine] [acl] [by_hand]
 
 Times are processor seconds. Those of `mtlcvx.solve` include building the `Problem`, and those of
 the direct solve include CVXPY's compilation. The data is read from MTLCVX_DATA.
@@ -12,10 +12,13 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import mtlcvx
 import mtlcvx_reference
-from benchmarks.timing import cpu_timed
+from benchmarks.published_penalties import DATA, FORMULATIONS
+from benchmarks.timing import cpu_timed, fresh, show
 from mtlcvx import CvxpyPenalty, LearnedTaskKernel, Problem, datasets
 from mtlcvx.penalties import L21, Ridge, TaskCovariance
 
@@ -104,6 +107,54 @@ def direct(problem, optimum):
     return best
 
 
+def plain_script(problem, form, backend, **options):
+    """What a researcher would write with CVXPY alone. Returns the objective."""
+    data, y, c = problem.data, problem.targets, problem.weights
+    W = cp.Variable((data.n_features, data.n_tasks))
+    order = np.argsort(data.task_index, kind="stable")
+    blocks = np.split(data.X[order], np.cumsum(data.task_sizes)[:-1])
+    f, y, c = sparse.block_diag(blocks, "csr") @ cp.vec(W, order="F"), y[order], c[order]
+    if problem.loss.classification:
+        loss = c @ cp.pos(1 - cp.multiply(y, f))
+    else:
+        loss = cp.sum_squares(cp.multiply(np.sqrt(c), y - f)) / 2
+    penalty, constraints = form(W)
+    return cp.Problem(cp.Minimize(loss + penalty), constraints).solve(backend, **options)
+
+
+def loosest_plain(problem, form, optimum, backend):
+    """Seconds at the loosest tolerance whose own objective is within 1e-6 of the optimum."""
+    names = ["tol_gap_abs", "tol_gap_rel", "tol_feas"]
+    for eps in 10.0 ** -np.arange(5, 10):
+        options = dict.fromkeys(["eps_abs", "eps_rel"] if backend == "SCS" else names, eps)
+        run = partial(plain_script, problem, form, backend, **options)
+        value, seconds = cpu_timed(run)
+        if abs(value - optimum.objective) <= 1e-6 * optimum.scale:
+            return min(seconds, cpu_timed(run, 4)[1]) if seconds < 0.3 else seconds
+    return np.inf
+
+
+def twelve():
+    """The plain script runs under Clarabel, or under SCS where that is far quicker."""
+    print("| Formulation | `solve` | Method | Plain script | Ratio |\n|---|---|---|---|---|")
+    loaded, ratios = {name: load() for name, load in DATA.items()}, []
+    for name, formulation in FORMULATIONS.items():
+        data, loss = loaded[formulation.data]
+
+        def build(data=data, loss=loss, formulation=formulation):
+            return Problem(fresh(data), loss, formulation.built(data.n_tasks))
+
+        backend = "SCS" if name.startswith("Log-det") else "CLARABEL"
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
+            solution, ours = cpu_timed(lambda: mtlcvx.solve(build()), repeats=3)
+            assert solution.converged, solution
+            plain = loosest_plain(build(), formulation.form, solution, backend)
+        ratios.append(plain / ours)
+        cells = name, show(ours), solution.solver, f"{show(plain)} ({backend})", f"{ratios[-1]:.1f}"
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"\nLeast ratio {min(ratios):.1f} (target 1), median {np.median(ratios):.1f} (target 3).")
+
+
 def landmine():
     data = landmine_data()
     for name, (penalty, weights) in landmine_models(data).items():
@@ -144,6 +195,6 @@ def by_hand():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (landmine, acl, by_hand)}
+    parts = {part.__name__: part for part in (twelve, landmine, acl, by_hand)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
