@@ -16,6 +16,7 @@ from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.witness import Witness
 
 if TYPE_CHECKING:
+    from mtlcvx.penalties.conic_form import ConicForm
     from mtlcvx.penalties.learned_kernel import LearnedKernel
 
 NO_ENTRIES = np.zeros((1, 1), dtype=bool)
@@ -146,6 +147,10 @@ class Penalty:
 
     def neighbours(self, n_tasks: int) -> Matrix | None:
         """The sparse edge weights by which a simple term ties tasks to their neighbours, if so."""
+        return None
+
+    def conic_form(self, n_features: int, n_tasks: int) -> ConicForm | None:
+        """R as a conic program, if its prox would take a conic solver."""
         return None
 
     def zero_radius(self, n_tasks: int) -> float:

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import signal
 import threading
+from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import clarabel
 import numpy as np
 import scs
 from scipy import sparse
 
+from mtlcvx import clock
 from mtlcvx.arrays import Array
 
 ACCURACY = 1e-10  # What the solvers are asked for, on data of unit size.
 TRUSTED = 1e-8  # An answer with a larger relative residual proves nothing.
 INTERIOR_POINT_WORK = 3e6  # The cube of a psd cone's entries, past which SCS goes first.
+FEW_STEPS, MOST_STEPS = 600, 5_000  # Of SCS.
+LEAST_SECONDS = 0.25  # What a solve gets after the time limit, for the last certificate.
+QUIET_SCS = {"linear_solver": "qdldl"}  # Its other one, from MKL, prints warnings.
+
+Result = TypeVar("Result")
 
 
 class Answer(NamedTuple):
@@ -27,9 +35,9 @@ class Answer(NamedTuple):
     s: Array
     verdict: str | None = None  # "infeasible" or "unbounded"
 
-    def times(self, length: float, force: float) -> Answer:
+    def times(self, length: float, slope: float) -> Answer:
         """The same answer in other units."""
-        return Answer(length * self.z, force * self.y, length * self.s, self.verdict)
+        return Answer(length * self.z, slope * self.y, length * self.s, self.verdict)
 
 
 @dataclass(frozen=True)
@@ -65,24 +73,37 @@ class Program:
         errors = [largest(sum(terms)) / max(1.0, *map(largest, terms)) for terms in equations]
         return float(np.nan_to_num(np.max(errors), nan=np.inf))
 
-    def solve(self, start: Answer | None = None) -> Answer:
-        """The first trustworthy answer of the two solvers, or else the better one."""
+    def solve(self, start: Answer | None = None, curved: bool = False) -> Answer:
+        """The first trustworthy answer of the two solvers, or else the better one.
+
+        If the objective is ``curved`` in most variables, SCS often needs only a few iterations.
+        """
+        answers: list[Answer] = []
+
+        def first_order(steps: int) -> Answer:
+            nearest = min(answers, key=self.error) if curved and answers else start
+            return Workspace(self, steps).solve(self.c, self.b, nearest)
+
         work = sum((side * (side + 1) / 2) ** 3 for side in self.cone["s"])
-        attempts = [self.interior_point, lambda: Workspace(self).solve(self.c, self.b, start)]
+        attempts = [self.interior_point, lambda: first_order(MOST_STEPS)]
         if not len(self.b):
             return self.interior_point()  # SCS needs a constraint.
         if work > INTERIOR_POINT_WORK:
             attempts = attempts[::-1] if work < 1e4 * INTERIOR_POINT_WORK else attempts[1:]
-        answers = []
+        elif curved:
+            attempts.insert(0, lambda: first_order(FEW_STEPS))
         for attempt in attempts:
             answers.append(answer := attempt())
             if answer.verdict or self.error(answer) <= TRUSTED:
                 return answer
+            if clock.remaining() < 0:
+                break
         return min(answers, key=self.error)
 
     def interior_point(self) -> Answer:
         cone, settings = self.cone, clarabel.DefaultSettings()
         settings.verbose, settings.max_threads = False, 1
+        settings.time_limit = seconds_allowed()
         settings.chordal_decomposition_enable = False  # It returns inaccurate multipliers.
         settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = ACCURACY
         cones = [
@@ -112,14 +133,20 @@ class Program:
 class Workspace:
     """SCS with the matrices of a program factored once, for many values of c and b."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, most_steps: int = MOST_STEPS) -> None:
+        self.program, self.most_steps = program, most_steps
+        self._set_up()
+
+    def _set_up(self) -> None:
+        program, self.seconds = self.program, seconds_allowed()
         data = {"P": program.P, "A": program.A, "b": program.b, "c": program.c}
-        limits = dict.fromkeys(("eps_abs", "eps_rel", "eps_infeas"), ACCURACY) | {
-            "max_iters": 5_000
-        }
-        self.scs = scs.SCS(data, program.cone, verbose=False, linear_solver="qdldl", **limits)
+        limits = dict.fromkeys(("eps_abs", "eps_rel", "eps_infeas"), ACCURACY)
+        limits |= {"max_iters": self.most_steps, "time_limit_secs": self.seconds}
+        self.scs = scs.SCS(data, program.cone, **QUIET_SCS, verbose=False, **limits)
 
     def solve(self, c: Array, b: Array, start: Answer | None) -> Answer:
+        if not 0.8 * self.seconds <= seconds_allowed() <= self.seconds:
+            self._set_up()  # SCS cannot change its time limit.
         self.scs.update(b=b, c=c)
         warm = start is not None and not start.verdict and np.isfinite(start.z).all()
         found = self.scs.solve(True, *start[:3]) if start and warm else self.scs.solve(False)
@@ -150,6 +177,15 @@ def _until_interrupted(solver: Any) -> Any:
     if pressed:
         raise KeyboardInterrupt
     return found
+
+
+def seconds_allowed() -> float:
+    return min(max(clock.remaining(), LEAST_SECONDS), 1e9)
+
+
+def unhurried(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call it without the time limit: for results that are kept, or that every answer needs."""
+    return Context().run(function, *arguments)
 
 
 def largest(values: Any) -> float:

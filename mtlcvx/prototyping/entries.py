@@ -40,6 +40,9 @@ class Entries:
         B = None if self.basis is None else sparse.csr_array(self.basis)
         return x, k, cp.symmetric_wrap(k if B is None else B @ k @ B.T)
 
+    def psd(self, x: cp.Variable, k: cp.Expression) -> cp.Constraint:
+        return k >> 0
+
     def within(self, directions: Array) -> "Entries":
         """The subspace of k that the columns span, as a solver found them."""
         spanning = directions if self.basis is None else self.basis @ directions
@@ -50,3 +53,24 @@ class Entries:
         echelon = np.where(np.abs(echelon - echelon.round()) < 1e-4, echelon.round(), echelon)
         basis = np.linalg.qr(echelon)[0]
         return Entries(self.n_tasks, np.where(np.abs(basis) < 1e-15, 0.0, basis))
+
+
+class Diagonal(Entries):
+    """Diagonal matrices, of which x lists the diagonal."""
+
+    def __init__(self, n_tasks: int) -> None:
+        self.n_tasks = self.side = self.size = n_tasks
+        self.basis = None
+
+    def vector(self, k: Array) -> Array:
+        return np.diag(k).copy()
+
+    def matrix(self, x: Array) -> Array:
+        return np.diag(x[: self.size])
+
+    def variables(self) -> tuple[cp.Variable, cp.Expression, cp.Expression]:
+        x = cp.Variable(self.size)
+        return x, cp.diag(x), x  # A form of eigenvalues takes the vector.
+
+    def psd(self, x: cp.Variable, k: cp.Expression) -> cp.Constraint:
+        return x >= 0

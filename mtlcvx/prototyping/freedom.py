@@ -23,17 +23,22 @@ def find_freedom(program: Program, D: int, T: int) -> Freedom:
     lengths = np.sqrt(rows.power(2).sum(axis=1))
     rows = sparse.csc_array(sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ rows)
     weights, auxiliary = rows[:, : D * T], rows[:, D * T :]
+    touched = np.unique(auxiliary.indices)  # Nothing absorbs a move in the other rows.
+    auxiliary = auxiliary[touched]
     n_rows, n_auxiliary = auxiliary.shape
     # Least squares for what the auxiliary variables can absorb, in its sparse augmented form.
     blocks = [
         [sparse.eye_array(n_rows), auxiliary],
         [auxiliary.T, -1e-10 * sparse.eye_array(n_auxiliary)],
     ]
-    factors = splu(sparse.block_array(blocks, format="csc"), "COLAMD", 0.0)
+    factors = splu(sparse.block_array(blocks, format="csc"), "COLAMD", 0.0) if n_rows else None
 
     def unabsorbed(moved: Array) -> Array:
+        if factors is None or not moved[touched].any():
+            return moved
         for _ in range(3):
-            moved = factors.solve(np.pad(moved, ((0, n_auxiliary), (0, 0))))[:n_rows]
+            padded = np.pad(moved[touched], ((0, n_auxiliary), (0, 0)))
+            moved[touched] = factors.solve(padded)[:n_rows]
         return moved
 
     rng, roots = np.random.default_rng(0), []
@@ -42,6 +47,6 @@ def find_freedom(program: Program, D: int, T: int) -> Freedom:
         roots.append(np.linalg.qr(unabsorbed(moved), mode="r"))
     _, s, directions = np.linalg.svd(np.vstack(roots))
     # A free entry's column is orthogonal to whatever cannot be absorbed.
-    overlaps = np.abs(weights.T @ unabsorbed(rng.standard_normal((n_rows, 3)))).max(axis=1)
+    overlaps = np.abs(weights.T @ unabsorbed(rng.standard_normal((rows.shape[0], 3)))).max(axis=1)
     entries = overlaps <= 1e-12 * abs(weights).sum(axis=0)
     return Freedom(directions[np.count_nonzero(s > 1e-12) :].T, entries.reshape((D, T), order="F"))

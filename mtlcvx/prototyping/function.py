@@ -13,9 +13,10 @@ import numpy as np
 from cvxpy.reductions.solvers.conic_solvers.scs_conif import dims_to_solver_dict
 from scipy import sparse
 
+from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.prototyping.atoms import dense_value, is_named
-from mtlcvx.prototyping.conic import TRUSTED, Answer, Program, largest
+from mtlcvx.prototyping.conic import TRUSTED, Answer, Program, largest, unhurried
 
 
 class Cut(NamedTuple):
@@ -45,12 +46,15 @@ class ConicFunction:
         self.program = Program(P, data["c"][order], A, data["b"], cone).without_empty_rows()
         self.constant = float(inverse[-1][cp.settings.OFFSET])
         self.size, self.n_auxiliary = x.size, n - x.size
-        self.force = max(largest(data["c"]), largest(P.data)) or 1.0  # A typical slope.
+        self.slope_unit = max(largest(data["c"]), largest(P.data)) or 1.0  # A typical slope.
         self._starts: dict[str, Answer] = {}
-        self._parameters = [(p, deepcopy(p.value)) for p in problem.parameters()]
+        self.watch(problem.parameters())
         self._way_back = chain, inverse, np.argsort(order), len(data["b"])
         named = (v for v in problem.variables() if v is not x and is_named(v))
         self._named = sorted(named, key=lambda variable: variable.id)
+
+    def watch(self, parameters: Sequence[cp.Parameter]) -> None:
+        self._parameters = [(parameter, deepcopy(parameter.value)) for parameter in parameters]
 
     @property
     def is_current(self) -> bool:
@@ -82,7 +86,7 @@ class ConicFunction:
         """
         cut = self.cut(answer)
         missed = np.abs(cut.slope - slope)
-        if not largest(missed) <= TRUSTED * (largest(slope) or self.force):
+        if not largest(missed) <= TRUSTED * (largest(slope) or self.slope_unit):
             return np.inf
         return cut.offset + missed @ (np.abs(answer.z[: self.size]) + np.abs(reach))
 
@@ -111,7 +115,8 @@ class ConicFunction:
     def value(self, x: Array) -> float:
         """f(x), by a solve for the auxiliary variables."""
         program, n = self.program, self.size
-        z, y, s, verdict = self._held_at(x)
+        # Zero is the answer of last resort, so its value is needed however late it is.
+        z, y, s, verdict = self._held_at(x) if x.any() else unhurried(self._held_at, x)
         if not largest(z[:n] - x) <= TRUSTED * max(largest(z), largest(program.b), not x.any()):
             return np.inf
         added = program.cone["z"] + np.arange(n)
@@ -152,6 +157,8 @@ class ConicFunction:
             rays = rays.with_rows(curved / largest(curved.data), np.zeros(curved.shape[0]), True)
         rays = rays.with_rows(row[None], np.ones(1), equal=False)
         answer = self._starts["reach"] = rays.solve(self._starts.get("reach"))
+        if clock.remaining() < 0 and not rays.error(answer) <= TRUSTED:
+            return 0.0
         return -np.inf if answer.verdict else min(1 + rays.c @ answer.z, 1.0)
 
     def _held_at(self, x: Array, length: float = 0.0) -> Answer:
@@ -164,12 +171,12 @@ class ConicFunction:
     ) -> Answer:
         """Solve in units that make the tolerances relative, from ``near`` or the last answer."""
         length = length or 1.0
-        force = max(largest(program.c), length * largest(program.P.data)) or 1.0
+        unit = max(largest(program.c), length * largest(program.P.data)) or 1.0
         scaled = replace(
-            program, P=program.P * (length / force), c=program.c / force, b=program.b / length
+            program, P=program.P * (length / unit), c=program.c / unit, b=program.b / length
         )
         near = near or self._starts.get(name)
-        answer = scaled.solve(near and near.times(1 / length, 1 / force)).times(length, force)
+        answer = scaled.solve(near and near.times(1 / length, 1 / unit)).times(length, unit)
         self._starts[name] = answer
         return answer
 

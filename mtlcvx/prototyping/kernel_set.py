@@ -1,38 +1,44 @@
 """A user's set of kernels, and bounds over it that need no semidefinite program each time.
 
 Write f for the cost plus the constraints other than psd. Its prox is cheap, and gives a kernel and
-a cut that are right but for a few slightly negative eigenvalues. Each is mended by mixing in a
+a cut that are right but for a few slightly negative eigenvalues. Each is repaired by mixing in a
 little of a positive definite one, which is found once.
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms import PSD_ATOMS
 from scipy.linalg import eigh
 
+from mtlcvx import clock
 from mtlcvx.arrays import Array
-from mtlcvx.prototyping.atoms import has_formula
-from mtlcvx.prototyping.conic import TRUSTED, largest, raise_if_interrupted
-from mtlcvx.prototyping.entries import Entries
+from mtlcvx.prototyping.atoms import has_formula, parts
+from mtlcvx.prototyping.conic import QUIET_SCS, TRUSTED, largest, raise_if_interrupted, unhurried
+from mtlcvx.prototyping.eigenvalues import Form, NotSpectral, of_eigenvalues
+from mtlcvx.prototyping.entries import Diagonal, Entries
 from mtlcvx.prototyping.function import ConicFunction, Cut
 from mtlcvx.prototyping.prox import prox_of
 
-Form = tuple[cp.Expression, list[cp.Constraint]]
 FLAT = 1e-7  # A cost that grows this slowly, beside its coefficients, does not grow.
 
 
 def compile_kernels(form: Callable[[cp.Expression], Form], n_tasks: int) -> "KernelSet":
     """The set, in a subspace where it holds a positive definite kernel. Raises if it is no use."""
-    form(cp.Variable((n_tasks, n_tasks), symmetric=True, name="K"))  # Its messages then say "K".
-    kernels = KernelSet(form, Entries(n_tasks))
+    K = cp.Variable((n_tasks, n_tasks), symmetric=True, name="K")
+    given = form(K)  # Its messages then say "K".
+    try:
+        kernels: KernelSet = SpectralKernelSet(given, K)
+    except NotSpectral:
+        kernels = KernelSet(form, Entries(n_tasks))
     while (directions := kernels.find_centre()) is not None:
         kernels = KernelSet(form, kernels.entries.within(directions))
-    if kernels.quick_roof(kernels.f.force) is not None:
+    if kernels.quick_roof(kernels.f.slope_unit) is not None:
         return kernels
-    growth = kernels.growth(kernels.f.force) / kernels.f.force
+    growth = kernels.growth(kernels.f.slope_unit) / kernels.f.slope_unit
     if growth < -FLAT:
         raise ValueError(
             "The cost is unbounded: it falls without limit as K grows. Bound K, for example by "
@@ -62,7 +68,8 @@ class KernelSet:
     @cached_property
     def whole(self) -> ConicFunction:
         """f with the psd cone, for what its prox cannot settle."""
-        return ConicFunction(self.x, self.expression, [*self.constraints, self.k >> 0])
+        cone = self.entries.psd(self.x, self.k)
+        return ConicFunction(self.x, self.expression, [*self.constraints, cone])
 
     def cost(self, K: Array) -> float:
         x = self.entries.vector(self.entries.reduce(K))
@@ -95,7 +102,7 @@ class KernelSet:
         answer = self.whole.tilted(slope, largest(self.centre))
         cut = self.whole.cut(answer)
         missed = np.abs(cut.slope - slope)
-        if not largest(missed) <= TRUSTED * max(largest(slope), self.f.force):
+        if not largest(missed) <= TRUSTED * max(largest(slope), self.f.slope_unit):
             return np.inf
         return cut.offset + missed @ np.abs(answer.z[: len(slope)])
 
@@ -116,7 +123,7 @@ class KernelSet:
             x, slope = (entries.vector(entries.reduce(matrix)) for matrix in (K, multipliers))
             step = _power_of_ten((largest(x) or 1.0) / (max(largest(slope), largest(g)) or 1.0))
             cut = self.f.cut(self._touch(x + step * slope, step))
-        roof = self._roof(float(np.linalg.norm(g)) or self.f.force)
+        roof = self._roof(float(np.linalg.norm(g)) or self.f.slope_unit)
         if not np.isfinite(cut.offset + roof.offset):
             return 0.0, roof.offset
         odds = _odds(g - entries.matrix(cut.slope), entries.matrix(roof.slope))
@@ -124,7 +131,7 @@ class KernelSet:
 
     def growth(self, most: float) -> float:
         """The least rate at which the cost rises with tr K as K grows for ever, up to ``most``."""
-        rate = min(self.f.force, most)
+        rate = min(self.f.slope_unit, most)
         while True:  # A rate far below the one tried would be lost in the solver's tolerance.
             reach = self.whole.reach(rate * self.entries.vector(self.identity))
             if reach < 1 - FLAT or not rate < most:
@@ -151,7 +158,7 @@ class KernelSet:
         if len(self.identity) <= 40:
             program.solve(cp.CLARABEL, tol_feas=1e-10, tol_gap_abs=1e-10, tol_gap_rel=1e-10)
         else:
-            options = {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 10_000}
+            options = {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 10_000, **QUIET_SCS}
             data, chain, inverse = program.get_problem_data(cp.SCS)
             found = chain.solve_via_data(program, data, solver_opts=options)
             raise_if_interrupted(found)
@@ -185,7 +192,7 @@ class KernelSet:
         """A well-conditioned feasible kernel near ``size * I``, if a projection finds one."""
         size = _power_of_ten(size) if size > 0 else 1.0
         if size not in self._anchors:
-            k = self._projected(size * self.identity)
+            k = unhurried(self._projected, size * self.identity)
             noise = self._project.accuracy * size * self.identity
             fit = k is not None and np.linalg.eigvalsh(k - np.diag(np.diag(k)) / 100 - noise)[0] > 0
             self._anchors[size] = k if fit else None
@@ -200,8 +207,42 @@ class KernelSet:
             slope = self.growth(2 * size) / 2 * self.entries.vector(self.identity)
             cut = self.whole.cut(self.whole.tilted(slope, largest(self.centre)))
             definite = np.linalg.eigvalsh(self.entries.matrix(cut.slope))[0] > 0
+            if clock.remaining() < 0 and not (definite and np.isfinite(cut.offset)):
+                return Cut(slope, np.inf)  # With more time there may be one.
             self._roofs[size] = cut if definite else Cut(slope, np.inf)
         return self._roofs[size]
+
+
+class SpectralKernelSet(KernelSet):
+    """A set that rotations leave as it is. Each question is put to its diagonal kernels."""
+
+    def __init__(self, form: Form, K: cp.Variable) -> None:
+        items = (form[0], *form[1])
+        if not any(isinstance(p, (cp.PSD, *PSD_ATOMS)) for item in items for p in parts(item)):
+            raise NotSpectral  # There is no cone to save.
+        super().__init__(partial(of_eigenvalues, form, K), Diagonal(K.shape[0]))
+        self.f.watch([parameter for item in items for parameter in item.parameters()])
+
+    def cost(self, K: Array) -> float:
+        return super().cost(np.diag(np.linalg.eigvalsh(K).clip(0)))
+
+    def prox(self, R: Array, step: float) -> Array:
+        values, vectors = np.linalg.eigh((R + R.T) / 2)
+        return vectors @ super().prox(np.diag(values), step) @ vectors.T
+
+    def feasible(self, K: Array) -> Array:
+        values, vectors = np.linalg.eigh((K + K.T) / 2)
+        return vectors @ super().feasible(np.diag(values)) @ vectors.T
+
+    def support(self, G: Array) -> float:
+        return super().support(np.diag(np.linalg.eigvalsh(G)))
+
+    def partial_support(
+        self, G: Array, K: Array | None, multipliers: Array | None
+    ) -> tuple[float, float]:
+        values, vectors = np.linalg.eigh(G)  # Some best K has the same eigenvectors.
+        rotated = (None if M is None else vectors.T @ M @ vectors for M in (K, multipliers))
+        return super().partial_support(np.diag(values), *rotated)
 
 
 def _odds(deficit: Array, definite: Array) -> float:

@@ -9,14 +9,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.penalties.base import Term, without
 from mtlcvx.prototyping.atoms import called, has_formula
-from mtlcvx.prototyping.conic import ACCURACY, TRUSTED, Answer, largest
+from mtlcvx.prototyping.conic import ACCURACY, TRUSTED, Answer, Program, largest, unhurried
 from mtlcvx.prototyping.freedom import Freedom, find_freedom
 from mtlcvx.prototyping.function import ConicFunction
-from mtlcvx.prototyping.prox import prox_of
+from mtlcvx.prototyping.joint import JointForm
+from mtlcvx.prototyping.prox import BoxProx, prox_of
 from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
 
 MOST_WEIGHTS = 500_000
@@ -54,7 +56,7 @@ class CvxpyPenalty(WrittenPenalty):
 
     def check(self, n_features: int, n_tasks: int) -> None:
         compiled = CompiledPenalty(self.form, (n_features, n_tasks))
-        verdict = compiled.lowest.verdict
+        verdict = None if compiled.is_plainly_proper else compiled.lowest.verdict
         if verdict == "infeasible":
             raise ValueError("No W satisfies all the constraints of the penalty.")
         if verdict == "unbounded":
@@ -74,12 +76,17 @@ class CvxpyPenalty(WrittenPenalty):
     def prox(self, V: Array, step: Any) -> Array:
         compiled = self._at(V.shape)
         answer = compiled.latest = compiled.prox(V.ravel("F"), float(step))
+        clock.check()
         W = answer.z[: V.size].reshape(V.shape, order="F")
         if (free := compiled.freedom.free_directions).size:
             # Noise, where the penalty means a row that lies wholly along the free directions.
             rest = without(W, free)
             W -= rest * (np.abs(rest).max(axis=1, keepdims=True) < ACCURACY * largest(V))
         return W.copy()
+
+    def conic_form(self, n_features: int, n_tasks: int) -> JointForm | None:
+        compiled = self._at((n_features, n_tasks))
+        return None if isinstance(compiled.prox, BoxProx) else JointForm(compiled.W.size, compiled)
 
     def conjugate(self, U: Array) -> float:
         return self._at(U.shape).conjugate(U.ravel("F"), np.zeros(U.size))
@@ -104,7 +111,7 @@ class CvxpyPenalty(WrittenPenalty):
             compiled.finite_so_far = False
             scale = self.dual_scale(U)
             bound = compiled.conjugate(scale * u, w)
-        at_zero = own.conjugate_bound(compiled.lowest, 0 * u, 0 * w)
+        at_zero = compiled.conjugate(0 * u, 0 * w)
         if bound == np.inf or not scale:
             scale, bound = 0.0, at_zero
         return [Term(Chord(largest(U), scale, bound, at_zero), U, witness)]
@@ -142,6 +149,10 @@ class Chord(Penalty):
     def dual_scale(self, U: Array) -> float:
         return min(self.scale * self.length / largest(U), 1.0) if U.any() else 1.0
 
+    def conic_form(self, n_features: int, n_tasks: int) -> JointForm | None:
+        compiled = self._at((n_features, n_tasks))
+        return None if isinstance(compiled.prox, BoxProx) else JointForm(compiled.W.size, compiled)
+
     def conjugate(self, U: Array) -> float:
         if not U.any():
             return self.at_zero
@@ -170,7 +181,25 @@ class CompiledPenalty:
 
     @cached_property
     def lowest(self) -> Answer:
-        return self.function.tilted(np.zeros(self.W.size))
+        return unhurried(self.function.tilted, np.zeros(self.W.size))
+
+    @cached_property
+    def is_plainly_proper(self) -> bool:
+        """Whether it takes no solve to see that the penalty is finite at zero, and least there."""
+        program = self.program
+        first, last = program.cone["z"], program.cone["z"] + program.cone["l"]
+        holds_zero = not (program.b[:first].any() or program.b[last:].any()) and all(program.b >= 0)
+        return holds_zero and not self.function.constant and self.expression.is_nonneg()
+
+    @property
+    def program(self) -> Program:
+        return self.function.program
+
+    def witness(self, answer: Answer) -> Witness:
+        """Keep an answer of the whole problem, whose multipliers and slacks bound this term."""
+        self.latest, n = answer, self.W.size
+        W, U = answer.z[:n], self.function.cut(answer).slope
+        return Witness(W.reshape(self.shape, order="F"), U.reshape(self.shape, order="F"))
 
     def value(self, w: Array) -> float:
         latest, own = self.latest, self.function
@@ -194,6 +223,8 @@ class CompiledPenalty:
         return alone and all(map(has_formula, items))
 
     def conjugate(self, u: Array, w: Array) -> float:
+        if self.is_plainly_proper and not u.any():
+            return 0.0
         answer = self.function.tilted(u, largest(w), self.latest) if u.any() else self.lowest
         return self.function.conjugate_bound(answer, u, w)
 

@@ -31,7 +31,7 @@ class WarmProx:
         function, program = self.function, self.function.program
         unit = largest(v) or 1.0
         c, b = (step * program.c - function.padded(v)) / unit, program.b / unit
-        force = unit / (step or 1.0)
+        slope_unit = unit / (step or 1.0)
         with self.lock:
             if step != self.step:
                 P = step * program.P + sparse.diags_array(function.padded(np.ones(len(v))))
@@ -41,14 +41,14 @@ class WarmProx:
             if len(b):
                 self.workspace = self.workspace or Workspace(scaled)
                 answer = self.workspace.solve(
-                    c, b, self.last and self.last.times(1 / unit, 1 / force)
+                    c, b, self.last and self.last.times(1 / unit, 1 / slope_unit)
                 )
             # After a poor start SCS can report success wrongly, so its status is not enough.
             if answer is None or not scaled.error(answer) <= TRUSTED:
                 answer, self.workspace = scaled.solve(), None
             x = answer.z[: len(v)]
             x[np.abs(x) < ACCURACY] = 0.0  # Noise, where a norm or a sign constraint means zero.
-            self.last = answer.times(unit, force)
+            self.last = answer.times(unit, slope_unit)
             return self.last
 
 
@@ -67,14 +67,14 @@ class BoxProx:
         single = counts[entries.row] == 1
         row, column, factor = entries.row[single], entries.col[single], entries.data[single]
         limit, equal = program.b[row] / factor, row < program.cone["z"]
-        self.curvature, self.bounds, self.walls = program.P.diagonal(), [], []
+        self.curvature, self.bounds, self.faces = program.P.diagonal(), [], []
         for sign in (-1.0, 1.0):  # For each entry, its tightest row from below, then from above.
             facing = np.flatnonzero(equal | (sign * factor > 0))
             facing = facing[np.argsort(sign * limit[facing])]
             tightest = facing[np.unique(column[facing], return_index=True)[1]]
             self.bounds.append(np.full(function.size, sign * np.inf))
             self.bounds[-1][column[tightest]] = limit[tightest]
-            self.walls.append((sign, row[tightest], column[tightest], factor[tightest]))
+            self.faces.append((sign, row[tightest], column[tightest], factor[tightest]))
 
     @staticmethod
     def suits(function: ConicFunction) -> bool:
@@ -87,15 +87,15 @@ class BoxProx:
         )
 
     def __call__(self, v: Array, step: float) -> Answer:
-        program, stiffness = self.program, 1 + step * self.curvature
-        free, y = (v - step * program.c) / stiffness, np.zeros(len(program.b))
+        program, diagonal = self.program, 1 + step * self.curvature
+        free, y = (v - step * program.c) / diagonal, np.zeros(len(program.b))
         for row, a in self.budgets:
-            y[row] = self._multiplier(row, a, free, a / stiffness)
-            free = free - y[row] * a / stiffness
+            y[row] = self._multiplier(row, a, free, a / diagonal)
+            free = free - y[row] * a / diagonal
         z = np.clip(free, *self.bounds)
-        force = (free - z) * stiffness
-        for sign, rows, column, factor in self.walls:
-            y[rows] += sign * np.maximum(sign * force[column], 0.0) / factor
+        gradient = (free - z) * diagonal
+        for sign, rows, column, factor in self.faces:
+            y[rows] += sign * np.maximum(sign * gradient[column], 0.0) / factor
         s = np.maximum(program.b - program.A @ z, 0.0)
         s[: program.cone["z"]] = 0.0
         return Answer(z, y / (step or 1.0), s)

@@ -9,7 +9,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.bisection import bisect, enclose
 from mtlcvx.losses.risk import Risk, Rows
-from mtlcvx.prototyping.conic import TRUSTED, Answer, largest
+from mtlcvx.prototyping.conic import TRUSTED, Answer, largest, unhurried
 from mtlcvx.prototyping.formula import value_of
 from mtlcvx.prototyping.function import ConicFunction
 from mtlcvx.prototyping.prox import BoxProx, WarmProx, prox_of
@@ -39,7 +39,7 @@ class TaskLoss:
 
     @cached_property
     def lowest(self) -> Answer:
-        answer = self.function.tilted(np.zeros(self.x.size), self.length)
+        answer = unhurried(self.function.tilted, np.zeros(self.x.size), self.length)
         if answer.verdict:
             raise ValueError("The loss is unbounded: in some task it can fall without limit.")
         return answer

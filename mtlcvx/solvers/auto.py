@@ -14,6 +14,7 @@ from mtlcvx.certificate import Iterate, origin
 from mtlcvx.certificate.repair import LARGEST_PROJECTION, count_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.conic.method import conic
 from mtlcvx.solvers.costs import learns_entries, step_costs
 from mtlcvx.solvers.dual_descent.iteration import dual_descent
 from mtlcvx.solvers.free_columns import free_features
@@ -32,9 +33,10 @@ METHODS: dict[str, Method] = {
     "sparse_interior_point": sparse_interior_point,
     "dual_descent": dual_descent,
     "splitting": splitting,
+    "conic": conic,
     "conjugate_gradients": conjugate_gradients,
 }
-SECOND_ORDER = ("interior_point", "sparse_interior_point")
+SECOND_ORDER = ("interior_point", "sparse_interior_point", "conic")
 
 
 def plan(problem: Problem, start: Iterate | None) -> list[Stage]:

@@ -116,3 +116,13 @@ FARTHEST_TARGET = 100.0  # In typical predictions.
 MODEL_RHO_RANGE = (0.1, 1e6)  # Times the loss's typical curvature.
 FAST_RESIDUAL = 0.1  # The factor by which a squared residual should fall at each iteration.
 MOST_TANGENTS, TANGENT_REFINEMENT = 10, 3.0
+
+# A penalty's conic program: SCS's iterations, and seconds as above.
+SCS_STEPS, SCS_PROX_STEPS = 400, 80  # For a whole problem, and for a warm-started prox.
+SCS_STEP, SCS_ENTRY, SCS_GRAM_ENTRY = 1e-5, 2e-8, 2e-9
+CONIC_STEP, CONIC_PSD, CONIC_ENTRY = 3e-3, 1e-3, 1.5e-8
+CONIC_SHARE = 0.5  # As PENALTY_SHARE.
+FIRST_SLACK = 2.0  # In units of the weights.
+REFINEMENTS = 1  # Of each corrected step.
+CONIC_RESIDUAL = 2e-9  # From here on, a point's own multipliers certify it.
+LEAST_GAP = 1e-13  # Of the loss: by now rounding has taken over.

@@ -9,7 +9,7 @@ equations once and solves them twice:
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -80,6 +80,12 @@ def _central_path(problem: Problem, equations: Equations) -> Iterator[Deferred]:
     rows = problem.observations
     losses = LossBarrier(rows, overshoot=equations is not SparseNewton)
     newton = equations(problem, tuning.PENALTY_SHARE * rows.origin.loss_scale)
+    return central_path(problem, losses, newton)
+
+
+def central_path(problem: Problem, losses: LossBarrier, newton: Any) -> Iterator[Deferred]:
+    """``newton`` holds the penalty's cones, and solves the equations that join them to the rows."""
+    rows = problem.observations
     cones: list[LossBarrier | Orthant] = [losses, *newton.cones]
     barrier_parameter = sum(cone.barrier_parameter for cone in cones)
     f = np.zeros(rows.design.n_rows)

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.prototyping.conic import raise_if_interrupted
+from mtlcvx.prototyping.conic import QUIET_SCS, raise_if_interrupted
 
 BACKENDS = ("MOSEK", "CLARABEL", "SCS")
 ROUNDING = 1e-13  # Of an objective near 1. It matters where the optimum proves to be far smaller.
@@ -87,7 +87,7 @@ def _failures(backend: str) -> tuple[type[Exception], ...]:
 
 def _options(backend: str, accuracy: float, seconds: float) -> dict[str, Any]:
     if backend == "SCS":
-        limits = {"max_iters": 20_000, "time_limit_secs": seconds}
+        limits = {"max_iters": 20_000, "time_limit_secs": seconds, **QUIET_SCS}
         return {"eps_abs": accuracy, "eps_rel": accuracy, "eps_infeas": 1e-12, **limits}
     if backend == "CLARABEL":
         tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy / 10)
