@@ -69,6 +69,7 @@ def test_value_and_derivative_are_those_of_the_expression(name):
         ("power", Ridge(0.01) + TaskCovariance(0.1, 3)),
         ("log_cosh", CvxpyPenalty(lambda W: (0.05 * cp.sum(cp.abs(W)), [W <= 0.5]))),
         ("norm", L21(0.05)),
+        ("worst_rows", Ridge(0.1)),
         ("squares", L21(0.05)),
     ],
 )
@@ -79,7 +80,7 @@ def test_agrees_with_the_reference_under_weights_intercepts_and_offsets(name, pe
     assert assert_agrees(problem).exact_bounds == (name in ("pinball", "power"))
 
 
-@pytest.mark.parametrize("by_task", [False])
+@pytest.mark.parametrize("by_task", [False, True])
 def test_classes_are_seen_as_signs(by_task):
     def hinge(y, f, c=None):
         each = cp.pos(1 - cp.multiply(y, f))

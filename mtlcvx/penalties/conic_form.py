@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from mtlcvx.arrays import Array
 from mtlcvx.penalties.witness import Witness
 
+Point = tuple[Array, Array, Array]  # The variables z, the multipliers y and the slacks s.
+
 
 class ConicProgram(Protocol):
     """Minimise ``z'Pz/2 + c'z`` with ``b - Az`` in a cone. P and A are sparse.
@@ -35,11 +37,12 @@ class ConicForm(Protocol):
 
     def __add__(self, other: Any) -> ConicForm: ...
 
-    def beside_quadratic(self, P: Any, c: Array, length: float) -> tuple[Array, Array, Array]:
-        """z, the multipliers and the slacks at the least ``w'Pw/2 + c'w + R(W)``.
+    def beside_quadratic(self, P: Any, c: Array, length: float, patient: bool) -> Point | None:
+        """The point with the least ``w'Pw/2 + c'w + R(W)``.
 
-        The entries of W are expected to be near ``length``.
+        The entries of W are expected to be near ``length``. Unless ``patient``, it gives up early
+        and returns None.
         """
 
     def witnesses(self, z: Array, y: Array, s: Array) -> list[Witness]:
-        """One for each term, from a point with these multipliers y and slacks s."""
+        """One for each term, from a `Point`."""

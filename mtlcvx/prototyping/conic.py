@@ -73,32 +73,35 @@ class Program:
         errors = [largest(sum(terms)) / max(1.0, *map(largest, terms)) for terms in equations]
         return float(np.nan_to_num(np.max(errors), nan=np.inf))
 
-    def solve(self, start: Answer | None = None, curved: bool = False) -> Answer:
-        """The first trustworthy answer of the two solvers, or else the better one.
-
-        If the objective is ``curved`` in most variables, SCS often needs only a few iterations.
-        """
-        answers: list[Answer] = []
-
-        def first_order(steps: int) -> Answer:
-            nearest = min(answers, key=self.error) if curved and answers else start
-            return Workspace(self, steps).solve(self.c, self.b, nearest)
-
-        work = sum((side * (side + 1) / 2) ** 3 for side in self.cone["s"])
-        attempts = [self.interior_point, lambda: first_order(MOST_STEPS)]
+    def solve(self, start: Answer | None = None) -> Answer:
+        """The first trustworthy answer of the two solvers, or else the better one."""
         if not len(self.b):
             return self.interior_point()  # SCS needs a constraint.
-        if work > INTERIOR_POINT_WORK:
-            attempts = attempts[::-1] if work < 1e4 * INTERIOR_POINT_WORK else attempts[1:]
-        elif curved:
-            attempts.insert(0, lambda: first_order(FEW_STEPS))
+        attempts = [self.interior_point, lambda: Workspace(self).solve(self.c, self.b, start)]
+        if self.work > INTERIOR_POINT_WORK:
+            attempts = attempts[::-1] if self.work < 1e4 * INTERIOR_POINT_WORK else attempts[1:]
+        answers = []
         for attempt in attempts:
             answers.append(answer := attempt())
-            if answer.verdict or self.error(answer) <= TRUSTED:
-                return answer
-            if clock.remaining() < 0:
+            if answer.verdict or self.error(answer) <= TRUSTED or clock.remaining() < 0:
                 break
-        return min(answers, key=self.error)
+        return answer if answer.verdict else min(answers, key=self.error)
+
+    def solve_quickly(self) -> Answer:
+        """For an objective that is curved in most variables, where SCS often needs few steps."""
+        if not len(self.b):
+            return self.interior_point()
+        workspace = Workspace(self, FEW_STEPS)
+        answer = workspace.solve(self.c, self.b, None)
+        if self.work <= INTERIOR_POINT_WORK and not self.error(answer) <= TRUSTED:
+            answer = self.interior_point()
+            if not self.error(answer) <= TRUSTED:
+                answer = workspace.solve(self.c, self.b, answer)
+        return answer
+
+    @property
+    def work(self) -> float:
+        return sum((side * (side + 1) / 2) ** 3 for side in self.cone["s"])
 
     def interior_point(self) -> Answer:
         cone, settings = self.cone, clarabel.DefaultSettings()

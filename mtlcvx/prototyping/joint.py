@@ -11,6 +11,7 @@ from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import Witness
+from mtlcvx.penalties.conic_form import Point
 from mtlcvx.prototyping.conic import TRUSTED, Answer, Program, largest
 
 KINDS = ("z", "l", "q", "s", "ep", "p")  # In the order of the rows.
@@ -55,13 +56,17 @@ class JointForm:
             {kind: sum((p.cone[kind] for p in rest), first.cone[kind]) for kind in KINDS},
         )
 
-    def beside_quadratic(self, P: Any, c: Array, length: float) -> tuple[Array, Array, Array]:
+    def beside_quadratic(self, P: Any, c: Array, length: float, patient: bool) -> Point | None:
         program, P = self.program, sparse.csc_array(P, copy=True)
         unit = length * P.diagonal().mean() or 1.0  # The typical curvature becomes 1.
         P.resize((self.size, self.size))
         P, c = program.P + P, program.c + np.pad(c, (0, self.size - len(c)))
         scaled = replace(program, P=P * (length / unit), c=c / unit, b=program.b / length)
-        return scaled.solve(curved=True).times(length, unit)[:3]
+        answer = scaled.solve_quickly()
+        if patient and not scaled.error(answer) <= TRUSTED:
+            answer = scaled.solve(answer)
+        usable = np.isfinite(answer.z).all() if patient else scaled.error(answer) <= TRUSTED
+        return answer.times(length, unit)[:3] if usable else None
 
     def witnesses(self, z: Array, y: Array, s: Array) -> list[Witness]:
         noise = (np.arange(len(z)) < self.n_weights) & (

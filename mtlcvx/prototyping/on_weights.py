@@ -149,10 +149,6 @@ class Chord(Penalty):
     def dual_scale(self, U: Array) -> float:
         return min(self.scale * self.length / largest(U), 1.0) if U.any() else 1.0
 
-    def conic_form(self, n_features: int, n_tasks: int) -> JointForm | None:
-        compiled = self._at((n_features, n_tasks))
-        return None if isinstance(compiled.prox, BoxProx) else JointForm(compiled.W.size, compiled)
-
     def conjugate(self, U: Array) -> float:
         if not U.any():
             return self.at_zero

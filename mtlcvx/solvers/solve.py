@@ -50,7 +50,7 @@ def solve(
     tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be within
         the square root of ``tol`` of each of ``Solution.task_scales``
     solver : "auto" chooses from the problem's shape. Otherwise "interior_point",
-        "sparse_interior_point", "dual_descent" or "splitting"; the papers' "bmrm",
+        "sparse_interior_point", "dual_descent", "conic" or "splitting"; the papers' "bmrm",
         "gradient_projection" or "single_shot"; or a method such as ``mtlcvx.papers.BMRM(...)``
     max_iter, time_limit : limits in iterations and seconds. A solve that reaches one returns its
         best point with true bounds, and warns

@@ -118,7 +118,7 @@ FAST_RESIDUAL = 0.1  # The factor by which a squared residual should fall at eac
 MOST_TANGENTS, TANGENT_REFINEMENT = 10, 3.0
 
 # A penalty's conic program: SCS's iterations, and seconds as above.
-SCS_STEPS, SCS_PROX_STEPS = 400, 80  # For a whole problem, and for a warm-started prox.
+SCS_STEPS, SCS_PROX_STEPS = 400, 250  # For a whole problem, and for a warm-started prox.
 SCS_STEP, SCS_ENTRY, SCS_GRAM_ENTRY = 1e-5, 2e-8, 2e-9
 CONIC_STEP, CONIC_PSD, CONIC_ENTRY = 3e-3, 1e-3, 1.5e-8
 CONIC_SHARE = 0.5  # As PENALTY_SHARE.

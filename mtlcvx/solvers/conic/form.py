@@ -6,7 +6,7 @@ from operator import add
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import Witness
-from mtlcvx.penalties.conic_form import ConicForm
+from mtlcvx.penalties.conic_form import ConicForm, Point
 from mtlcvx.problem import Problem
 
 
@@ -21,7 +21,7 @@ def conic_form(problem: Problem) -> ConicForm | None:
 def iterate_at(
     problem: Problem,
     form: ConicForm,
-    point: tuple[Array, Array, Array],
+    point: Point,
     intercept: Array | None,
     theta: Array,
 ) -> Iterate:

@@ -1,7 +1,7 @@
 """One conic solve for the whole problem, in place of one for every prox.
 
 Under the squared loss the rows reduce exactly to a D x D matrix a task, which joins the penalty's
-program. Under any other, an interior point reduces them so at each step.
+program. Under any other, or if that solve is slow, an interior point reduces them so at each step.
 """
 
 from collections.abc import Iterator
@@ -9,11 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
+from mtlcvx.penalties.conic_form import ConicForm
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.conic.cost import newton_step_seconds
 from mtlcvx.solvers.conic.form import conic_form, iterate_at
 from mtlcvx.solvers.conic.newton import ConicNewton
 from mtlcvx.solvers.interior_point.central_path import central_path
@@ -24,13 +25,17 @@ from mtlcvx.solvers.units import weight_scale
 
 def conic(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For a ridge plus terms that each have a conic form. It does not use ``start``."""
-    least_squares = problem.observations.dual_table.least_squares
-    return _least_squares(problem) if least_squares else _interior_point(problem)
-
-
-def _least_squares(problem: Problem) -> Iterator[Iterate]:
     form, rows = conic_form(problem), problem.observations
     assert form is not None
+    no_other_way = newton_step_seconds(form.program, rows) == np.inf
+    if rows.dual_table.least_squares and (found := _least_squares(problem, form, no_other_way)):
+        yield found
+    elif not no_other_way:
+        yield from _interior_point(problem, form)
+
+
+def _least_squares(problem: Problem, form: ConicForm, patient: bool) -> Iterate | None:
+    rows = problem.observations
     design, y, c = rows.design.dense(), rows.dual_table.target, rows.c
     D, T = design.n_features, design.n_tasks
     totals = design.task_sums(c)
@@ -44,18 +49,18 @@ def _least_squares(problem: Problem) -> Iterator[Iterate]:
     grams += problem.summed_penalty.ridge * np.eye(D)
     P = sparse.bsr_array((grams, np.arange(T), np.arange(T + 1)))
     slope = -design.correlate(c * (y - intercepts(y)[design.task])).ravel("F")
-    point = form.beside_quadratic(P, slope, weight_scale(rows))
-    clock.check()
-    if np.isfinite(point[0]).all():
-        residual = y - design.predict(point[0][: D * T].reshape(T, D).T)
-        b = intercepts(residual)
-        yield iterate_at(problem, form, point, b, c * (residual - b[design.task]))
+    point = form.beside_quadratic(P, slope, weight_scale(rows), patient)
+    if point is None:
+        return None
+    residual = y - design.predict(point[0][: D * T].reshape(T, D).T)
+    b = intercepts(residual)
+    return iterate_at(problem, form, point, b, c * (residual - b[design.task]))
 
 
-def _interior_point(problem: Problem) -> Iterator[Iterate | Deferred]:
+def _interior_point(problem: Problem, form: ConicForm) -> Iterator[Iterate | Deferred]:
     """A point that misses its equations is passed over: certifying it would take conic solves."""
     rows = problem.observations
-    newton = ConicNewton(problem, tuning.CONIC_SHARE * rows.origin.loss_scale)
+    newton = ConicNewton(problem, form, tuning.CONIC_SHARE * rows.origin.loss_scale)
     best, least = None, np.inf
     for step in central_path(problem, LossBarrier(rows, overshoot=False), newton):
         error = newton.infeasibility(newton.theta)

@@ -16,10 +16,11 @@ from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
+from mtlcvx.penalties.conic_form import ConicForm
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.conic.cones import PsdCone, SecondOrderCones
-from mtlcvx.solvers.conic.form import conic_form, iterate_at
+from mtlcvx.solvers.conic.form import iterate_at
 from mtlcvx.solvers.conic.normal_equations import NormalEquations, eliminated, second_order_sizes
 from mtlcvx.solvers.units import weight_scale
 
@@ -34,6 +35,7 @@ class Slacks:
         self.s, self.y, self.weight = s * self.identity, y * self.identity, s * y / mu
         self.barrier_parameter = self.weight * sum(cone.degree for cone in cones)
         self.s_change, self.y_change = 0 * self.s, 0 * self.y
+        self.scaled_changes = self.s_change, self.y_change
 
     def each(self, name: str, *vectors: Array) -> Array:
         """Apply a method of every cone to its own part of the vectors."""
@@ -75,9 +77,8 @@ class Slacks:
 class ConicNewton:
     """The equations that `central_path` solves. ``share`` is the barrier's least total weight."""
 
-    def __init__(self, problem: Problem, share: float) -> None:
-        form, rows = conic_form(problem), problem.observations
-        assert form is not None
+    def __init__(self, problem: Problem, form: ConicForm, share: float) -> None:
+        rows = problem.observations
         self.problem, self.form, self.design = problem, form, rows.design.dense()
         program, D, T = form.program, self.design.n_features, self.design.n_tasks
         self.n_weights, self.n_own, self.fit_intercept = D * T, len(program.c), rows.fit_intercept
