@@ -321,7 +321,7 @@ def test_bounds_hold_when_the_conic_solver_is_cut_short(name, monkeypatch):
     monkeypatch.setattr(conic, "ACCURACY", 1e-3)
     problem = problem.with_penalty(deepcopy(NEW[name]))
     with pytest.warns(ConvergenceWarning):
-        solution = solve(problem, tol=1e-9, max_iter=40)
+        solution = solve(problem, tol=1e-9, max_iter=40, solver="splitting")
     slack = 2e-7 * exact.scale
     assert solution.history.lower.max() - slack <= exact.objective
     assert exact.objective <= solution.history.upper.min() + slack

@@ -104,7 +104,7 @@ def test_a_parameter_of_a_spectral_kernel_may_change():
 
 
 def test_both_conic_solvers_stop_at_the_time_limit_in_silence(monkeypatch, capfd):
-    penalty = CvxpyPenalty(lambda W: (cp.normNuc(W - 1), [W >= np.arange(20).reshape(5, 4)]))
+    penalty = CvxpyPenalty(lambda W: (cp.normNuc(W - 1), [W >= 0, W[0, 0] >= 7]))
     program = penalty.conic_form(5, 4).program
     workspace = conic.Workspace(program)
     attempts = program.interior_point, lambda: workspace.solve(program.c, program.b, None)

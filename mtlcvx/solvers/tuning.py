@@ -125,4 +125,5 @@ CONIC_SHARE = 0.5  # As PENALTY_SHARE.
 FIRST_SLACK = 2.0  # In units of the weights.
 REFINEMENTS = 1  # Of each corrected step.
 CONIC_RESIDUAL = 2e-9  # From here on, a point's own multipliers certify it.
+CONIC_PATIENCE = 15  # Steps in which the gap must halve.
 LEAST_GAP = 1e-13  # Of the loss: by now rounding has taken over.

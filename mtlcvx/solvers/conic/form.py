@@ -3,11 +3,14 @@
 from functools import reduce
 from operator import add
 
+import numpy as np
+
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import Witness
 from mtlcvx.penalties.conic_form import ConicForm, Point
 from mtlcvx.problem import Problem
+from mtlcvx.problem.observations import Observations
 
 
 def conic_form(problem: Problem) -> ConicForm | None:
@@ -16,6 +19,13 @@ def conic_form(problem: Problem) -> ConicForm | None:
     each = (term.conic_form(design.n_features, design.n_tasks) for term in terms)
     forms = [form for form in each if form is not None]
     return reduce(add, forms) if forms and len(forms) == len(terms) else None
+
+
+def weight_length(rows: Observations) -> float:
+    """The size of the weights that a feature of middling size needs."""
+    squares = rows.column_squares[rows.column_squares > 0]
+    total = len(squares) * np.median(squares) if len(squares) else 0.0
+    return float(np.sqrt(rows.origin.prediction_squares / total)) if total else 1.0
 
 
 def iterate_at(

@@ -15,12 +15,11 @@ from mtlcvx.penalties.conic_form import ConicForm
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.conic.cost import newton_step_seconds
-from mtlcvx.solvers.conic.form import conic_form, iterate_at
+from mtlcvx.solvers.conic.form import conic_form, iterate_at, weight_length
 from mtlcvx.solvers.conic.newton import ConicNewton
 from mtlcvx.solvers.interior_point.central_path import central_path
 from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
 from mtlcvx.solvers.method import Deferred
-from mtlcvx.solvers.units import weight_scale
 
 
 def conic(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
@@ -49,7 +48,7 @@ def _least_squares(problem: Problem, form: ConicForm, patient: bool) -> Iterate 
     grams += problem.summed_penalty.ridge * np.eye(D)
     P = sparse.bsr_array((grams, np.arange(T), np.arange(T + 1)))
     slope = -design.correlate(c * (y - intercepts(y)[design.task])).ravel("F")
-    point = form.beside_quadratic(P, slope, weight_scale(rows), patient)
+    point = form.beside_quadratic(P, slope, weight_length(rows), patient)
     if point is None:
         return None
     residual = y - design.predict(point[0][: D * T].reshape(T, D).T)
@@ -61,8 +60,11 @@ def _interior_point(problem: Problem, form: ConicForm) -> Iterator[Iterate | Def
     """A point that misses its equations is passed over: certifying it would take conic solves."""
     rows = problem.observations
     newton = ConicNewton(problem, form, tuning.CONIC_SHARE * rows.origin.loss_scale)
-    best, least = None, np.inf
+    best, least, gaps = None, np.inf, []
     for step in central_path(problem, LossBarrier(rows, overshoot=False), newton):
+        gaps.append(step.residual or 0.0)
+        if len(gaps) > tuning.CONIC_PATIENCE and gaps[-1] > gaps[-tuning.CONIC_PATIENCE] / 2:
+            break
         error = newton.infeasibility(newton.theta)
         if error <= tuning.CONIC_RESIDUAL:
             best, least = None, error
@@ -71,7 +73,7 @@ def _interior_point(problem: Problem, form: ConicForm) -> Iterator[Iterate | Def
         if error < least:
             best, least = step, error
         yield Deferred(step.build)
-        if step.residual and step.residual < tuning.LEAST_GAP * rows.origin.loss_scale:
+        if gaps[-1] < tuning.LEAST_GAP * rows.origin.loss_scale:
             break
     if best is not None:
         yield best.build()

@@ -20,9 +20,8 @@ from mtlcvx.penalties.conic_form import ConicForm
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.conic.cones import PsdCone, SecondOrderCones
-from mtlcvx.solvers.conic.form import iterate_at
+from mtlcvx.solvers.conic.form import iterate_at, weight_length
 from mtlcvx.solvers.conic.normal_equations import NormalEquations, eliminated, second_order_sizes
-from mtlcvx.solvers.units import weight_scale
 
 
 class Slacks:
@@ -98,7 +97,7 @@ class ConicNewton:
         self.norms = [SecondOrderCones(sizes, self.A[: ends[0]])] if len(sizes) else []
         self.psd = [PsdCone(k, self.A[ends[i] : ends[i + 1]]) for i, k in enumerate(sides)]
         mu = rows.origin.prediction_squares * rows.origin.curvature / (2 * (rows.c.sum() or 1.0))
-        s = max(tuning.FIRST_SLACK * weight_scale(rows), _largest(program.b))
+        s = max(tuning.FIRST_SLACK * weight_length(rows), _largest(program.b))
         y = max(share * mu / (s * (len(sizes) + sum(sides) or 1)), _largest(program.c))
         self.slacks = Slacks([*self.norms, *self.psd], s, y, mu)
         self.cones = [self.slacks]
