@@ -130,3 +130,7 @@ def _clustering_value(penalty, W, E):
     assert all(E[pair] == 0 for pair in penalty.cannot_link)
     # Raising the eigenvalues to rounding level charges for any part of W outside E's range.
     return np.sum((W @ vectors) ** 2 / np.maximum(values, 1e-15)) / 2 + penalty.kappa * E.sum()
+
+
+# Those that take the common models. The others are for graphs, or for penalties in CVXPY.
+GENERAL_METHODS = ["interior_point", "sparse_interior_point", "dual_descent", "splitting"]

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import mtlcvx
 import mtlcvx_reference
-from cases import LOSSES, MODELS, make_arrays, make_data
+from cases import GENERAL_METHODS, LOSSES, MODELS, make_arrays, make_data
 from mtlcvx import Status, TaskData, formulations, penalties
 from mtlcvx.solvers import auto
 from mtlcvx.solvers.costs import step_costs
@@ -27,7 +27,7 @@ def objective_of(problem, solution):
     )
 
 
-@pytest.mark.parametrize("solver", auto.METHODS)
+@pytest.mark.parametrize("solver", GENERAL_METHODS)
 @pytest.mark.parametrize("model", ["mtrl", "asap", "trace_norm_ridge"])
 @pytest.mark.parametrize(
     ("limit", "status"),
@@ -54,7 +54,7 @@ def test_every_method_that_applies_reaches_the_same_optimum(model, loss):
     assert max(s.lower_bound for s in solutions) <= min(s.objective for s in solutions) + 1e-12
 
 
-@pytest.mark.parametrize("solver", auto.METHODS)
+@pytest.mark.parametrize("solver", GENERAL_METHODS)
 def test_a_full_history_has_every_iteration_and_closes(solver):
     solution = mtlcvx.solve(MODELS["mtrl"](make_data(), "hinge"), solver=solver, full_history=True)
     history = solution.history

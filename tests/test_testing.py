@@ -7,9 +7,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from cases import LOSSES, RING
+from cases import GENERAL_METHODS, LOSSES, RING
 from mtlcvx import Penalty, Problem, papers, penalties, solve, testing
-from mtlcvx.solvers import auto
 from mtlcvx.solvers.costs import step_costs
 from mtlcvx.testing import PenaltyError, assert_solves, battery, check_penalty
 from mtlcvx_reference import penalty_form
@@ -45,7 +44,7 @@ def assert_passes(method, cases, tol):
             assert_solves(partial(solve, solver=method, tol=tol), case, tol=tol)
 
 
-@pytest.mark.parametrize("method", auto.METHODS)
+@pytest.mark.parametrize("method", GENERAL_METHODS)
 def test_each_method_passes_where_it_applies(method):
     models = ["mtrl", "asap", "trace_norm", "l21"]
     cases = battery(models, "hinge") + battery(models, "squared", fit_intercept=True)
