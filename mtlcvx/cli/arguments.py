@@ -6,8 +6,7 @@ from typing import Any, NoReturn
 
 from mtlcvx.cli.printing import printable
 
-LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
-METRICS = ("auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2")
+METRICS = ("auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2", "loss")
 TABLE = "a CSV, TSV or Parquet file with a header, or a .mat file with cell arrays X and Y"
 COLUMNS: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "COLUMN"}
 
@@ -37,7 +36,7 @@ def parser(parameters: Sequence[str] = ()) -> ArgumentParser:
     for name, usage, summary, add_options in (
         ("demo", "", "fit both papers' models to handwritten digits", _demo),
         ("fit", "TABLE --task COLUMN --target COLUMN ", "tune, score and save a model", _fit),
-        ("models", "", "list the models of fit and check, with their parameters", lambda _: None),
+        ("models", "", "list the models and the losses of fit and check", lambda _: None),
         ("predict", "MODEL TABLE ", "apply a saved model to new rows", _predict),
         (
             "check",
@@ -72,7 +71,9 @@ def _fit(command: ArgumentParser) -> None:
     add("--standardize", action=BooleanOptionalAction, default=True, help="(default: on)")
     add = command.add_argument_group("held-out scores").add_argument
     add("--compare", action=BooleanOptionalAction, default=True, help="with the baselines")
-    add("--metric", choices=METRICS, metavar="NAME", help="%(choices)s (default: auc or rmse)")
+    add(
+        "--metric", choices=METRICS, metavar="NAME", help="%(choices)s (default: auc, rmse or loss)"
+    )
     add("--folds", type=int, metavar="K", help="default: 5, of which a large table uses fewer")
     add("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")
     add("--jobs", type=int, metavar="N", help="processes; -1 for one a core (default: 1)")
@@ -134,7 +135,11 @@ def _model(command: ArgumentParser, parameters_are: str, usual_loss: str) -> Any
         metavar="NAME",
         help="one that `mtlcvx models` lists (default: mtrl)",
     )
-    add("--loss", choices=LOSSES, metavar="NAME", help=f"%(choices)s (default: {usual_loss})")
+    add(
+        "--loss",
+        metavar="NAME",
+        help=f"such as poisson or quantile:0.9; `mtlcvx models` lists all (default: {usual_loss})",
+    )
     add("--class-weight", choices=("balanced", "balanced_per_task"))
     add("--tol", type=float, default=1e-6, metavar="X", help="the relative gap (default: 1e-6)")
     command.add_argument_group(

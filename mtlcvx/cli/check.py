@@ -10,6 +10,7 @@ from mtlcvx.cli.arguments import option
 from mtlcvx.cli.dataset import read_dataset
 from mtlcvx.cli.printing import printable
 from mtlcvx.cli.weights_file import read_weights
+from mtlcvx.losses import as_loss
 
 STATUS = {"optimal": 0, "suboptimal": 1, "infeasible": 1, "undecided": 3}
 
@@ -20,9 +21,9 @@ def run(arguments: Namespace) -> int:
         needed = " and ".join(map(option, missing))
         raise ValueError(f"To check an answer to --model {arguments.model}, give {needed}.")
     model = models.MODELS[arguments.model]
-    usual = model.usual_loss
-    dataset = read_dataset(arguments, arguments.loss or (usual if usual == "squared" else None))
-    loss = arguments.loss or (usual if dataset.classes else "squared")
+    given, usual = models.given_loss(arguments), as_loss(model.usual_loss)
+    dataset = read_dataset(arguments, given or (None if usual.classification else usual))
+    loss = given or (usual if dataset.classes else as_loss("squared"))
     W, intercept, assumptions = read_weights(arguments, dataset)
 
     # A row of zeros is what a program writes when it fits no intercepts.
@@ -42,7 +43,7 @@ def run(arguments: Namespace) -> int:
     print(f"Data: {dataset}")
     print(
         f"Problem: {arguments.model}, {' '.join(f'{k}={v:.15g}' for k, v in params.items())}, "
-        f"{'mean' if average else 'summed'} {loss} loss; "
+        f"{'mean' if average else 'summed'} {arguments.loss or loss.name} loss; "
         f"intercepts: {intercepts if fit_intercept else 'none'}"
     )
     print(*map(printable, assumptions), "", sep="\n", flush=True)

@@ -15,6 +15,8 @@ from mtlcvx.cli.reading import require_small
 from mtlcvx.cli.table import Table, meaning, open_grid
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import is_natural
+from mtlcvx.losses import Loss
+from mtlcvx.problem.targets import read_targets
 
 SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|mean|average):?")
 
@@ -45,7 +47,7 @@ class Dataset:
         return f"{sizes}; the classes are {negative} (-1) and {positive} (+1)"
 
 
-def read_dataset(arguments: Namespace, loss: str | None) -> Dataset:
+def read_dataset(arguments: Namespace, loss: Loss | None) -> Dataset:
     """With no ``loss`` to say otherwise, a target of two values is a class."""
     dataset = (_from_mat if is_mat(arguments.table) else _from_table)(arguments, loss)
     if arguments.all_tasks:
@@ -74,7 +76,7 @@ def _with_tasks(dataset: Dataset, tasks: list[str]) -> Dataset:
     return replace(dataset, tasks=as_typed, task_index=np.array(list(place))[dataset.task_index])
 
 
-def _from_table(arguments: Namespace, loss: str | None) -> Dataset:
+def _from_table(arguments: Namespace, loss: Loss | None) -> Dataset:
     if arguments.task is None or arguments.target is None:
         raise ValueError("Name the table's columns with --task and --target.")
     named = [arguments.task, arguments.target]
@@ -96,6 +98,11 @@ def _from_table(arguments: Namespace, loss: str | None) -> Dataset:
         require_no_total(table, X)
     if not classes:
         X, y = X[:, :-1], X[:, -1]
+    if loss is not None:
+        outside, wanted = loss.outside_domain(y)
+        for i in np.flatnonzero(outside)[:1]:
+            place = table.place(i, target)
+            raise ValueError(f"{place}: the {loss.name} loss needs {wanted}, not {y[i]:g}.")
     features = [table.names[j] for j in columns]
     classes, y = _oriented(classes, y, arguments.positive)
     return Dataset(X, features, table.names[task], tasks, task_index, y, classes)
@@ -120,7 +127,7 @@ def require_no_total(table: Table, X: Array) -> None:
         )
 
 
-def _from_mat(arguments: Namespace, loss: str | None) -> Dataset:
+def _from_mat(arguments: Namespace, loss: Loss | None) -> Dataset:
     from mtlcvx.datasets.matlab import read_mat
 
     if arguments.task or arguments.target or arguments.features or arguments.ignore:
@@ -129,19 +136,23 @@ def _from_mat(arguments: Namespace, loss: str | None) -> Dataset:
     data = read_mat(arguments.table)
     features = mat_features(data)
     values, y, classes = np.unique(data.y), data.y, None
-    if len(values) == 2 and loss != "squared":
+    if len(values) == 2 and (loss is None or loss.classification):
         classes, y = [f"{value:.15g}" for value in values], np.where(y == values[1], 1.0, -1.0)
-    elif loss not in (None, "squared"):
-        raise ValueError(f"The {loss} loss needs two classes, but Y has {len(values):,} values.")
+    elif loss is not None and loss.classification:
+        raise ValueError(
+            f"The {loss.name} loss needs two classes, but Y has {len(values):,} values."
+        )
+    elif loss is not None:
+        read_targets(data, loss.parts(data.tasks))  # Names a target that the loss cannot take.
     classes, y = _oriented(classes, y, arguments.positive)
     return Dataset(
         data.X, features, "task", list(map(str, data.tasks)), data.task_index, y, classes
     )
 
 
-def _classes(table: Table, column: int, loss: str | None) -> tuple[list[str] | None, Array]:
+def _classes(table: Table, column: int, loss: Loss | None) -> tuple[list[str] | None, Array]:
     """Two classes and each row's sign, or None if the target is to be read as numbers."""
-    if loss == "squared" or (loss is None and len(set(table.text(column))) > 20):
+    if len(set(table.text(column))) > 20 if loss is None else not loss.classification:
         return None, np.empty(0)
     found, index = table.classes(column)
     counts, name = np.bincount(index), quoted(table.names[column])

@@ -27,6 +27,7 @@ ESTIMATORS: dict[bool, tuple[Any, Any]] = {
 
 def run(arguments: Namespace) -> int:
     params, missing = models.given_parameters(arguments)
+    loss = models.given_loss(arguments)
     if arguments.folds is not None and arguments.folds < 2:
         raise ValueError(f"--folds must be at least 2, got {arguments.folds}.")
     output = arguments.output or f"{Path(arguments.table).stem}.mtlcvx"
@@ -36,7 +37,7 @@ def run(arguments: Namespace) -> int:
     elif arguments.pictures:
         files.append(arguments.pictures)
     outputs.require_writable(files, [arguments.table])
-    dataset = read_dataset(arguments, arguments.loss)
+    dataset = read_dataset(arguments, loss)
     if arguments.pictures and len(dataset.tasks) > MAX_PICTURED:
         raise ValueError(
             f"--pictures draws every pair of tasks, so its limit is {MAX_PICTURED:,} tasks, not "
@@ -63,7 +64,7 @@ def run(arguments: Namespace) -> int:
         final.classes_ = np.array(as_values(dataset.classes))
     print(
         f"Model: {arguments.model}, {printing.parameters(final.params_)} "
-        f"({'tuned' if missing else 'as given'}), {final.loss} loss"
+        f"({'tuned' if missing else 'as given'}), {arguments.loss or final.loss} loss"
         f"{', standardised features' if arguments.standardize else ''}\n"
         f"Objective: {final.objective_:.7g}, {'proved' if final.converged_ else 'only proved'} "
         f"within {final.solution_.relative_gap:.1e} of the optimum (relative gap)\n\n"
@@ -96,7 +97,7 @@ def _options(arguments: Namespace, dataset: Dataset, task_column: str | int) -> 
     return {
         "task_column": task_column,
         "all_tasks": np.arange(len(dataset.tasks)) if arguments.all_tasks else None,
-        "loss": arguments.loss or ("logistic" if dataset.classes else "squared"),
+        "loss": models.given_loss(arguments) or ("logistic" if dataset.classes else "squared"),
         "fit_intercept": arguments.intercept,
         "standardize": arguments.standardize,
         "tol": arguments.tol,

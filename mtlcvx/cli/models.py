@@ -1,14 +1,22 @@
-"""From the options to a formulation's parameters, and ``mtlcvx models``, which lists them."""
+"""From the options to a formulation's parameters and loss, and ``mtlcvx models``, which lists them."""
 
 from argparse import Namespace
+from dataclasses import fields
 
 from mtlcvx.cli.arguments import option
 from mtlcvx.cli.printing import columns, quoted
+from mtlcvx.estimators.saved_losses import BUILT_IN
 from mtlcvx.formulations import FORMULATIONS
+from mtlcvx.losses import Loss
 
 # The formulations that need nothing but numbers, and all their parameters.
 MODELS = {name: m for name, m in FORMULATIONS.items() if set(m.required) <= set(m.numbers)}
 PARAMETERS = list(dict.fromkeys(name for model in MODELS.values() for name in model.numbers))
+# Each kind of loss by the way it is written, such as "huber:DELTA".
+LOSSES = {
+    ":".join([kind.name, *(field.name.upper() for field in fields(kind))]): kind
+    for kind in BUILT_IN.values()
+}
 
 
 def run(arguments: Namespace) -> int:
@@ -16,7 +24,7 @@ def run(arguments: Namespace) -> int:
     for name, model in MODELS.items():
         optional = [each for each in model.numbers if each not in model.required]
         rows.append((name, " ".join(map(option, model.required)), " ".join(map(option, optional))))
-    print(columns(rows, "<<<"))
+    print(f"{columns(rows, '<<<')}\n\n  --loss\n  {', '.join(LOSSES)}")
     return 0
 
 
@@ -36,6 +44,24 @@ def given_parameters(arguments: Namespace) -> tuple[dict[str, float], list[str]]
                 f"It takes {', '.join(map(option, own))}."
             )
     return given, [name for name in model.required if name not in given]
+
+
+def given_loss(arguments: Namespace) -> Loss | None:
+    if arguments.loss is None:
+        return None
+    name, *numbers = arguments.loss.split(":")
+    form = next((form for form in LOSSES if form.split(":")[0] == name), None)
+    if form is None:
+        raise ValueError(
+            f"--loss must be one of {', '.join(LOSSES)}; got {quoted(arguments.loss)}."
+        )
+    try:
+        return LOSSES[form](*map(float, numbers))
+    except (TypeError, ValueError) as error:
+        reason = str(error) if isinstance(error, ValueError) else ""
+        raise ValueError(
+            f"--loss {quoted(arguments.loss)} must be written as {form}. {reason}".strip()
+        ) from None
 
 
 def class_weight(arguments: Namespace, classes: list[str] | None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Literal, Self, dataclass_transform
@@ -29,12 +30,13 @@ from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import ClassWeight, row_weights
 from mtlcvx.data.task_order import joined, positions
 from mtlcvx.data.task_tables import labelled
-from mtlcvx.estimators import tables
-from mtlcvx.estimators.adapting import Prior, most_probable
+from mtlcvx.estimators import tables, targets
+from mtlcvx.estimators.adapting import Prior, most_probable, peers
 from mtlcvx.estimators.conventions import SCORERS, SELECTORS, ReadByTools
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.relations import Relations, padded
 from mtlcvx.estimators.standardizing import target_scales
+from mtlcvx.estimators.targets import TaskClasses, signs, tasks_with
 from mtlcvx.estimators.training import (
     MATRICES,
     Formulation,
@@ -44,7 +46,8 @@ from mtlcvx.estimators.training import (
     with_nodes,
 )
 from mtlcvx.kernels import KernelMap
-from mtlcvx.losses import as_loss
+from mtlcvx.losses import LossLike, as_loss
+from mtlcvx.losses.risk import Rows
 from mtlcvx.solvers.solve import solve
 
 
@@ -60,8 +63,9 @@ class Estimator(BaseEstimator):
 
     _: KW_ONLY
     task_column: Hashable = None
+    offset_column: Hashable = None
     all_tasks: Any = None
-    loss: str = "squared"
+    loss: LossLike = "squared"
     fit_intercept: bool | Literal["shared"] = True
     standardize: bool = False
     kernel: str | KernelMap | None = None
@@ -87,7 +91,10 @@ class Estimator(BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self._columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
         self._task_position = tables.column_position(X, self.task_column)
-        features, tasks = self._read(X)
+        self._offset_position = tables.column_position(X, self.offset_column, "offset_column")
+        if self._offset_position is not None and self._offset_position == self._task_position:
+            raise ValueError("offset_column and task_column are the same column.")
+        features, tasks, offset = self._read(X)
         weights = sample_weights(sample_weight, X.shape[0])
         self._steps, features = FeatureSteps.learn(
             features, weights, self.standardize, bool(self.fit_intercept), self.kernel
@@ -101,17 +108,31 @@ class Estimator(BaseEstimator):
                 "task_column or, if one task is meant, a y of shape (rows, 1).",
                 stacklevel=3,
             )
-        rows = np.arange(X.shape[0])
+        self._task_classes: TaskClasses = {}
+        rows, as_given = np.arange(X.shape[0]), data
         if not weights.all():
             kept = weights[data.row_index] > 0
+            as_given = targets.in_place(data, kept)
             data, rows = data.subset(kept), rows if data.shared else rows[kept]
-        options = {"loss": as_loss(self.loss).name, "fit_intercept": self.fit_intercept}
-        options |= self._learn_targets(data)
+        data.y, options = self._learn_targets(as_given)
+        options |= {"loss": self.loss, "fit_intercept": self.fit_intercept}
+        offset = None if offset is None else offset[as_given.row_index]
         self._target_scale = None
         if self.standardize and data.shared and isinstance(self, Regressor):
-            self._target_scale = target_scales(data, weights[data.row_index])
-            data.y = data.y / self._target_scale[data.task_index]
-        return Training(data, weights, rows, self._model()[0], options)
+            self._target_scale = self._scales(data, weights[data.row_index], offset)
+            unit = self._target_scale[data.task_index]
+            data.y, offset = data.y / unit, None if offset is None else offset / unit
+        return Training(data, weights, rows, self._model()[0], options, offset)
+
+    def _scales(self, data: TaskData, weights: Array, offset: Array | None) -> Array:
+        """What to divide each task's targets by: 1 where its loss has a unit of its own."""
+        parts, rest = self._parts(data.tasks), copy(data)
+        rest.y = data.y if offset is None else data.y - offset
+        free = tasks_with(parts, "degree") & tasks_with(parts, "of_residual")
+        return np.where(free, target_scales(rest, weights), 1.0)
+
+    def _parts(self, tasks: Array) -> targets.Parts:
+        return as_loss(self.loss).parts(tasks)
 
     def _observations(self, features: Matrix, y: Any, tasks: Any) -> TaskData:
         """The rows, with every task that ``all_tasks`` or the formulation's parameters name."""
@@ -122,8 +143,8 @@ class Estimator(BaseEstimator):
             return data.with_tasks(self.all_tasks)
         return with_nodes(data, params) if keep_empty else data
 
-    def _learn_targets(self, data: TaskData) -> dict[str, Any]:
-        """Check the targets, and return any further options of the formulation."""
+    def _learn_targets(self, data: TaskData) -> tuple[Array, dict[str, Any]]:
+        """The checked targets, and any further options of the formulation."""
         raise NotImplementedError
 
     def _solve(self, training: Training, params: Mapping[str, Any]) -> Self:
@@ -133,10 +154,7 @@ class Estimator(BaseEstimator):
         coef, intercept = self._steps.as_coef(solution.W, solution.intercept)
         empty = problem.data.task_sizes == 0
         if self.fit_intercept and empty.any():
-            # Any intercept is optimal for a task without rows. It gets the others' mean level.
-            levels = intercept + coef @ self._centre
-            level = levels[self._prior.tasks if len(self._prior.tasks) else ~empty].mean()
-            intercept = np.where(empty, intercept + level - levels, intercept)
+            intercept = self._with_typical_levels(coef, intercept, empty, problem.loss_parts)
         unit = self._target_units(len(coef))
         self.coef_, self.intercept_ = coef * unit[:, None], intercept * unit
         self.tasks_, self.solution_ = solution.tasks, solution
@@ -148,27 +166,43 @@ class Estimator(BaseEstimator):
         self.converged_, self.n_iter_ = solution.converged, solution.n_iter
         return self
 
+    def _with_typical_levels(
+        self, coef: Array, intercept: Array, empty: Array, parts: targets.Parts
+    ) -> Array:
+        """Any intercept is optimal for a task without rows. It gets the mean level of its like."""
+        levels, intercept = intercept + coef @ self._centre, intercept.copy()
+        telling = np.isin(np.arange(len(coef)), self._prior.tasks)
+        for _, tasks in parts:
+            like = next(each for each in (tasks & telling, tasks & ~empty, ~empty) if each.any())
+            intercept[tasks & empty] += levels[like].mean() - levels[tasks & empty]
+        return intercept
+
     def _target_units(self, n_tasks: int) -> Array:
         """What each task's targets were divided by."""
         return np.ones(n_tasks) if self._target_scale is None else self._target_scale
 
-    def _read(self, X: Any) -> tuple[Matrix, Array | None]:
-        position = self._task_position
-        tasks = None if position is None else tables.read_tasks(X, position)
-        return tables.read_features(X, position), tasks
+    def _read(self, X: Any) -> tuple[Matrix, Array | None, Array | None]:
+        """The features, the tasks and the offsets."""
+        task, offset = self._task_position, self._offset_position
+        tasks = None if task is None else tables.read_tasks(X, task)
+        offsets = None if offset is None else tables.read_offset(X, offset)
+        return tables.read_features(X, task, offset), tasks, offsets
 
-    def _read_new(self, X: Any) -> tuple[Matrix, Array | None]:
+    def _read_new(self, X: Any) -> tuple[Matrix, Array | None, Array | None]:
         check_is_fitted(self)
         X = tables.as_indexable(X)
         validate_data(self, X, skip_check_array=True, reset=False)
         if self._columns and isinstance(X, pd.DataFrame) and list(X.columns) != self._columns:
             raise ValueError("X must have the columns that it had in fit, in the same order.")
-        features, tasks = self._read(X)
-        return features, tasks
+        return self._read(X)
 
-    def _values(self, X: Any) -> Array:
-        """``x . w_t + b_t`` for each row's task or, where y had a column a task, for all."""
-        features, tasks = self._read_new(X)
+    def linear_predictor(self, X: Any) -> Array:
+        """``x . w_t + b_t + offset`` for each row's task or, where y had a column a task, all."""
+        return self._values(X)[0]
+
+    def _values(self, X: Any) -> tuple[Array, Array]:
+        """The `linear_predictor`, and the position of each entry's task."""
+        features, tasks, offset = self._read_new(X)
         task = None if tasks is None else positions(as_labels(tasks, "tasks"), self.tasks_)
         values = []
         for rows in self._steps.batches(features.shape[0]):
@@ -180,7 +214,10 @@ class Estimator(BaseEstimator):
                 own = data.tasks
                 values.append(data.predict(self.coef_[own].T, self.intercept_[own]))
         f = np.concatenate(values)
-        return f[:, 0] if task is None and not self._shared else f
+        f = f[:, 0] if task is None and not self._shared else f
+        if task is None:
+            task = np.broadcast_to(np.arange(len(self.tasks_) if self._shared else 1), f.shape)
+        return f if offset is None else (f.T + offset).T, task
 
     def adapt(self, X: Any, y: Any, sample_weight: Any = None, *, ridge: float = 0.05) -> Self:
         """Add new tasks, each from a few rows, and leave the others as they are.
@@ -193,7 +230,7 @@ class Estimator(BaseEstimator):
         ridge : the share of each weight's mean square that is added to its prior variance
         """
         require_positive(ridge=ridge)
-        (features, tasks), y = self._read_new(X), tables.as_targets(y)
+        (features, tasks, offset), y = self._read_new(X), tables.as_targets(y)
         features = self._steps.for_coef(features)
         if tasks is None and not (self._shared and np.ndim(y) == 2):
             raise ValueError("adapt needs a task_column, or a y with a column a task as in fit.")
@@ -203,28 +240,33 @@ class Estimator(BaseEstimator):
         labels = joined(self.tasks_, data.tasks)
         for label in labels[pd.Index(labels, tupleize_cols=False).duplicated()][:1].tolist():
             raise ValueError(f"The task {label!r} is in the model already: adapt adds new ones.")
-        targets = self._as_numbers(data.y)
+        data_as_given, data = data, copy(data)
+        data.y, classes = self._added_targets(data)
         weights = sample_weights(sample_weight, features.shape[0])[data.row_index]
-        weights = weights * self._class_factors(data, targets, weights)
+        weights = weights * self._class_factors(data_as_given, data.y, weights)
+        offset = None if offset is None else offset[data.row_index]
         unit, new_unit = self._target_units(len(self.tasks_)), np.ones(data.n_tasks)
         if self._target_scale is not None:
-            data.y = targets
-            new_unit = target_scales(data, weights)
+            new_unit = self._scales(data, weights, offset)
         coef = self.coef_ / unit[:, None]
         intercept = self.intercept_ / unit if self.fit_intercept else None
-        targets = targets / new_unit[data.task_index]
+        by_row = new_unit[data.task_index]
+        offset = None if offset is None else offset / by_row
+        rows = Rows(data.y / by_row, weights, data.task_index, offset)
         by_task = np.split(
             np.argsort(data.task_index, kind="stable"), data.task_sizes.cumsum()[:-1]
         )
+        old, new = self._parts(self.tasks_), self._parts(data.tasks)
         added = [
             most_probable(
-                *(self._prior, coef, intercept),
-                *(features[data.row_index[mine]], targets[mine], weights[mine]),
-                *(self.loss, ridge, self.tol),
+                *(self._prior.among(peers(old, new[k][0])), coef, intercept),
+                *(features[data.row_index[mine]], rows.only(mine), new[k][0], ridge, self.tol),
                 kernel=self._steps.kernel_map is not None,
             )
-            for mine in by_task
+            for mine, k in zip(by_task, targets.part_of(new), strict=True)
         ]
+        if classes:
+            self._task_classes |= {len(coef) + t: pair for t, pair in classes.items()}
         self.coef_ = np.vstack([self.coef_, new_unit[:, None] * [w for w, _ in added]])
         self.intercept_ = np.append(self.intercept_, new_unit * [b for _, b in added])
         if self._target_scale is not None:
@@ -235,7 +277,11 @@ class Estimator(BaseEstimator):
     def _as_numbers(self, y: Array) -> Array:
         raise NotImplementedError
 
-    def _class_factors(self, data: TaskData, targets: Array, weights: Array) -> Array:
+    def _added_targets(self, data: TaskData) -> tuple[Array, TaskClasses]:
+        """The checked targets of new tasks, and any classes of their own."""
+        return self._as_numbers(data.y), {}
+
+    def _class_factors(self, data: TaskData, numbers: Array, weights: Array) -> Array:
         return np.ones(data.n_rows)
 
     def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -244,9 +290,9 @@ class Estimator(BaseEstimator):
         weights = sample_weights(sample_weight, len(predicted))
         one_task = None if self._shared else np.zeros(len(predicted), dtype=int)
         data = tables.observations(np.zeros((len(predicted), 1)), y, one_task, True)
-        targets, scores = self._as_numbers(data.y), []
+        numbers, scores = self._as_numbers(data.y), []
         for t, column in enumerate(self._columns_of(y, data) if self._shared else [0]):
-            rows, seen = data.row_index[data.task_index == t], targets[data.task_index == t]
+            rows, seen = data.row_index[data.task_index == t], numbers[data.task_index == t]
             if len(rows):
                 scores.append(metric(seen, predicted[rows, column], sample_weight=weights[rows]))
         return float(np.mean(scores))
@@ -309,15 +355,22 @@ class Estimator(BaseEstimator):
         if self._steps.kernel_map is not None:
             raise ValueError("Under a kernel, the columns of X have no weights to be selected by.")
         norms = np.linalg.norm(self._weights(), axis=1)
-        if self._task_position is None:
-            return norms
-        if isinstance(self.task_column, Integral) and self.task_column not in (0, -1):
-            raise ValueError(
-                f"Selecting features would move the task column from position {self.task_column}. "
-                "Put it first or last, with task_column=0 or -1."
-            )
-        # The task column must outrank every feature, to be kept.
-        return np.insert(norms, self._task_position, (1 + 1e-9) * norms.max() or 1.0)
+        special = {"task_column": self._task_position, "offset_column": self._offset_position}
+        places = sorted(j for j in special.values() if j is not None)
+        width = len(norms) + len(places)
+        for option, place in special.items():
+            if place is None or not isinstance(given := getattr(self, option), Integral):
+                continue
+            passed = range(place) if int(given) >= 0 else range(place, width)
+            if not set(passed) <= set(places):
+                raise ValueError(
+                    f"Selecting features would move the {option.replace('_', ' ')} from position "
+                    f"{given}. Put it first or last, with {option}=0 or -1."
+                )
+        # These columns must outrank every feature, to be kept.
+        importances = np.full(width, (1 + 1e-9) * norms.max() or 1.0)
+        importances[np.delete(np.arange(width), places)] = norms
+        return importances
 
     coef_ = ReadByTools(SELECTORS, _coef_for_selectors)
 
@@ -329,7 +382,7 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         tags.target_tags.multi_output = self.task_column is None
         precomputed = getattr(self.kernel, "kernel", self.kernel) == "precomputed"
-        tags.input_tags.pairwise = precomputed and self.task_column is None
+        tags.input_tags.pairwise = precomputed and self.task_column is self.offset_column is None
         return tags
 
 
@@ -338,7 +391,7 @@ class Classifier(ClassifierMixin, Estimator):
     """Two classes. The larger label is the positive one."""
 
     _: KW_ONLY
-    loss: str = "logistic"
+    loss: LossLike = "logistic"
     class_weight: ClassWeight = None
 
     def _classes_for_scorers(self, classes: Array) -> Array:
@@ -347,7 +400,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     classes_ = ReadByTools(SCORERS, _classes_for_scorers)
 
-    def _learn_targets(self, data: TaskData) -> dict[str, Any]:
+    def _learn_targets(self, data: TaskData) -> tuple[Array, dict[str, Any]]:
         classes, _ = encode(data.y)
         if len(classes) > 2:
             if any(isinstance(label, float) and label % 1 for label in classes.tolist()):
@@ -359,36 +412,42 @@ class Classifier(ClassifierMixin, Estimator):
         if len(classes) == 1:
             raise ValueError(f"y has only one class, {classes.tolist()[0]!r}.")
         self.classes_ = classes
-        if not as_loss(self.loss).classification:  # Least squares on -1 and +1.
-            if isinstance(self.class_weight, Mapping):
-                raise ValueError("With the squared loss, class_weight cannot be a dictionary.")
-            data.y = self._as_numbers(data.y)
-        return {"class_weight": self.class_weight}
+        if as_loss(self.loss).classification:
+            return data.y, {"class_weight": self.class_weight}
+        # A loss for numbers, such as least squares, is fitted to -1 and +1.
+        if isinstance(self.class_weight, Mapping):
+            raise ValueError("class_weight can be a dictionary only with a loss for classes.")
+        y = self._as_numbers(data.y)
+        for loss, _ in self._parts(data.tasks):
+            outside, wanted = loss.outside_domain(y)
+            if outside.any():
+                raise ValueError(f"The {loss.name} loss needs {wanted}. Use a regressor.")
+        return y, {"class_weight": self.class_weight}
 
     def _as_numbers(self, y: Array) -> Array:
         return signs(y, self.classes_)
 
-    def _class_factors(self, data: TaskData, targets: Array, weights: Array) -> Array:
+    def _class_factors(self, data: TaskData, numbers: Array, weights: Array) -> Array:
         if isinstance(self.class_weight, Mapping):
             return np.array([self.class_weight.get(label, 1.0) for label in data.y.tolist()])
-        signed = TaskData(np.zeros((data.n_rows, 1)), targets, data.task_index)
+        signed = TaskData(np.zeros((data.n_rows, 1)), numbers, data.task_index)
         balance = self.class_weight and "balanced_per_task"
         balanced = row_weights(signed, weights, balance, average=False)
         return balanced / np.where(weights > 0, weights, 1.0)
 
     def decision_function(self, X: Any) -> Array:
-        """``x . w_t + b_t``, which is positive for ``classes_[1]``."""
-        return self._values(X)
+        """The `linear_predictor`, which is positive for ``classes_[1]``."""
+        return self.linear_predictor(X)
 
     def predict(self, X: Any) -> Array:
         """The class of each row or, where y had a column a task, of each row in each task."""
-        positive = self._values(X) > 0
+        positive = self.linear_predictor(X) > 0
         return self.classes_[positive.astype(int)]
 
-    @available_if(lambda self: getattr(self.loss, "name", self.loss) == "logistic")
+    @available_if(lambda self: as_loss(self.loss).log_odds)
     def predict_proba(self, X: Any) -> Array:
         """A column a class or, where y had a column a task, the chance of ``classes_[1]``."""
-        f = self._values(X)
+        f = self.linear_predictor(X)
         return expit(f if self._shared else np.column_stack([-f, f]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -404,13 +463,17 @@ class Classifier(ClassifierMixin, Estimator):
 
 @parameters
 class Regressor(RegressorMixin, Estimator):
-    """Real targets, under the squared loss."""
+    """Real targets or counts. Under a dictionary of losses, some tasks may have classes."""
 
-    def _learn_targets(self, data: TaskData) -> dict[str, Any]:
-        if as_loss(self.loss).classification:
-            raise ValueError(f"A regressor needs the squared loss, got {self.loss!r}.")
-        data.y = self._as_numbers(data.y)
-        return {}
+    def _learn_targets(self, data: TaskData) -> tuple[Array, dict[str, Any]]:
+        if as_loss(self.loss).classification and not isinstance(self.loss, Mapping):
+            raise ValueError(f"A regressor needs a loss for numbers, got {self.loss!r}.")
+        y, self._task_classes = targets.learn_targets(data, self._parts(data.tasks))
+        return y, {}
+
+    def _added_targets(self, data: TaskData) -> tuple[Array, TaskClasses]:
+        usual = list({tuple(pair) for pair in self._task_classes.values()})
+        return targets.learn_targets(data, self._parts(data.tasks), usual)
 
     def _as_numbers(self, y: Array) -> Array:
         y = as_floats(y, "y")
@@ -418,12 +481,36 @@ class Regressor(RegressorMixin, Estimator):
         return y
 
     def predict(self, X: Any) -> Array:
-        """The target of each row or, where y had a column a task, of each row in each task."""
-        return self._values(X)
+        """The target of each row or, where y had a column a task, of each row in each task.
+
+        Under the Poisson loss it is the mean count, and under a loss for classes a label.
+        """
+        f, task = self._values(X)
+        means = targets.means(self._parts(self.tasks_), f, task)
+        return targets.with_labels(means, f, task, self._task_classes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R^2 over all the rows or, where y has a column a task, its mean over the tasks."""
-        return self._score(r2_score, X, y, sample_weight)
+        """R^2 over all the rows or, where y has a column a task, its mean over the tasks.
+
+        Under a loss other than least squares it is D^2, the share of that loss that is explained.
+        """
+        if as_loss(self.loss).scoring in ("mse", "rmse"):
+            return self._score(r2_score, X, y, sample_weight)
+        data, numbers, f = self._beside_targets(X, y)
+        weights = sample_weights(sample_weight, data.X.shape[0])[data.row_index]
+        parts = self._parts(data.tasks)
+        group = data.task_index if data.shared else targets.part_of(parts)[data.task_index]
+        return targets.explained(parts, Rows(numbers, weights, data.task_index), f, group)
+
+    def _beside_targets(self, X: Any, y: Any) -> tuple[TaskData, Array, Array]:
+        """The observations, with the target of each as a number and its `linear_predictor`."""
+        f, task = self._values(X)
+        data = tables.observations(np.zeros((len(f), 1)), y, None if self._shared else task, True)
+        own = self._columns_of(y, data) if self._shared else data.tasks
+        f = f[data.row_index, own[data.task_index]] if self._shared else f
+        data.tasks, known = self.tasks_[own], self._task_classes
+        classes = {k: known[t] for k, t in enumerate(own.tolist()) if t in known}
+        return data, targets.known_targets(data, self._parts(data.tasks), classes), f
 
 
 @parameters
@@ -454,20 +541,23 @@ class MultiTaskClassifier(_WithDefaults, Classifier):
     params : the formulation's parameters, such as ``{"alpha": 0.1}``
     task_column : the name or the position of the column of X that holds each row's task. With
         None, y has a column a task, and NaN where a target is unobserved
+    offset_column : the name or the position of a column of X that is no feature, but is added
+        to each row's linear predictor: for counts, the logarithm of the exposure
     all_tasks : the tasks in the order wanted, including those that have no rows
-    loss : "logistic", which gives probabilities, "hinge", "squared_hinge" or "squared"
+    loss : as in `Problem`. "logistic" gives probabilities
     class_weight : None, "balanced", "balanced_per_task", or a weight by class label
     fit_intercept : an unpenalised intercept a task; "shared" for one in a pooled model
     standardize : put the features on one scale before they are penalised: unit variance, or less
-        for rare counts and indicators. A regressor also scales each column of a matrix y. The task
-        column is left alone, and ``coef_`` and the predictions are in the original units
+        for rare counts and indicators. A regressor also scales each column of a matrix y, if
+        its loss has no unit of its own. The task and offset columns are left alone, and ``coef_``
+        and the predictions are in the original units
     kernel : None, "rbf", "polynomial", "precomputed" or a `KernelMap` with its own parameters
     tol, solver, max_iter : as in `mtlcvx.solve`
 
     Attributes
     ----------
-    coef_ : of shape (n_tasks, n_features), without the task column. Under a kernel, the features
-        are those of its map
+    coef_ : of shape (n_tasks, n_features), without the task and offset columns. Under a kernel,
+        the features are those of its map
     intercept_ : one a task
     tasks_ : the task labels, ordered as in `TaskData` or as y's columns
     classes_ : the two class labels
@@ -482,18 +572,9 @@ class MultiTaskClassifier(_WithDefaults, Classifier):
 class MultiTaskRegressor(_WithDefaults, Regressor):
     """A linear regression a task, learned together under any formulation.
 
-    The parameters and attributes are those of `MultiTaskClassifier`, less the classes.
+    The parameters and attributes are those of `MultiTaskClassifier`, less the classes. The loss
+    is "squared" by default. In a dictionary of losses by task, some may be for classes.
     """
-
-
-def signs(y: Array, classes: Array) -> Array:
-    """-1 for the first of two classes and +1 for the second."""
-    distinct, index = encode(y)
-    known = classes.tolist()
-    for label in distinct.tolist():
-        if label not in known:
-            raise ValueError(f"y holds {label!r}, but the classes are {known}.")
-    return np.array([2.0 * known.index(label) - 1 for label in distinct.tolist()])[index]
 
 
 def sample_weights(sample_weight: Any, n_rows: int) -> Array:

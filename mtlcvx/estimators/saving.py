@@ -15,6 +15,7 @@ from mtlcvx.estimators.drafts import drafted
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.plain_values import from_plain, to_plain
 from mtlcvx.estimators.relations import Relations
+from mtlcvx.estimators.saved_losses import loss_from_plain, loss_to_plain
 from mtlcvx.estimators.training import name_of
 from mtlcvx.kernels import KernelMap
 
@@ -27,6 +28,8 @@ FITTED = {
     "n_columns": "n_features_in_",
     "columns": "_columns",
     "task_position": "_task_position",
+    "offset_position": "_offset_position",
+    "task_classes": "_task_classes",
     "target_table": "_shared",
     "objective": "objective_",
     "dual_gap": "dual_gap_",
@@ -35,6 +38,7 @@ FITTED = {
 }
 OPTIONS = (
     "task_column",
+    "offset_column",
     "all_tasks",
     "loss",
     "fit_intercept",
@@ -50,6 +54,7 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
 
     A cross-validated estimator is saved as the model that it chose. A user's own formulation is
     code, so it is left out: the loaded model predicts and adapts, but cannot be fitted again.
+    So is a user's own loss, without which the model only predicts.
     """
     if not isinstance(estimator, Estimator):
         raise TypeError(f"save takes an mtlcvx estimator, got {type(estimator).__name__}.")
@@ -57,7 +62,7 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
     formulation, steps, prior = name_of(estimator._model()[0]), estimator._steps, estimator._prior
     relations = estimator._relations() or Relations()
     options = {name: getattr(estimator, name) for name in OPTIONS if hasattr(estimator, name)}
-    options["loss"] = getattr(estimator.loss, "name", estimator.loss)
+    options["loss"] = loss_to_plain(estimator.loss)
     if estimator.all_tasks is not None:
         options["all_tasks"] = as_labels(estimator.all_tasks, "all_tasks")
     options["solver"] = estimator.solver if isinstance(estimator.solver, str) else "auto"
@@ -69,7 +74,6 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         "formulation": formulation,
         "params": to_plain(estimator.params_ if formulation else {}),
         "options": to_plain(options),
-        "noise": prior.noise,
     } | {key: to_plain(getattr(estimator, name, None)) for key, name in FITTED.items()}
     arrays = {
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
@@ -83,6 +87,8 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         "target_scale": estimator._target_scale,
         "prior_tasks": prior.tasks,
         "prior_centre": prior.centre,
+        "noise": prior.noise,
+        "dispersion": prior.dispersion,
     }
     if steps.kernel_map is not None:
         arrays |= {f"kernel_{name}": part for name, part in steps.kernel_map.to_arrays().items()}
@@ -100,6 +106,8 @@ def load(path: str | os.PathLike[str]) -> Any:
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != FORMAT or header["version"] < 1:
                     raise ValueError("its header names another format")
+                if header["version"] == 1:
+                    return _restore(*_from_version_1(header, dict(archive)))
                 if header["version"] <= VERSION:
                     return _restore(header, dict(archive))
         except Exception as error:  # Damage shows in zipfile, zlib, NumPy or JSON, in many ways.
@@ -108,6 +116,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         f"{path} has format version {header['version']}, but this mtlcvx reads only up to version "
         f"{VERSION}. Upgrade mtlcvx."
     )
+
+
+def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[Any, Any]:
+    """It had no offsets and one loss for all the tasks, whose noise was its dispersion too."""
+    noise = np.full(len(arrays["intercept"]), float(header["noise"]))
+    added = {"offset_position": None, "task_classes": to_plain({})}
+    return header | added, arrays | {"noise": noise, "dispersion": noise}
 
 
 def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
@@ -123,15 +138,16 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
     rest = float(arrays.get("task_rest", 0.0))
     estimator._loaded = None if whole is None and G is None else Relations(whole, G, rest)
     estimator._target_scale = arrays.get("target_scale")
-    estimator._prior = Prior(arrays["prior_tasks"], arrays["prior_centre"], header["noise"])
+    estimator._prior = Prior(
+        arrays["prior_tasks"], arrays["prior_centre"], arrays["noise"], arrays["dispersion"]
+    )
     parts = {k.removeprefix("kernel_"): v for k, v in arrays.items() if k.startswith("kernel_")}
     estimator.kernel = kernel_map = KernelMap.from_arrays(parts) if parts else None
     estimator._steps = FeatureSteps(arrays.get("mean"), arrays.get("scale"), kernel_map)
 
-    n_tasks, n_features = len(estimator.tasks_), header["n_columns"]
-    n_features = (
-        len(parts["factor"]) if parts else n_features - (header["task_position"] is not None)
-    )
+    special = sum(header[key] is not None for key in ("task_position", "offset_position"))
+    n_tasks = len(estimator.tasks_)
+    n_features = len(parts["factor"]) if parts else header["n_columns"] - special
     if estimator.coef_.shape != (n_tasks, n_features) or estimator.intercept_.shape != (n_tasks,):
         raise ValueError("its weights do not match its tasks and columns")
     if not (np.isfinite(estimator.coef_).all() and np.isfinite(estimator.intercept_).all()):
@@ -142,6 +158,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
 def _unfitted(header: dict[str, Any]) -> Estimator:
     formulation = header["formulation"]
     params, options = from_plain(header["params"]), from_plain(header["options"])
+    options["loss"] = loss_from_plain(options["loss"])
     classifier = {"classifier": True, "regressor": False}[header["kind"]]
     if header["named"]:
         for cls in vars(named).values():

@@ -10,7 +10,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from mtlcvx.arrays import Array, Matrix, as_dense, as_floats, as_labels, as_matrix, as_pandas
+from mtlcvx.arrays import (
+    Array,
+    Matrix,
+    as_dense,
+    as_floats,
+    as_labels,
+    as_matrix,
+    as_pandas,
+    require_finite,
+)
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import as_objects, listed, positions
 
@@ -80,26 +89,26 @@ def as_indexable(X: Any) -> Any:
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
 
-def column_position(X: Any, task_column: Hashable) -> int | None:
-    """Where the task column is in an indexable X."""
-    if task_column is None:
+def column_position(X: Any, column: Hashable, option: str = "task_column") -> int | None:
+    """Where the column that an option names is in an indexable X."""
+    if column is None:
         return None
     names, width = list(getattr(X, "columns", [])), X.shape[1]
-    if isinstance(task_column, Integral) and not isinstance(task_column, bool):
-        if not -width <= int(task_column) < width:
-            raise ValueError(f"task_column is {task_column}, but X has {width} columns.")
-        position = int(task_column) % width
-        if task_column in names and names[position] != task_column:
+    if isinstance(column, Integral) and not isinstance(column, bool):
+        if not -width <= int(column) < width:
+            raise ValueError(f"{option} is {column}, but X has {width} columns.")
+        position = int(column) % width
+        if column in names and names[position] != column:
             raise ValueError(
-                f"task_column={task_column} is the name of one column of X and the position of "
+                f"{option}={column} is the name of one column of X and the position of "
                 "another. Name the columns with text."
             )
         return position
     if not names:
-        raise ValueError(f"task_column is {task_column!r}, but X has no names: give a position.")
-    if not isinstance(task_column, Hashable) or names.count(task_column) != 1:
-        raise ValueError(f"X needs one column named {task_column!r}. It has {listed(names)}.")
-    return names.index(task_column)
+        raise ValueError(f"{option} is {column!r}, but X has no names: give a position.")
+    if not isinstance(column, Hashable) or names.count(column) != 1:
+        raise ValueError(f"X needs one column named {column!r}. It has {listed(names)}.")
+    return names.index(column)
 
 
 def read_tasks(X: Any, position: int) -> Any:
@@ -136,10 +145,21 @@ def read_tasks(X: Any, position: int) -> Any:
     return labels.astype(np.int64)
 
 
-def read_features(X: Any, position: int | None) -> Matrix:
-    """The other columns, as a new matrix of finite floats."""
-    if position is not None:
-        others = np.delete(np.arange(X.shape[1]), position)
+def read_offset(X: Any, position: int) -> Array:
+    """What is added to each row's prediction."""
+    if isinstance(X, pd.DataFrame):
+        column, name = X.iloc[:, position], f"The offset column {X.columns[position]!r}"
+    else:
+        column, name = as_dense(X[:, [position]])[:, 0], f"The offset column (column {position})"
+    offset = as_floats(column, name)
+    require_finite(offset, name)
+    return offset
+
+
+def read_features(X: Any, position: int | None, offset_position: int | None = None) -> Matrix:
+    """The columns other than the task's and the offset's, as a new matrix of finite floats."""
+    if taken := [j for j in (position, offset_position) if j is not None]:
+        others = np.delete(np.arange(X.shape[1]), taken)
         X = X.iloc[:, others] if isinstance(X, pd.DataFrame) else X[:, others]
     if isinstance(X, pd.DataFrame):
         X = _numbers(X, hint=position is None)

@@ -14,7 +14,7 @@ from mtlcvx.data.row_weights import row_weights
 from mtlcvx.data.task_order import find, joined, ordered_tasks
 from mtlcvx.data.task_tables import nodes
 from mtlcvx.formulations import FORMULATIONS
-from mtlcvx.losses import LossLike, as_loss
+from mtlcvx.losses import Loss, LossLike, as_loss
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 
@@ -33,6 +33,7 @@ class Training:
     sample_weight : one for each of the user's rows
     rows : the user's row behind each row of ``data.X``
     options : the loss, fit_intercept and class_weight
+    offset : one for each observation, or None
     """
 
     data: TaskData
@@ -40,14 +41,30 @@ class Training:
     rows: Array
     formulation: Formulation
     options: dict[str, Any]
+    offset: Array | None = None
 
     @property
     def observed_rows(self) -> Array:
         """The user's row behind each observation."""
         return self.rows[self.data.row_index]
 
+    @property
+    def loss(self) -> Loss:
+        return as_loss(self.options["loss"])
+
+    def all_options(self) -> dict[str, Any]:
+        """What a formulation is given beside the data and its parameters."""
+        data, options = self.data, self.options | {"sample_weight": self.sample_weight[self.rows]}
+        if self.offset is None:
+            return options
+        if not data.shared:
+            return options | {"offset": self.offset}
+        table = np.zeros((data.X.shape[0], data.n_tasks))
+        table[data.row_index, data.task_index] = self.offset
+        return options | {"offset": table}
+
     def problem(self, params: Mapping[str, Any]) -> Problem:
-        options: dict[str, Any] = self.options | {"sample_weight": self.sample_weight[self.rows]}
+        options = self.all_options()
         if isinstance(self.formulation, Penalty):
             return penalized(self.data, **{"penalty": self.formulation, **params}, **options)
         build = as_function(self.formulation)
@@ -56,8 +73,13 @@ class Training:
         except TypeError as error:
             raise ValueError(f"params does not suit the formulation: {error}.") from None
         problem = build(self.data, **params, **options)
-        if not (isinstance(problem, Problem) and problem.loss == as_loss(options["loss"])):
+        if not (isinstance(problem, Problem) and problem.loss == self.loss):
             raise ValueError("The formulation must return a Problem with the loss it is given.")
+        if not np.array_equal(np.asarray(problem.offset), np.asarray(self.offset)):
+            raise ValueError(
+                "The formulation must return a Problem with the offset it is given, and no other: "
+                "predictions take theirs from offset_column."
+            )
         return problem
 
 

@@ -15,8 +15,10 @@ from mtlcvx.arrays import Array, as_labels, encode
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import is_natural, positions
 from mtlcvx.estimators import tables
-from mtlcvx.estimators.base import Estimator, sample_weights
+from mtlcvx.estimators.base import Estimator, Regressor, sample_weights
+from mtlcvx.estimators.targets import in_place, learn_targets
 from mtlcvx.estimators.training import relates_tasks, with_nodes
+from mtlcvx.losses import Loss
 from mtlcvx.model_selection.contenders import named_models, tuned_baselines
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.metrics import Metric, as_metric
@@ -57,7 +59,8 @@ def compare(
     task_column : the column of X with the tasks; by default, the first model's. It also goes
         to any mtlcvx estimator that has none
     cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
-    scoring : a metric of `task_scores`; by default AUC or RMSE
+    scoring : a metric of `task_scores`; by default AUC, RMSE for least squares, or else the
+        loss of the first mtlcvx model
     against : the row from which gains are measured; by default "independent" or the first model
     baselines : whether to add "independent", "pooled" and "pooled + task intercepts"
     groups : goes to the splitter, and to the models that take it
@@ -112,7 +115,7 @@ def held_out_scores(
     first = next(iter(named.values()))
     if len({is_classifier(model) for model in named.values()}) > 1:
         raise ValueError("The models must be all classifiers or all regressors.")
-    metric = metric_for(first, scoring)
+    metric, loss = metric_for(list(named.values()), scoring)
     if task_column is None:
         columns = (task_column_of(model) for model in named.values())
         task_column = next((column for column in columns if column is not None), None)
@@ -122,6 +125,13 @@ def held_out_scores(
     if task_column is None and not data.shared:
         raise ValueError("Pass task_column, or a y with a column a task.")
     weights = sample_weights(sample_weight, X.shape[0])
+    for model in named.values():
+        while isinstance(model, Pipeline):
+            model = model[-1]
+        # Within a split, an error about a target would name another row than the user's.
+        if isinstance(model, Regressor):
+            counted = in_place(data, weights[data.row_index] > 0)
+            learn_targets(counted, model._parts(counted.tasks))
     by_row = {"sample_weight": weights} if sample_weight is not None else {}
     if groups is not None:
         by_row["groups"] = encode(as_labels(groups, "groups"))[1]
@@ -150,6 +160,7 @@ def held_out_scores(
             known,
             by_row,
             metric,
+            loss,
             task_column,
         )
         for model in named.values()
@@ -226,6 +237,7 @@ def _fit_and_tally(
     known: Array,
     by_row: dict[str, Array],
     metric: Metric,
+    loss: Loss | None,
     task_column: Hashable,
 ) -> tuple[Array, Array]:
     y_train, y_test = _rows(y, train), _rows(y, test)
@@ -246,7 +258,7 @@ def _fit_and_tally(
     with config_context(enable_metadata_routing=False if options else None):
         model.fit(_rows(X, train), y_train, **options)
     weights = by_row["sample_weight"][test] if "sample_weight" in by_row else None
-    return task_tally(model, _rows(X, test), y_test, metric, task_column, weights)
+    return task_tally(model, _rows(X, test), y_test, metric, loss, task_column, weights)
 
 
 def _among(all_tasks: Array, tasks: Array, tally: Array) -> Array:

@@ -19,6 +19,7 @@ from mtlcvx.model_selection.tuned import MultiTaskClassifierCV, MultiTaskRegress
 # What the baselines copy from the first model, so that they differ from it only in the sharing.
 INHERITED = (
     "task_column",
+    "offset_column",
     "all_tasks",
     "loss",
     "class_weight",

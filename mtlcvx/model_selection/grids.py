@@ -31,8 +31,7 @@ class Scales:
 
     @cached_property
     def options(self) -> Params:
-        weights = self.training.sample_weight[self.training.rows]
-        return self.training.options | {"sample_weight": weights, "average": self.average}
+        return self.training.all_options() | {"average": self.average}
 
     @cached_property
     def problem(self) -> Problem:
@@ -43,7 +42,9 @@ class Scales:
         """Strengths of a quadratic penalty, the strongest first."""
         variances = self._variances()
         weights = self.training.sample_weight[self.training.observed_rows]
-        row_weight = self.problem.weights.sum() / weights.sum()
+        # A ridge competes with the loss's curvature, which under most losses has the units of y.
+        curvature = self.problem.observations.origin.curvature
+        row_weight = curvature * self.problem.weights.sum() / weights.sum()
         top = row_weight * variances.sum() / WEAKEST_SIGNAL
         # Go on until the column of least variance is free too.
         bottom = row_weight * len(variances) * variances.min() / STRONGEST_SIGNAL

@@ -9,22 +9,23 @@ Classes are -1 and +1. A score that a task's rows do not define is NaN.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.losses import Loss, as_loss
+from mtlcvx.losses import Loss, as_loss, risk
+from mtlcvx.losses.by_task import risk_of
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The task and the weight of each row to score."""
+    """The task and the weight of each row to score, and the `Loss.parts` of the metric "loss"."""
 
     task: Array
     weights: Array
     n_tasks: int
+    parts: Sequence[tuple[Loss, Array]] = ()
 
     def total(self, values: Array | float) -> Array:
         return np.bincount(self.task, self.weights * values, self.n_tasks)
@@ -42,15 +43,19 @@ class Metric:
     ----------
     tally : gives an array with a row a quantity and a column a task
     pool : takes each quantity as an array whose first axis runs over the fits
-    needs : what f must be: any decision value, its sign, log odds or a real target
+    needs : what f must be: any decision value, its sign, log odds, a real target or what
+        the model's loss takes
     sign : +1 if more is better, and -1 for an error
     """
 
     name: str
     tally: Callable[[Array, Array, Rows], Array]
     pool: Callable[..., Array]
-    needs: Literal["ranking", "label", "odds", "target"]
+    needs: Literal["ranking", "label", "odds", "target", "linear"]
     sign: int
+
+    def suits(self, classifier: bool) -> bool:
+        return self.needs == "linear" or classifier != (self.needs == "target")
 
     def scores(self, tallies: Sequence[Array] | Array) -> Array:
         """Each task's score, from one tally a fit."""
@@ -83,8 +88,20 @@ def hits(y: Array, f: Array, rows: Rows) -> Array:
     return rows.tally((f > 0) == (y > 0))
 
 
-def losses(loss: Loss, y: Array, f: Array, rows: Rows) -> Array:
-    return rows.tally(loss.value(y, f))
+def log_losses(y: Array, f: Array, rows: Rows) -> Array:
+    return rows.tally(as_loss("logistic").value(y, f))
+
+
+def own_losses(y: Array, f: Array, rows: Rows) -> Array:
+    """Each task's weights are made to sum to 1, as a loss on a whole task has them in training."""
+    totals, kept = rows.total(1.0), rows.weights > 0
+    if not kept.any():
+        return np.array([totals, totals])
+    task = rows.task[kept]
+    scored = risk.Rows(y[kept], rows.weights[kept] / totals[task], task)
+    parts = [(loss, tasks) for loss, tasks in rows.parts if tasks[task].any()]
+    losses = np.bincount(task, risk_of(parts, scored).values(f[kept]), rows.n_tasks)
+    return np.array([losses * totals, totals])
 
 
 def squared_errors(y: Array, f: Array, rows: Rows) -> Array:
@@ -116,21 +133,18 @@ def r2(errors: Array, weight: Array, centres: Array, squares: Array) -> Array:
     return 1 - ratio(mean(errors, weight), np.where(variance > (1e-12 * centre) ** 2, variance, 0))
 
 
-def mean_loss(loss: Loss, name: str = "loss") -> Metric:
-    return Metric(name, partial(losses, loss), mean, "odds", -1)
-
-
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("auc", ranked_pairs, mean, "ranking", +1),
         Metric("accuracy", hits, mean, "label", +1),
         Metric("balanced_accuracy", labelled_pairs, mean, "label", +1),
-        mean_loss(as_loss("logistic"), "log_loss"),
+        Metric("log_loss", log_losses, mean, "odds", -1),
         Metric("mse", squared_errors, mean, "target", -1),
         Metric("rmse", squared_errors, root_mean, "target", -1),
         Metric("mae", absolute_errors, mean, "target", -1),
         Metric("r2", errors_and_spread, r2, "target", +1),
+        Metric("loss", own_losses, mean, "linear", -1),
     )
 }
 SCIKIT_LEARN_NAMES = {
@@ -148,7 +162,7 @@ def as_metric(scoring: object, classifier: bool | None = None) -> Metric:
     if not isinstance(name, str) or SCIKIT_LEARN_NAMES.get(name, name) not in METRICS:
         raise ValueError(f"The metric must be one of {', '.join(METRICS)}; got {scoring!r}.")
     metric = METRICS[SCIKIT_LEARN_NAMES.get(name, name)]
-    if classifier == (metric.needs == "target"):
+    if classifier is not None and not metric.suits(classifier):
         raise ValueError(f"{name!r} cannot score a {'classifier' if classifier else 'regressor'}.")
     return metric
 

@@ -13,9 +13,12 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from mtlcvx.arrays import Array, as_dense, as_floats
 from mtlcvx.data import TaskData
-from mtlcvx.estimators.base import Estimator, sample_weights, signs
+from mtlcvx.estimators.base import Estimator, Regressor, sample_weights
+from mtlcvx.estimators.targets import linked, signs, tasks_with
+from mtlcvx.losses import Loss, as_loss
 from mtlcvx.model_selection.metrics import Metric, Rows, as_metric
 from mtlcvx.model_selection.splitting import labels_only
+from mtlcvx.problem.targets import read_targets
 
 
 def task_scores(
@@ -36,26 +39,43 @@ def task_scores(
     ----------
     estimator : any fitted regressor, or classifier of two classes or of several labels
     metric : "auc" (a classifier's default), "accuracy", "balanced_accuracy", "log_loss",
-        "rmse" (a regressor's default), "mse", "mae" or "r2"
+        "rmse" (the default for least squares), "mse", "mae", "r2", or "loss": an mtlcvx
+        estimator's own, which is the default for the other regressors
     task_column : the column of X with the tasks; by default, the estimator's own
     """
-    chosen = metric_for(estimator, metric)
-    tasks, tally = task_tally(estimator, X, y, chosen, task_column, sample_weight)
+    chosen, loss = metric_for([estimator], metric)
+    tasks, tally = task_tally(estimator, X, y, chosen, loss, task_column, sample_weight)
     return pd.Series(chosen.scores([tally]), task_index(tasks), name=chosen.name)
 
 
 def task_tally(
-    estimator: Any, X: Any, y: Any, metric: Metric, task_column: Hashable, sample_weight: Any
+    estimator: Any,
+    X: Any,
+    y: Any,
+    metric: Metric,
+    loss: Loss | None,
+    task_column: Hashable,
+    sample_weight: Any,
 ) -> tuple[Array, Array]:
-    """The tasks in X, and the metric's tally of their rows."""
+    """The tasks in X, and the metric's tally of their rows. ``loss`` is for the metric "loss"."""
     if task_column is None:
         estimator, X = through_pipeline(estimator, X)
         task_column = task_column_of(estimator)
     data, inner = labels_only(X, y, task_column), inner_estimator(estimator)
     if task_column is None and not data.shared and inner is None:
         raise ValueError(f"{type(estimator).__name__} knows of no tasks. Pass task_column.")
-    if metric.needs == "target":
-        targets, f = as_floats(data.y, "y"), np.asarray(estimator.predict(X), dtype=float)
+    parts, classifier = loss.parts(data.tasks) if loss else [], is_classifier(estimator)
+    weights = sample_weights(sample_weight, data.X.shape[0])[data.row_index]
+    rows = Rows(data.task_index, weights, data.n_tasks, parts)
+    if parts and not classifier and tasks_with(parts, "classification").any():
+        last, X = through_pipeline(estimator, X)
+        if not isinstance(last, Regressor):
+            raise ValueError(f"{type(last).__name__} cannot be scored by a loss for classes.")
+        _, targets, f = last._beside_targets(X, y)
+        return data.tasks, metric.tally(targets, f, rows)
+    if not classifier:
+        targets = read_targets(data, parts)[1] if parts else as_floats(data.y, "y")
+        f = np.asarray(estimator.predict(X), dtype=float)
     else:
         classes = _classes(estimator, data)
         targets, f = signs(data.y, classes), _decisions(estimator, X, metric, classes, data)
@@ -66,9 +86,8 @@ def task_tally(
         elif f.shape[1] != data.n_tasks:
             raise ValueError(f"y has {data.n_tasks} columns for {f.shape[1]} tasks.")
         f = f[data.row_index, columns[data.task_index]]
-    weights = sample_weights(sample_weight, data.X.shape[0])[data.row_index]
-    rows = Rows(data.task_index, weights, data.n_tasks)
-    return data.tasks, metric.tally(targets, f.ravel(), rows)
+    f = linked(parts, f.ravel(), data.task_index) if parts and not classifier else f.ravel()
+    return data.tasks, metric.tally(targets, f, rows)
 
 
 @dataclass(unsafe_hash=True)
@@ -110,9 +129,19 @@ def task_scorer(metric: str, *, task_column: Hashable = None) -> TaskScorer:
     return TaskScorer(as_metric(metric).name, task_column)
 
 
-def metric_for(estimator: Any, metric: Any) -> Metric:
-    classifier = is_classifier(estimator)
-    return as_metric(metric or ("auc" if classifier else "rmse"), classifier)
+def metric_for(models: list[Any], scoring: Any) -> tuple[Metric, Loss | None]:
+    """The metric and, if it is "loss", the loss of the first mtlcvx model."""
+    classifier = is_classifier(models[0])
+    inner = next((each for each in map(inner_estimator, models) if each is not None), None)
+    loss = None if inner is None else as_loss(inner.loss)
+    least_squares = loss is None or loss.scoring in ("mse", "rmse")
+    usual = "auc" if classifier else "rmse" if least_squares else "loss"
+    metric = as_metric(scoring or usual, classifier)
+    if metric.needs != "linear":
+        return metric, None
+    if loss is None:
+        raise ValueError("The metric 'loss' is an mtlcvx estimator's own, and there is none here.")
+    return metric, loss
 
 
 def task_index(tasks: Array) -> pd.Index:
@@ -168,7 +197,7 @@ def _decisions(estimator: Any, X: Any, metric: Metric, classes: Array, data: Tas
     """A value for each row, or each row and label, that grows with the chance of ``classes[1]``."""
     if metric.needs == "label":
         return np.where(np.asarray(as_dense(estimator.predict(X))) == classes[1], 1.0, -1.0)
-    if metric.needs == "ranking" and hasattr(estimator, "decision_function"):
+    if metric.needs in ("ranking", "linear") and hasattr(estimator, "decision_function"):
         return np.asarray(estimator.decision_function(X))
     if not hasattr(estimator, "predict_proba"):
         raise ValueError(f"{metric.name} needs probabilities, which the logistic loss gives.")

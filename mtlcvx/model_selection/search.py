@@ -16,6 +16,7 @@ from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx.catalog import Params
+from mtlcvx.estimators.targets import means, tasks_with
 from mtlcvx.estimators.training import Training, name_of
 from mtlcvx.model_selection.metrics import Metric, Rows
 from mtlcvx.model_selection.paths import solve_in_turn
@@ -39,14 +40,14 @@ def without_empty_columns(training: Training) -> Training:
     return replace(training, data=data)
 
 
-def centred(training: Training, targets: bool) -> Training:
+def centred(training: Training, regression: bool) -> Training:
     """Free intercepts absorb the origins of X and y, which would still sway a loose solve."""
     if not (training.options["fit_intercept"] and name_of(training.formulation)):
         return training
     data, weights = copy(training.data), training.sample_weight
     if not sparse.issparse(data.X):
         data.X = data.X - np.average(data.X, axis=0, weights=weights[training.rows])
-    if targets:
+    if regression and tasks_with(training.loss.parts(data.tasks), "of_residual").all():
         data.y = data.y - np.average(data.y, weights=weights[training.observed_rows])
     return replace(training, data=data)
 
@@ -98,15 +99,17 @@ def tally_path(
     fold, data = reweighted(training, counts), training.data
     first = fold.problem(path[0])
     held = held & _has_a_say(first)[data.task_index]
-    y, rows = first.targets[held], Rows(data.task_index[held], weights[held], data.n_tasks)
-    solutions = solve_in_turn(chain([first], map(fold.problem, path[1:])), **options)
-    return np.array(
-        [metric.tally(y, first.predictions(s.W, s.intercept)[held], rows) for s in solutions]
-    )
+    y, task = first.targets[held], data.task_index[held]
+    rows, tallies = Rows(task, weights[held], data.n_tasks, first.loss_parts), []
+    for s in solve_in_turn(chain([first], map(fold.problem, path[1:])), **options):
+        f = first.predictions(s.W, s.intercept)[held]
+        f = means(first.loss_parts, f, task) if metric.needs == "target" else f
+        tallies.append(metric.tally(y, f, rows))
+    return np.array(tallies)
 
 
 def _has_a_say(problem: Problem) -> Array:
-    """False for a task trained on one class with an intercept of its own, which is arbitrary."""
+    """False for a task of one class, or of zero counts alone, whose own intercept is arbitrary."""
     if problem.fit_intercept == "shared":
         return np.ones(problem.data.n_tasks, dtype=bool)
     return np.diff(problem.observations.design.start) > 0

@@ -17,8 +17,8 @@ class TaskKFold(BaseCrossValidator):
     """K folds, each with its share of every task and, for classes, of every class in a task.
 
     Every task is in every training part. The row of a one-row task is therefore never held out,
-    and every other row is held out once. Targets count as classes if they take two values or are
-    not numbers.
+    and every other row is held out once. A task's targets count as classes if they take two values
+    or are not numbers.
 
     Where the tasks come from ``task_column`` or the columns of y, each of the ``groups`` given to
     `split` is held out whole. A group that spans tasks may then take all the rows of one with it.
@@ -64,9 +64,16 @@ def labels_only(X: Any, y: Any, task_column: Hashable) -> TaskData:
 def strata(data: TaskData) -> Array:
     """A number for each observation's task or, where there are classes, its task and class."""
     values, target = encode(data.y)
-    if len(values) > 2 and all(isinstance(value, int | float) for value in values.tolist()):
-        return data.task_index
-    return encode(data.task_index * len(values) + target)[1]
+    keys, stratum = encode(data.task_index * len(values) + target)
+    numbers = np.array([isinstance(value, int | float) for value in values.tolist()])
+    if len(values) <= 2 or not numbers.any():
+        return stratum
+    # Beside tasks with numbers, some may have classes. Two rows alone do not show that.
+    classes = (np.bincount(keys // len(values), minlength=data.n_tasks) == 2) & (
+        data.task_sizes > 2
+    )
+    kind = np.where(classes[data.task_index] | ~numbers[target], target, 0)
+    return encode(data.task_index * len(values) + kind)[1]
 
 
 def row_strata(data: TaskData) -> Array:

@@ -1,6 +1,6 @@
 """Should a learned relation between two tasks be believed?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -122,10 +122,13 @@ def _relations(
     training = reweighted(training, counts)
     data = training.data
     if shuffle is not None:
-        data.y = data.y[_within(data.task_index, np.random.default_rng(shuffle), replace=False)]
+        order = _within(data.task_index, np.random.default_rng(shuffle), repeats=False)
+        data.y = data.y[order]
+        if training.offset is not None:  # A count keeps its exposure.
+            training = replace(training, offset=training.offset[order])
     if resample is not None:
         # Drawing within each class keeps both in every task. Shared rows are drawn whole.
-        drawn = _within(row_strata(data), np.random.default_rng(resample), replace=True)
+        drawn = _within(row_strata(data), np.random.default_rng(resample), repeats=True)
         training = reweighted(training, np.bincount(training.rows[drawn], minlength=len(counts)))
     solution = solve(training.problem(params), **options)
     matrix = solution.task_matrix
@@ -135,10 +138,10 @@ def _relations(
     return (related >= threshold).astype(np.int8) - (related <= -threshold)
 
 
-def _within(group: Array, rng: np.random.Generator, replace: bool) -> Array:
+def _within(group: Array, rng: np.random.Generator, repeats: bool) -> Array:
     """For each position, a random position of the same group."""
     order = np.argsort(group, kind="stable")
     drawn = np.empty(len(group), dtype=int)
     for members in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
-        drawn[members] = rng.choice(members, len(members), replace=replace)
+        drawn[members] = rng.choice(members, len(members), replace=repeats)
     return drawn

@@ -18,7 +18,7 @@ from mtlcvx.estimators.training import Formulation, Training, name_of
 from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.model_selection.grids import candidate_paths, regularised
 from mtlcvx.model_selection.jobs import run_jobs
-from mtlcvx.model_selection.metrics import Metric, as_metric, mean_loss, mean_of_defined
+from mtlcvx.model_selection.metrics import Metric, as_metric, mean_of_defined
 from mtlcvx.model_selection.search import centred, folds, tally_path, without_empty_columns
 from mtlcvx.model_selection.splitting import TaskKFold, make_splits
 from mtlcvx.penalties import Penalty
@@ -93,17 +93,18 @@ class Tuned(Estimator):
 
     def _metric(self, training: Training, params: Params) -> tuple[Metric, Array]:
         """What to score by, and the weight of each observation in it."""
-        loss, scoring = training.options["loss"], self.scoring
-        if scoring is None and isinstance(self, Regressor):
-            scoring = "mse"
-        elif scoring is None and loss == "hinge":
-            scoring = "auc"  # With rare positives, W = 0 can have the least hinge loss.
-        elif scoring is None:
-            problem = training.problem(params)
-            return mean_loss(problem.loss), problem.weights
-        metric = as_metric(scoring, isinstance(self, Classifier))
-        if metric.needs == "odds" and loss != "logistic":
+        loss, classifier, scoring = training.loss, isinstance(self, Classifier), self.scoring
+        mixed = bool(self._task_classes)  # Only its own loss can score such a regressor.
+        if scoring is None:
+            preferred = as_metric(loss.scoring or "loss")
+            scoring = preferred.name if preferred.suits(classifier) and not mixed else "loss"
+        metric = as_metric(scoring, classifier)
+        if metric.needs == "odds" and not loss.log_odds:
             raise ValueError(f"{metric.name} needs probabilities, which the logistic loss gives.")
+        if metric.needs == "target" and mixed:
+            raise ValueError(f"{metric.name} cannot score the tasks that have classes. Use 'loss'.")
+        if metric.needs == "linear" and classifier:  # With the weights of the classes.
+            return metric, training.problem(params).weights
         return metric, training.sample_weight[training.observed_rows]
 
 
@@ -156,7 +157,8 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
     standardize : as in `MultiTaskClassifier`, but on by default
     cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
     scoring : a metric of `task_scores`, which is averaged over the tasks. By default it is the
-        model's own loss, AUC under the hinge loss, and MSE for a regressor
+        model's own loss, but AUC under the hinge loss, MSE under the squared loss in a
+        regressor, and RMSE under the square-root loss
     search_tol : the tolerance on the folds. The last fit uses ``tol``
     n_jobs : as in joblib, whose active backend is used
     progress : whether to show a bar; None shows it on a terminal
