@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
+from scipy.sparse.linalg import eigsh
 
 from mtlcvx.arrays import (
     Array,
@@ -28,6 +29,7 @@ from mtlcvx.arrays import (
     shifted,
 )
 from mtlcvx.data import TaskData
+from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
 from mtlcvx.problem import require_task_data
 
 KERNELS = ("rbf", "polynomial", "precomputed")
@@ -209,16 +211,26 @@ def _factor(gram: Array, tolerance: float) -> tuple[Array, Array]:
 
 
 def _factor_given(gram: Array) -> tuple[Array, Array]:
-    """`_factor` for a user's matrix, which may be no Gram matrix, or one in single precision."""
+    """`_factor` for a user's matrix, which may be no Gram matrix, or a rounded one."""
     if gram.shape != gram.T.shape:
         raise ValueError(f"A precomputed kernel must be square, but X has shape {gram.shape}.")
     lengths = np.sqrt(np.abs(np.diag(gram)))
-    if (np.abs(gram - gram.T) > np.outer(1e-5 * lengths, lengths)).any():
+    if (np.abs(gram - gram.T) > np.outer(2 * SAVED_PRECISION * lengths, lengths)).any():
         raise ValueError("A precomputed kernel must be symmetric, but X is not.")
     for tolerance in (1e-12, 1e-5):
         features, positions = _factor(gram.copy(), tolerance)
         rest = np.setdiff1d(np.arange(len(gram)), positions)  # Only these can be in error.
         error = gram[np.ix_(rest, rest)] - features[rest] @ features[rest].T
         if (np.abs(error) <= np.outer(100 * tolerance * lengths[rest], lengths[rest])).all():
+            return features, positions
+    # Rounding leaves small negative eigenvalues. Cutting the factor short would magnify them, so
+    # about the least that lifts them is added to the diagonal.
+    start = np.random.default_rng(0).standard_normal(len(gram))
+    largest = eigsh(gram, 1, which="LA", v0=start, tol=1e-3)[0][0]
+    for lift in negative_by_rounding(gram, largest) * np.logspace(-3, 0, 7):
+        lifted = gram.copy()
+        lifted[np.diag_indices_from(lifted)] += lift
+        features, positions = _factor(lifted, 1e-12)
+        if len(positions) == len(gram):
             return features, positions
     raise ValueError("A precomputed kernel must be positive semidefinite, but X is not.")

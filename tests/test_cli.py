@@ -423,3 +423,38 @@ def test_a_chain_of_months_needs_their_order(run, refused, frame, model):
     saved = mtlcvx.load("m.mtlcvx")
     assert saved.tasks_.tolist() == ["Jan", "Feb", "Mar", "Apr", "May"]
     assert saved.objective_ == pytest.approx(best.objective)
+
+
+@pytest.mark.parametrize(
+    ("option", "loss"),
+    [("quantile:0.9", mtlcvx.losses.Quantile(0.9)), ("poisson", mtlcvx.losses.Poisson())],
+)
+def test_other_losses_are_fitted_predicted_and_checked(run, frame, option, loss):
+    frame["y"] = (frame.y > 0) * 3  # Two values, which these losses take as numbers.
+    frame.to_csv("data.csv", index=False)
+    problem = f"data.csv {COLUMNS} --model independent --alpha 0.1 --loss {option}"
+    out = run(f"fit {problem} --no-standardize --folds 2 --save-weights W.csv").out
+    assert f"{option} loss" in out and re.search(r"loss +gain over", out)
+    assert mtlcvx.load("data.mtlcvx").loss == loss
+    run("predict data.mtlcvx data.csv -o out.csv")
+    model = mtlcvx.IndependentRegressor(0.1, loss=loss, task_column="site")
+    X = frame.drop(columns="y")
+    wanted = model.fit(X, frame.y).predict(X)
+    assert np.allclose(pd.read_csv("out.csv").prediction, wanted, atol=1e-2)
+    run(f"check {problem} --weights W.csv --tol 1e-5")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--loss huber", "must be written as huber:DELTA"),
+        ("--loss quantile:90", "between 0 and 1"),
+        ("--loss quantile:0,9", "must be written as quantile:Q"),
+        ("--loss l2", "epsilon_insensitive:EPSILON"),
+        ("--loss poisson", "line 4, column 'y': the poisson loss needs a count"),
+        ("--model lasso", "--model must be one of mtrl"),
+    ],
+)
+def test_a_bad_loss_or_model_is_named(refused, frame, option, message):
+    frame.assign(y=np.where(frame.index == 2, -1, frame.index)).to_csv("data.csv", index=False)
+    assert message in refused(f"fit data.csv {QUICK} {option}")

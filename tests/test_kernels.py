@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
+import mtlcvx
 import mtlcvx_reference
 from mtlcvx import TaskData, certify, formulations, solve
 from mtlcvx.kernels import MAX_ROWS, KernelMap, kernelize
@@ -52,6 +53,19 @@ def test_a_precomputed_kernel(kernel, dtype, error):
     assert_allclose(feature_map.transform(between) @ F.T, between, atol=10 * error)
     assert_array_equal(gram, before[0])
     assert_array_equal(between, before[1])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize(("form", "error"), [("%.5g", 2e-3), ("%.4f", 2e-3), ("%.2f", 0.1)])
+def test_a_kernel_that_was_rounded_when_saved_predicts_like_the_exact_one(kernel, form, error):
+    rows = np.random.default_rng(0).normal(size=(150, 2))
+    y = np.sin(rows[:100]) @ [[1.0], [0.5]]
+    exact = pairwise_kernels(rows, rows[:100], metric=kernel)
+    saved = np.char.mod(form, exact).astype(float)
+    assert np.linalg.eigvalsh(saved[:100])[0] < -1e-6
+    model = mtlcvx.IndependentRegressor(0.01, kernel="precomputed", fit_intercept=False)
+    wanted = exact[100:] @ np.linalg.solve(exact[:100] + np.eye(100), y)
+    assert_allclose(model.fit(saved[:100], y).predict(saved[100:]), wanted, atol=error)
 
 
 @pytest.mark.parametrize(

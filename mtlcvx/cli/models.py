@@ -1,13 +1,13 @@
-"""From the options to a formulation's parameters and loss, and ``mtlcvx models``, which lists them."""
+"""From the options to a model's parameters and loss, and ``mtlcvx models``, which lists them."""
 
 from argparse import Namespace
 from dataclasses import fields
 
 from mtlcvx.cli.arguments import option
 from mtlcvx.cli.printing import columns, quoted
-from mtlcvx.estimators.saved_losses import BUILT_IN
 from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.losses import Loss
+from mtlcvx.losses.builtin import KINDS
 
 # The formulations that need nothing but numbers, and all their parameters.
 MODELS = {name: m for name, m in FORMULATIONS.items() if set(m.required) <= set(m.numbers)}
@@ -15,7 +15,7 @@ PARAMETERS = list(dict.fromkeys(name for model in MODELS.values() for name in mo
 # Each kind of loss by the way it is written, such as "huber:DELTA".
 LOSSES = {
     ":".join([kind.name, *(field.name.upper() for field in fields(kind))]): kind
-    for kind in BUILT_IN.values()
+    for kind in KINDS.values()
 }
 
 

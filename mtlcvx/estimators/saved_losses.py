@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from mtlcvx.arrays import Array
-from mtlcvx.losses import ByTask, Loss, builtin
+from mtlcvx.losses import ByTask, Loss
+from mtlcvx.losses.builtin import KINDS
 
-BUILT_IN = {name: getattr(builtin, name) for name in builtin.__all__ if name != "LOSSES"}
 MEANS: dict[str | None, Callable[[Array], Array]] = {
     "identity": np.positive,
     "exp": np.exp,
@@ -47,7 +47,7 @@ def loss_to_plain(loss: Any) -> Any:
         return loss
     if isinstance(loss, Mapping):
         return {task: loss_to_plain(own) for task, own in loss.items()}
-    if type(loss) in (*BUILT_IN.values(), LeftOut):
+    if type(loss) in (*KINDS.values(), LeftOut):
         return type(loss).__name__, asdict(loss)
     with np.errstate(all="ignore"):
         found = loss.mean(PROBES.copy())
@@ -61,4 +61,4 @@ def loss_from_plain(plain: Any) -> Any:
     if isinstance(plain, Mapping):
         return {task: loss_from_plain(own) for task, own in plain.items()}
     kind, fields = plain
-    return (BUILT_IN | {"LeftOut": LeftOut})[kind](**fields)
+    return (KINDS | {"LeftOut": LeftOut})[kind](**fields)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -217,6 +218,7 @@ class SquareRoot(Loss):
         return ResidualNorm(rows)
 
 
+KINDS: dict[str, Any] = {name: globals()[name] for name in __all__ if name != "LOSSES"}
 # Those without parameters can be given by name.
 LOSSES: dict[str, Loss] = {
     loss.name: loss

@@ -126,7 +126,8 @@ def held_out_scores(
         raise ValueError("Pass task_column, or a y with a column a task.")
     weights = sample_weights(sample_weight, X.shape[0])
     for model in named.values():
-        while isinstance(model, Pipeline):
+        # A pipeline may relabel the tasks that a dictionary of losses names.
+        while isinstance(model, Pipeline) and not isinstance(getattr(model[-1], "loss", 0), dict):
             model = model[-1]
         # Within a split, an error about a target would name another row than the user's.
         if isinstance(model, Regressor):

@@ -1,16 +1,16 @@
 """The battery: small problems with their optima."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cache, cached_property, partial
 from itertools import product
 from typing import Any, TypeAlias
 
 from mtlcvx.formulations import FORMULATIONS
-from mtlcvx.losses import as_loss
+from mtlcvx.losses import Loss, LossLike, as_loss
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
-from mtlcvx.testing.shapes import SHAPES
+from mtlcvx.testing.shapes import SHAPES, suitable_targets
 
 Model: TypeAlias = Callable[..., Problem]  # Called as model(data, loss=..., fit_intercept=...).
 
@@ -45,7 +45,7 @@ class Case:
 
 def battery(
     models: str | Iterable[str] | Mapping[str, Model] = ("mtrl", "asap"),
-    losses: str | Iterable[str] = "hinge",
+    losses: LossLike | Iterable[LossLike] = "hinge",
     shapes: str | Iterable[str] = tuple(SHAPES),
     *,
     fit_intercept: bool = False,
@@ -56,26 +56,36 @@ def battery(
     Parameters
     ----------
     models : names from `MODELS`, or your own by name, as ``model(data, loss=, fit_intercept=)``
-    losses : names of losses
+    losses : as in `Problem`; the tasks of a dictionary are 0 to 6. Each gets targets that suit it
     shapes : names from `SHAPES`
     """
     if not isinstance(models, Mapping):
         models = _chosen(models, MODELS, "models")
-    losses = [losses] if isinstance(losses, str) else losses
+    losses = [losses] if isinstance(losses, str | Loss | Mapping) else losses
+    # A loss object may be changed later, so only the cases of names are kept for the next call.
     return [
-        _case(name, models[name], as_loss(loss).name, shape, fit_intercept, seed)
+        (_kept_case if isinstance(loss, str) else _case)(
+            name, models[name], loss, shape, fit_intercept, seed
+        )
         for name, loss, shape in product(models, losses, _chosen(shapes, SHAPES, "shapes"))
     ]
 
 
-@cache
-def _case(name: str, model: Model, loss: str, shape: str, fit_intercept: bool, seed: int) -> Case:
-    label = "-".join([name, loss, shape, *["intercept"] * bool(fit_intercept)])
+def _case(name: str, model: Model, loss: Any, shape: str, fit_intercept: bool, seed: int) -> Case:
+    title = repr(loss) if is_dataclass(loss) else as_loss(loss).name
+    label = "-".join([name, title, shape, *["intercept"] * bool(fit_intercept)])
     return Case(label, partial(_problem, model, loss, shape, fit_intercept, seed))
 
 
-def _problem(model: Model, loss: str, shape: str, fit_intercept: bool, seed: int) -> Problem:
-    data = SHAPES[shape].data(as_loss(loss).classification, seed)
+_kept_case = cache(_case)
+
+
+def _problem(model: Model, loss: LossLike, shape: str, fit_intercept: bool, seed: int) -> Problem:
+    data = SHAPES[shape].data(False, seed)
+    y = data.y.copy()
+    for part, tasks in as_loss(loss).parts(data.tasks):
+        y[tasks[data.task_index]] = suitable_targets(part, data.y)[tasks[data.task_index]]
+    data.y = y
     problem = model(data, loss=loss, fit_intercept=fit_intercept)
     return problem.with_weights(problem.weights * SHAPES[shape].row_factors(seed))
 

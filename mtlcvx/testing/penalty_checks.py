@@ -16,18 +16,14 @@ from scipy.stats import ortho_group
 from mtlcvx.arrays import Array, require_counts, require_positive
 from mtlcvx.penalties import Penalty
 from mtlcvx.penalties.base import without
+from mtlcvx.testing.faults import FaultsError, find_faults
 
 SIZES = (0.03, 0.3, 3.0, 30.0)  # Of the entries tried, so that thresholds are met from both sides.
 STEPS = (0.3, 2.0)
 
 
-class PenaltyError(AssertionError):
+class PenaltyError(FaultsError):
     """``faults`` holds, by the name of each part that is wrong, what was found."""
-
-    def __init__(self, penalty: Penalty, faults: dict[str, str]) -> None:
-        name = type(penalty).__name__
-        super().__init__("\n".join(f"{name}.{part} is wrong: {faults[part]}" for part in faults))
-        self.faults = faults
 
 
 def check_penalty(
@@ -55,14 +51,7 @@ def check_penalty(
     require_positive(tol=tol)
     penalty.check(*shape)
     checks = _Checks(penalty, _Truth(expression, shape), tol, np.random.default_rng(seed))
-    faults = {}
-    for part in ("value", "prox", "conjugate", "rotation_invariant", "by_feature"):
-        try:
-            fault = next(getattr(checks, part)(), None)
-        except NotImplementedError:
-            fault = "it is not defined."
-        if fault:
-            faults[part] = fault
+    faults = find_faults(checks, ("value", "prox", "conjugate", "rotation_invariant", "by_feature"))
     if faults:
         raise PenaltyError(penalty, faults)
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.data import TaskData
+from mtlcvx.losses import Loss
 
 
 class Shape(NamedTuple):
@@ -35,6 +37,17 @@ class Shape(NamedTuple):
         """What each row's weight is multiplied by."""
         factors = np.random.default_rng(seed).choice([0.0, 0.2, 1.0, 1.0, 4.0], sum(self.sizes))
         return factors if self.weighted else np.ones(len(factors))
+
+
+def suitable_targets(loss: Loss, y: Array) -> Array:
+    """Real targets as the first kind that the loss takes: counts, positive numbers or shares."""
+    if loss.classification:
+        return np.where(y > 0, 1.0, -1.0)
+    counts = np.floor(np.exp(-y))  # They are all zero where the classes would all be +1.
+    for targets in (y, counts, np.exp(y), expit(y)):
+        if not loss.outside_domain(targets)[0].any():
+            return targets
+    raise ValueError(f"The {loss.name} loss takes none of the usual kinds of target.")
 
 
 def _thinned(X: Array, y: Array, task: Array) -> tuple[Matrix, Array]:
