@@ -13,6 +13,7 @@ from mtlcvx.model_selection import TaskKFold, compare
 from mtlcvx.model_selection.splitting import labels_only
 
 ENOUGH_ROWS, ENOUGH_ROWS_A_TASK = 5_000, 20
+MOST_ROWS = 10_000  # With very many tasks, their mean score is precise without 20 rows of each.
 
 
 class EnoughFolds(TaskKFold):
@@ -20,7 +21,7 @@ class EnoughFolds(TaskKFold):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         n_tasks = labels_only(X, None, self.task_column).n_tasks
-        enough, held = max(ENOUGH_ROWS, ENOUGH_ROWS_A_TASK * n_tasks), 0
+        enough, held = np.clip(ENOUGH_ROWS_A_TASK * n_tasks, ENOUGH_ROWS, MOST_ROWS), 0
         for train, test in super().split(X, y, groups):
             yield train, test
             if (held := held + len(test)) >= enough:
@@ -40,7 +41,8 @@ def report_held_out(search: Any, X: Any, y: Array, arguments: Namespace) -> pd.D
     except ValueError as error:  # Too few rows to hold out. The model is saved all the same.
         printing.note(f"no held-out scores: {error}")
         return None
-    metric = table.attrs["metric"]
+    # Taken out first, since pandas copies the attributes for every row that is read.
+    metric, scores = table.attrs["metric"], pd.DataFrame(table.attrs.pop("task_scores"))
     rows = [("", metric, "gain over independent (95%)", "tasks helped", "harmed")]
     for name, row in table.iterrows():
         gain = f"{row.gain:+.3g}"
@@ -51,6 +53,5 @@ def report_held_out(search: Any, X: Any, y: Array, arguments: Namespace) -> pd.D
         f"Held-out scores: the mean over {table.n_tasks.iloc[0]:,} tasks, on {len(splits)} of "
         f"{folds.n_splits} folds, tuning on training rows only\n{printing.columns(rows, '<><>>')}\n"
     )
-    scores = pd.DataFrame(table.attrs["task_scores"])
     scores.attrs["metric"] = metric
     return scores

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -101,11 +100,19 @@ def tally_path(
     held = held & _has_a_say(first)[data.task_index]
     y, task = first.targets[held], data.task_index[held]
     rows, tallies = Rows(task, weights[held], data.n_tasks, first.loss_parts), []
-    for s in solve_in_turn(chain([first], map(fold.problem, path[1:])), **options):
+    for s in solve_in_turn(_along(fold, first, path[1:]), **options):
         f = first.predictions(s.W, s.intercept)[held]
         f = means(first.loss_parts, f, task) if metric.needs == "target" else f
         tallies.append(metric.tally(y, f, rows))
     return np.array(tallies)
+
+
+def _along(fold: Training, first: Problem, rest: list[Params]) -> Iterator[Problem]:
+    """The problems of a path. Those that differ only in their penalty share the solvers' caches."""
+    yield first
+    for problem in map(fold.problem, rest):
+        alike = name_of(fold.formulation) and np.array_equal(problem.weights, first.weights)
+        yield first.with_penalty(problem.penalty) if alike else problem
 
 
 def _has_a_say(problem: Problem) -> Array:
