@@ -1,5 +1,6 @@
 """The estimators and the searches under losses other than the classic four."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -321,3 +322,25 @@ def test_a_model_saved_without_its_users_loss_predicts_rightly_or_asks_for_it(tm
     assert_allclose(loaded.predict(new), model.adapt(new, COUNTS[:4]).predict(new))
     with pytest.raises(ValueError, match=r"own loss \(Cubed\) is not saved"):
         reloaded(model.set_params(loss=Cubed()), tmp_path).predict(X)
+
+
+@pytest.mark.parametrize("by_task", [False, True], ids=["by row", "by task"])
+def test_a_loss_written_in_cvxpy_is_tuned_and_saved(by_task, tmp_path):
+    forms = (lambda y, f: cp.huber(y - f, 0.5) / 2, lambda y, f, c: c @ cp.huber(y - f, 0.5) / 2)
+    written = mtlcvx.CvxpyLoss(forms[by_task], by_task=by_task)
+    search = MultiTaskRegressorCV("independent", grid={"alpha": [1.0, 0.03]}, cv=2, **SITE)
+    mine, built_in = (clone(search).set_params(loss=loss) for loss in (written, losses.Huber(0.5)))
+    mine, built_in = clone(mine).fit(X, Y), built_in.fit(X, Y)
+    assert_allclose(mine.cv_results_.score, built_in.cv_results_.score, rtol=1e-2)
+    assert_allclose(reloaded(mine, tmp_path).predict(X), built_in.predict(X), atol=1e-2)
+    assert mine.score(X, Y) == pytest.approx(built_in.score(X, Y), rel=1e-3)
+    new = X.assign(site="new")
+    assert_allclose(mine.adapt(new, Y).predict(new), built_in.adapt(new, Y).predict(new), atol=0.1)
+
+
+def test_a_classifier_takes_a_loss_written_in_cvxpy():
+    loss = mtlcvx.CvxpyLoss(lambda y, f: cp.logistic(-cp.multiply(y, f)), classification=True)
+    mine, built_in = (mtlcvx.MTRLClassifier(loss=each, **SITE) for each in (loss, "logistic"))
+    scores = held_out_scores({"mine": mine, "built in": built_in}, X, LABELS, cv=2, scoring="loss")
+    wanted = held_out_scores(built_in, X, LABELS, cv=2, scoring="log_loss").iloc[:, 0]
+    assert_allclose(scores, np.column_stack([wanted, wanted]), rtol=1e-2)
