@@ -39,8 +39,11 @@ def ridges(per_decade: int = 2) -> Axis:
     return lambda scales, chosen: scales.ridges(per_decade)
 
 
-def share_of(name: str) -> Axis:
-    return lambda scales, chosen: chosen[name] * RIDGE_SHARES if chosen[name] else scales.ridges()
+def share_of(name: str, unit: Callable[[TaskData], float] = lambda data: 1.0) -> Axis:
+    def shares(scales: Scales, chosen: Params) -> Array:
+        return chosen[name] / unit(scales.data) * RIDGE_SHARES if chosen[name] else scales.ridges()
+
+    return shares
 
 
 def norms(norm: type[Norm], count: int = 13) -> Axis:

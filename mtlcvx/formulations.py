@@ -38,12 +38,22 @@ class Options(TypedDict, total=False):
     offset: Any
 
 
-_MTRL_GRID = {"lambda2": ridges(), "lambda1": share_of("lambda2")}
 _SMOOTH_GRID = {"alpha": ridges(), "ridge": share_of("alpha")}
 
 
+def _crowding(data: TaskData) -> float:
+    """Omega's trace T falls on at most D directions, which weakens lambda2 by T / D.
+
+    The grid of ridges has room for a factor of 10. This is the rest.
+    """
+    return max(data.n_tasks / (10 * data.n_features), 1.0)
+
+
 @declare(
-    _MTRL_GRID,
+    {
+        "lambda2": lambda scales, chosen: scales.ridges() * _crowding(scales.data),
+        "lambda1": share_of("lambda2", _crowding),
+    },
     defaults={"lambda1": 0.01, "lambda2": 0.1},
     example={"lambda1": 0.02, "lambda2": 0.2},
 )
@@ -106,7 +116,7 @@ def asap(
     return _assemble(data, loss, penalty, C, **options)
 
 
-@declare(_MTRL_GRID)
+@declare({"lambda2": ridges(), "lambda1": share_of("lambda2")})
 def zhang_yeung(
     data: TaskData,
     lambda1: float,

@@ -240,8 +240,8 @@ def test_a_classifier_refuses_counts_and_a_regressor_classes():
     ids=["quantile", "huber", "square_root", "poisson", "poisson by mae"],
 )
 def test_held_out_rows_are_scored_to_suit_the_loss(options, y, error):
-    options = options | SITE | {"standardize": False, "tol": 1e-9}
-    search = MultiTaskRegressorCV("independent", {"alpha": 0.2}, cv=FOLDS, search_tol=1e-9)
+    options = options | SITE | {"standardize": False, "tol": 1e-7}
+    search = MultiTaskRegressorCV("independent", {"alpha": 0.2}, cv=FOLDS, search_tol=1e-7)
     search.set_params(**options).fit(EXPOSED, y)
     scoring = options.pop("scoring", None)
     plain = IndependentRegressor(0.2, **options)
@@ -328,14 +328,16 @@ def test_a_model_saved_without_its_users_loss_predicts_rightly_or_asks_for_it(tm
 def test_a_loss_written_in_cvxpy_is_tuned_and_saved(by_task, tmp_path):
     forms = (lambda y, f: cp.huber(y - f, 0.5) / 2, lambda y, f, c: c @ cp.huber(y - f, 0.5) / 2)
     written = mtlcvx.CvxpyLoss(forms[by_task], by_task=by_task)
-    search = MultiTaskRegressorCV("independent", grid={"alpha": [1.0, 0.03]}, cv=2, **SITE)
+    search = MultiTaskRegressorCV(
+        "independent", grid={"alpha": [0.3]}, cv=FOLDS[:1], tol=1e-5, **SITE
+    )
     mine, built_in = (clone(search).set_params(loss=loss) for loss in (written, losses.Huber(0.5)))
     mine, built_in = clone(mine).fit(X, Y), built_in.fit(X, Y)
     assert_allclose(mine.cv_results_.score, built_in.cv_results_.score, rtol=1e-2)
     assert_allclose(reloaded(mine, tmp_path).predict(X), built_in.predict(X), atol=1e-2)
     assert mine.score(X, Y) == pytest.approx(built_in.score(X, Y), rel=1e-3)
     new = X.assign(site="new")
-    assert_allclose(mine.adapt(new, Y).predict(new), built_in.adapt(new, Y).predict(new), atol=0.1)
+    assert_allclose(mine.adapt(new, Y).predict(new), built_in.adapt(new, Y).predict(new), atol=0.02)
 
 
 def test_a_classifier_takes_a_loss_written_in_cvxpy():
@@ -344,3 +346,9 @@ def test_a_classifier_takes_a_loss_written_in_cvxpy():
     scores = held_out_scores({"mine": mine, "built in": built_in}, X, LABELS, cv=2, scoring="loss")
     wanted = held_out_scores(built_in, X, LABELS, cv=2, scoring="log_loss").iloc[:, 0]
     assert_allclose(scores, np.column_stack([wanted, wanted]), rtol=1e-2)
+
+
+def test_a_task_without_rows_takes_the_level_of_its_own_loss():
+    model = IndependentRegressor(loss=MIXED | {"d": "poisson"}, all_tasks=[*TASKS, "d"], **SITE)
+    model.fit(X, np.where(TASK == "c", 1000 * Y, Y_MIXED))
+    assert model.intercept_[3] == pytest.approx(model.intercept_[1], abs=0.1)

@@ -68,3 +68,24 @@ def test_kernel_predictions_go_in_batches(monkeypatch):
     )
     assert_allclose(model.predict(X), expected)
     assert sizes == [7, 7, 7, 7, 2]
+
+
+def test_a_node_without_rows_follows_its_neighbours_or_is_refused(tmp_path):
+    graph = np.zeros((6, 6))
+    graph[[0, 1, 2, 4], [1, 2, 3, 5]] = 1  # The chain 0 - 1 - 2 - 3, and 4 - 5 apart.
+    X = np.column_stack([np.tile([-1.0, 1.0], 4), np.repeat([0, 3], 4)])
+    params = {"graph": graph + graph.T, "alpha": 1.0, "ridge": 0.1}
+    model = mtlcvx.MultiTaskRegressor("task_graph", params, task_column=-1, all_tasks=range(6))
+    mtlcvx.save(model.fit(X, X[:, 0] + 10 * X[:, 1]), tmp_path / "model")
+    for each in (model, mtlcvx.load(tmp_path / "model")):
+        assert each.predict([[0, 1], [0, 2]]) == pytest.approx([10, 20], abs=1e-3)
+        with pytest.raises(ValueError, match="no prediction for the task 5"):
+            each.predict([[0, 1], [0, 5]])
+
+
+def test_the_grid_of_mtrl_reaches_strong_sharing_among_many_tasks():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(6000, 2)), np.arange(6000) % 1500])
+    model = mtlcvx.MTRLRegressorCV(lambda1=0.0, task_column=-1, cv=2).fit(X, rng.normal(size=6000))
+    # The targets are noise, and a ridge of 5 leaves weights of about sqrt(3) / 4 / 5.75 = 0.075.
+    assert model.coef_.std() < 0.1

@@ -1,6 +1,6 @@
 """Estimators in the style of scikit-learn. The task is a column of X."""
 
-from mtlcvx.estimators.base import MultiTaskClassifier, MultiTaskRegressor
+from mtlcvx.estimators.generic import MultiTaskClassifier, MultiTaskRegressor
 from mtlcvx.estimators.named import (
     ASAPClassifier,
     ASAPRegressor,

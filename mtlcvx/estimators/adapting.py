@@ -40,17 +40,32 @@ class Prior:
         noise, dispersion = np.ones((2, problem.data.n_tasks))
         task, c = problem.data.task_index, problem.weights
         for loss, tasks in problem.loss_parts:
-            if loss.of_residual and (own := tasks[task] & (c > 0)).any():
-                rows = Rows(problem.targets, c, task).only(own)
-                fitted = _spreads(loss, rows, problem.predictions(W, intercept)[own])
+            own = tasks[task] & (c > 0)
+            if loss.classification or not own.any():
+                continue
+            rows, f = Rows(problem.targets, c, task).only(own), problem.predictions(W, intercept)
+            if loss.of_residual or _ignores_shifts(loss, rows, f[own]):
                 mean = np.full(own.sum(), np.average(rows.y, weights=rows.c))
-                floored = np.maximum(fitted, 1e-6 * _spreads(loss, rows, mean))
+                floored = np.maximum(
+                    _spreads(loss, rows, f[own]), 1e-6 * _spreads(loss, rows, mean)
+                )
                 noise[tasks], dispersion[tasks] = np.where(floored > 0, floored, 1.0)
         return cls(np.unique(problem.observations.design.task), centre, noise, dispersion)
 
     def among(self, peers: Array) -> "Prior":
         """With only the tasks of this mask to learn from."""
         return replace(self, tasks=self.tasks[peers[self.tasks]])
+
+
+def _ignores_shifts(loss: Loss, rows: Rows, f: Array) -> bool:
+    """Whether a loss that does not say so depends on y - f alone, so that it has y's units."""
+    shift = rows.y.std() or 1.0
+    try:
+        with np.errstate(all="ignore"):
+            moved = loss.risk(rows._replace(y=rows.y + shift)).total(f + shift)
+    except ValueError:  # It cannot take the shifted targets.
+        return False
+    return bool(np.isclose(moved, loss.risk(rows).total(f), rtol=1e-6, atol=0.0))
 
 
 def _spreads(loss: Loss, rows: Rows, f: Array) -> Array:

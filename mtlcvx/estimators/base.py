@@ -1,4 +1,4 @@
-"""The classifier and the regressor for any formulation."""
+"""What all the estimators share: fitting, predicting, adapting and their attributes."""
 
 import warnings
 from collections.abc import Hashable, Mapping
@@ -9,45 +9,39 @@ from typing import Any, Literal, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mtlcvx import task_matrices
 from mtlcvx.arrays import (
     Array,
     Matrix,
-    as_floats,
     as_labels,
-    encode,
-    require_finite,
     require_positive,
 )
 from mtlcvx.data import TaskData
-from mtlcvx.data.row_weights import ClassWeight, row_weights
+from mtlcvx.data.row_weights import row_weights
 from mtlcvx.data.task_order import joined, positions
 from mtlcvx.data.task_tables import labelled
 from mtlcvx.estimators import tables, targets
 from mtlcvx.estimators.adapting import Prior, most_probable, peers
-from mtlcvx.estimators.conventions import SCORERS, SELECTORS, ReadByTools
+from mtlcvx.estimators.conventions import SELECTORS, ReadByTools
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.relations import Relations, padded
 from mtlcvx.estimators.standardizing import target_scales
-from mtlcvx.estimators.targets import TaskClasses, signs, tasks_with
+from mtlcvx.estimators.targets import TaskClasses, tasks_with
 from mtlcvx.estimators.training import (
     MATRICES,
     Formulation,
     Training,
-    record_of,
     relates_tasks,
     with_nodes,
 )
 from mtlcvx.kernels import KernelMap
 from mtlcvx.losses import LossLike, as_loss
 from mtlcvx.losses.risk import Rows
+from mtlcvx.problem.without_rows import require_reached
 from mtlcvx.solvers.solve import solve
 
 
@@ -118,7 +112,7 @@ class Estimator(BaseEstimator):
         options |= {"loss": self.loss, "fit_intercept": self.fit_intercept}
         offset = None if offset is None else offset[as_given.row_index]
         self._target_scale = None
-        if self.standardize and data.shared and isinstance(self, Regressor):
+        if self.standardize and data.shared and is_regressor(self):
             self._target_scale = self._scales(data, weights[data.row_index], offset)
             unit = self._target_scale[data.task_index]
             data.y, offset = data.y / unit, None if offset is None else offset / unit
@@ -152,12 +146,10 @@ class Estimator(BaseEstimator):
         solution = solve(problem, tol=self.tol, solver=self.solver, max_iter=self.max_iter)
         self._prior = Prior.learn(problem, solution.W, solution.intercept, self._centre)
         coef, intercept = self._steps.as_coef(solution.W, solution.intercept)
-        empty = problem.data.task_sizes == 0
-        if self.fit_intercept and empty.any():
-            intercept = self._with_typical_levels(coef, intercept, empty, problem.loss_parts)
         unit = self._target_units(len(coef))
         self.coef_, self.intercept_ = coef * unit[:, None], intercept * unit
         self.tasks_, self.solution_ = solution.tasks, solution
+        self._unreached = positions(solution.unreached_tasks, self.tasks_)
         self.params_ = {
             name: labelled(value, self.tasks_) if name in MATRICES else value
             for name, value in params.items()
@@ -165,17 +157,6 @@ class Estimator(BaseEstimator):
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
         self.converged_, self.n_iter_ = solution.converged, solution.n_iter
         return self
-
-    def _with_typical_levels(
-        self, coef: Array, intercept: Array, empty: Array, parts: targets.Parts
-    ) -> Array:
-        """Any intercept is optimal for a task without rows. It gets the mean level of its like."""
-        levels, intercept = intercept + coef @ self._centre, intercept.copy()
-        telling = np.isin(np.arange(len(coef)), self._prior.tasks)
-        for _, tasks in parts:
-            like = next(each for each in (tasks & telling, tasks & ~empty, ~empty) if each.any())
-            intercept[tasks & empty] += levels[like].mean() - levels[tasks & empty]
-        return intercept
 
     def _target_units(self, n_tasks: int) -> Array:
         """What each task's targets were divided by."""
@@ -204,6 +185,9 @@ class Estimator(BaseEstimator):
         """The `linear_predictor`, and the position of each entry's task."""
         features, tasks, offset = self._read_new(X)
         task = None if tasks is None else positions(as_labels(tasks, "tasks"), self.tasks_)
+        if len(self._unreached):
+            asked = self.tasks_ if task is None else self.tasks_[np.unique(task)]
+            require_reached(asked, self.tasks_[self._unreached])
         values = []
         for rows in self._steps.batches(features.shape[0]):
             batch = self._steps.for_coef(features[rows])
@@ -259,8 +243,14 @@ class Estimator(BaseEstimator):
         old, new = self._parts(self.tasks_), self._parts(data.tasks)
         added = [
             most_probable(
-                *(self._prior.among(peers(old, new[k][0])), coef, intercept),
-                *(features[data.row_index[mine]], rows.only(mine), new[k][0], ridge, self.tol),
+                self._prior.among(peers(old, new[k][0])),
+                coef,
+                intercept,
+                features[data.row_index[mine]],
+                rows.only(mine),
+                new[k][0],
+                ridge,
+                self.tol,
                 kernel=self._steps.kernel_map is not None,
             )
             for mine, k in zip(by_task, targets.part_of(new), strict=True)
@@ -384,197 +374,6 @@ class Estimator(BaseEstimator):
         precomputed = getattr(self.kernel, "kernel", self.kernel) == "precomputed"
         tags.input_tags.pairwise = precomputed and self.task_column is self.offset_column is None
         return tags
-
-
-@parameters
-class Classifier(ClassifierMixin, Estimator):
-    """Two classes. The larger label is the positive one."""
-
-    _: KW_ONLY
-    loss: LossLike = "logistic"
-    class_weight: ClassWeight = None
-
-    def _classes_for_scorers(self, classes: Array) -> Array:
-        """A row for each column of y, which is how several labels are announced."""
-        return np.tile([0, 1], (len(self.tasks_), 1)) if self._shared else classes
-
-    classes_ = ReadByTools(SCORERS, _classes_for_scorers)
-
-    def _learn_targets(self, data: TaskData) -> tuple[Array, dict[str, Any]]:
-        classes, _ = encode(data.y)
-        if len(classes) > 2:
-            if any(isinstance(label, float) and label % 1 for label in classes.tolist()):
-                raise ValueError("Unknown label type: y is continuous. Use a regressor.")
-            raise ValueError(
-                f"Only binary classification is supported, but y has {len(classes)} classes. "
-                "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
-            )
-        if len(classes) == 1:
-            raise ValueError(f"y has only one class, {classes.tolist()[0]!r}.")
-        self.classes_ = classes
-        if as_loss(self.loss).classification:
-            return data.y, {"class_weight": self.class_weight}
-        # A loss for numbers, such as least squares, is fitted to -1 and +1.
-        if isinstance(self.class_weight, Mapping):
-            raise ValueError("class_weight can be a dictionary only with a loss for classes.")
-        y = self._as_numbers(data.y)
-        for loss, _ in self._parts(data.tasks):
-            outside, wanted = loss.outside_domain(y)
-            if outside.any():
-                raise ValueError(f"The {loss.name} loss needs {wanted}. Use a regressor.")
-        return y, {"class_weight": self.class_weight}
-
-    def _as_numbers(self, y: Array) -> Array:
-        return signs(y, self.classes_)
-
-    def _class_factors(self, data: TaskData, numbers: Array, weights: Array) -> Array:
-        if isinstance(self.class_weight, Mapping):
-            return np.array([self.class_weight.get(label, 1.0) for label in data.y.tolist()])
-        signed = TaskData(np.zeros((data.n_rows, 1)), numbers, data.task_index)
-        balance = self.class_weight and "balanced_per_task"
-        balanced = row_weights(signed, weights, balance, average=False)
-        return balanced / np.where(weights > 0, weights, 1.0)
-
-    def decision_function(self, X: Any) -> Array:
-        """The `linear_predictor`, which is positive for ``classes_[1]``."""
-        return self.linear_predictor(X)
-
-    def predict(self, X: Any) -> Array:
-        """The class of each row or, where y had a column a task, of each row in each task."""
-        positive = self.linear_predictor(X) > 0
-        return self.classes_[positive.astype(int)]
-
-    @available_if(lambda self: as_loss(self.loss).log_odds)
-    def predict_proba(self, X: Any) -> Array:
-        """A column a class or, where y had a column a task, the chance of ``classes_[1]``."""
-        f = self.linear_predictor(X)
-        return expit(f if self._shared else np.column_stack([-f, f]))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy over all the rows or, where y has a column a task, its mean over the tasks."""
-        return self._score(accuracy_score, X, y, sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        tags.classifier_tags.multi_label = self.task_column is None
-        return tags
-
-
-@parameters
-class Regressor(RegressorMixin, Estimator):
-    """Real targets or counts. Under a dictionary of losses, some tasks may have classes."""
-
-    def _learn_targets(self, data: TaskData) -> tuple[Array, dict[str, Any]]:
-        if as_loss(self.loss).classification and not isinstance(self.loss, Mapping):
-            raise ValueError(f"A regressor needs a loss for numbers, got {self.loss!r}.")
-        y, self._task_classes = targets.learn_targets(data, self._parts(data.tasks))
-        return y, {}
-
-    def _added_targets(self, data: TaskData) -> tuple[Array, TaskClasses]:
-        usual = list({tuple(pair) for pair in self._task_classes.values()})
-        return targets.learn_targets(data, self._parts(data.tasks), usual)
-
-    def _as_numbers(self, y: Array) -> Array:
-        y = as_floats(y, "y")
-        require_finite(y, "y")
-        return y
-
-    def predict(self, X: Any) -> Array:
-        """The target of each row or, where y had a column a task, of each row in each task.
-
-        Under the Poisson loss it is the mean count, and under a loss for classes a label.
-        """
-        f, task = self._values(X)
-        means = targets.means(self._parts(self.tasks_), f, task)
-        return targets.with_labels(means, f, task, self._task_classes)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R^2 over all the rows or, where y has a column a task, its mean over the tasks.
-
-        Under a loss other than least squares it is D^2, the share of that loss that is explained.
-        """
-        if as_loss(self.loss).scoring in ("mse", "rmse"):
-            return self._score(r2_score, X, y, sample_weight)
-        data, numbers, f = self._beside_targets(X, y)
-        weights = sample_weights(sample_weight, data.X.shape[0])[data.row_index]
-        parts = self._parts(data.tasks)
-        group = data.task_index if data.shared else targets.part_of(parts)[data.task_index]
-        return targets.explained(parts, Rows(numbers, weights, data.task_index), f, group)
-
-    def _beside_targets(self, X: Any, y: Any) -> tuple[TaskData, Array, Array]:
-        """The observations, with the target of each as a number and its `linear_predictor`."""
-        f, task = self._values(X)
-        data = tables.observations(np.zeros((len(f), 1)), y, None if self._shared else task, True)
-        own = self._columns_of(y, data) if self._shared else data.tasks
-        f = f[data.row_index, own[data.task_index]] if self._shared else f
-        data.tasks, known = self.tasks_[own], self._task_classes
-        classes = {k: known[t] for k, t in enumerate(own.tolist()) if t in known}
-        return data, targets.known_targets(data, self._parts(data.tasks), classes), f
-
-
-@parameters
-class AnyFormulation:
-    formulation: Formulation = "mtrl"
-    params: Mapping[str, Any] | None = None
-
-    def _model(self) -> tuple[Formulation, dict[str, Any]]:
-        return self.formulation, dict(self.params or {})
-
-
-@parameters
-class _WithDefaults(AnyFormulation):
-    def _model(self) -> tuple[Formulation, dict[str, Any]]:
-        formulation, params = super()._model()
-        record = record_of(formulation)
-        return formulation, {**record.defaults, **params} if record else params
-
-
-@parameters
-class MultiTaskClassifier(_WithDefaults, Classifier):
-    """A linear classifier a task, learned together under any formulation.
-
-    Parameters
-    ----------
-    formulation : a name in `mtlcvx.formulations`; a `Penalty`, which is added to the tasks' mean
-        losses; or a function ``(data, **params, **options)`` that returns a `Problem`
-    params : the formulation's parameters, such as ``{"alpha": 0.1}``
-    task_column : the name or the position of the column of X that holds each row's task. With
-        None, y has a column a task, and NaN where a target is unobserved
-    offset_column : the name or the position of a column of X that is no feature, but is added
-        to each row's linear predictor: for counts, the logarithm of the exposure
-    all_tasks : the tasks in the order wanted, including those that have no rows
-    loss : as in `Problem`. "logistic" gives probabilities
-    class_weight : None, "balanced", "balanced_per_task", or a weight by class label
-    fit_intercept : an unpenalised intercept a task; "shared" for one in a pooled model
-    standardize : put the features on one scale before they are penalised: unit variance, or less
-        for rare counts and indicators. A regressor also scales each column of a matrix y, if
-        its loss has no unit of its own. The task and offset columns are left alone, and ``coef_``
-        and the predictions are in the original units
-    kernel : None, "rbf", "polynomial", "precomputed" or a `KernelMap` with its own parameters
-    tol, solver, max_iter : as in `mtlcvx.solve`
-
-    Attributes
-    ----------
-    coef_ : of shape (n_tasks, n_features), without the task and offset columns. Under a kernel,
-        the features are those of its map
-    intercept_ : one a task
-    tasks_ : the task labels, ordered as in `TaskData` or as y's columns
-    classes_ : the two class labels
-    params_ : the formulation's parameters, as used
-    objective_, dual_gap_ : the objective, and the most by which it can exceed the optimum
-    converged_, n_iter_ : whether the gap is within the tolerance, and after how many iterations
-    solution_ : the solver's whole `Solution`, in standardised units if those were asked for
-    """
-
-
-@parameters
-class MultiTaskRegressor(_WithDefaults, Regressor):
-    """A linear regression a task, learned together under any formulation.
-
-    The parameters and attributes are those of `MultiTaskClassifier`, less the classes. The loss
-    is "squared" by default. In a dictionary of losses by task, some may be for classes.
-    """
 
 
 def sample_weights(sample_weight: Any, n_rows: int) -> Array:

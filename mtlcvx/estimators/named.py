@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
-from mtlcvx.estimators.base import Classifier, Regressor, parameters
+from mtlcvx.estimators.base import parameters
+from mtlcvx.estimators.classifier import Classifier
+from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.training import Formulation
 from mtlcvx.formulations import FORMULATIONS
 

@@ -10,6 +10,7 @@ from scipy.special import expit
 from mtlcvx.arrays import Array
 from mtlcvx.losses import ByTask, Loss
 from mtlcvx.losses.builtin import KINDS
+from mtlcvx.losses.risk import Risk, Rows
 
 MEANS: dict[str | None, Callable[[Array], Array]] = {
     "identity": np.positive,
@@ -37,7 +38,8 @@ class LeftOut(Loss):
             "model.set_params(loss=...)."
         )
 
-    value = derivative = risk = _refuse
+    def risk(self, rows: Rows) -> Risk:
+        self._refuse()
 
 
 def loss_to_plain(loss: Any) -> Any:

@@ -10,9 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from mtlcvx.arrays import Array, as_labels
 from mtlcvx.estimators import named
 from mtlcvx.estimators.adapting import Prior
-from mtlcvx.estimators.base import Classifier, Estimator, MultiTaskClassifier, MultiTaskRegressor
+from mtlcvx.estimators.base import Estimator
+from mtlcvx.estimators.classifier import Classifier
 from mtlcvx.estimators.drafts import drafted
 from mtlcvx.estimators.features import FeatureSteps
+from mtlcvx.estimators.generic import MultiTaskClassifier, MultiTaskRegressor
 from mtlcvx.estimators.plain_values import from_plain, to_plain
 from mtlcvx.estimators.relations import Relations
 from mtlcvx.estimators.saved_losses import loss_from_plain, loss_to_plain
@@ -30,6 +32,7 @@ FITTED = {
     "task_position": "_task_position",
     "offset_position": "_offset_position",
     "task_classes": "_task_classes",
+    "unreached": "_unreached",
     "target_table": "_shared",
     "objective": "objective_",
     "dual_gap": "dual_gap_",
@@ -121,7 +124,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[Any, Any]:
     """It had no offsets and one loss for all the tasks, whose noise was its dispersion too."""
     noise = np.full(len(arrays["intercept"]), float(header["noise"]))
-    added = {"offset_position": None, "task_classes": to_plain({})}
+    added: dict[str, Any] = {"offset_position": None, "task_classes": to_plain({}), "unreached": []}
     return header | added, arrays | {"noise": noise, "dispersion": noise}
 
 

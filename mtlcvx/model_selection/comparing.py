@@ -15,7 +15,8 @@ from mtlcvx.arrays import Array, as_labels, encode
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import is_natural, positions
 from mtlcvx.estimators import tables
-from mtlcvx.estimators.base import Estimator, Regressor, sample_weights
+from mtlcvx.estimators.base import Estimator, sample_weights
+from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.targets import in_place, learn_targets
 from mtlcvx.estimators.training import relates_tasks, with_nodes
 from mtlcvx.losses import Loss

@@ -13,7 +13,8 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from mtlcvx.arrays import Array, as_dense, as_floats
 from mtlcvx.data import TaskData
-from mtlcvx.estimators.base import Estimator, Regressor, sample_weights
+from mtlcvx.estimators.base import Estimator, sample_weights
+from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.targets import linked, signs, tasks_with
 from mtlcvx.losses import Loss, as_loss
 from mtlcvx.model_selection.metrics import Metric, Rows, as_metric

@@ -12,8 +12,11 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from mtlcvx.arrays import Array
 from mtlcvx.catalog import Params
-from mtlcvx.estimators.base import AnyFormulation, Classifier, Estimator, Regressor, parameters
+from mtlcvx.estimators.base import Estimator, parameters
+from mtlcvx.estimators.classifier import Classifier
+from mtlcvx.estimators.generic import AnyFormulation
 from mtlcvx.estimators.named import Links, Named
+from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.training import Formulation, Training, name_of
 from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.model_selection.grids import candidate_paths, regularised

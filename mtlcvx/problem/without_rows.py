@@ -42,6 +42,9 @@ class TasksWithoutRows:
         effects = (shares / shares.sum()) @ data.X @ W
         levels = intercept + effects
         levels[~known] = levels[known].mean()
+        for _, tasks in problem.loss_parts if len(problem.loss_parts) > 1 else ():
+            if (tasks & known).any():  # Levels under different losses have different units.
+                levels[tasks & ~known] = levels[tasks & known].mean()
         if self.graph is not None:
             levels = harmonic(self.graph, levels, known | self.unreached)
         return np.where(self.has_rows, intercept, levels - effects)
