@@ -19,8 +19,9 @@ from mtlcvx.linalg.sparse_table import (
     task_weights,
 )
 from mtlcvx.losses.dual_form import DualTable, coordinate_step, task_shape
+from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import FreeColumns
-from mtlcvx.solvers.tuning import LEAST_GAIN, N_ORDERS, SWEEP_PASSES, WAKE_EVERY
+from mtlcvx.solvers.tuning import WAKE_EVERY
 
 
 class SweptRows(NamedTuple):
@@ -35,7 +36,7 @@ class SweptRows(NamedTuple):
     @classmethod
     def of(cls, free: FreeColumns) -> "SweptRows":
         rows, design = free.rows, free.rows.design
-        keys = np.random.default_rng(0).random((N_ORDERS, design.n_rows))
+        keys = np.random.default_rng(0).random((tuning.N_ORDERS, design.n_rows))
         orders = np.argsort(design.task + keys, axis=1)
         return cls(rows.dual_table, np.array(rows.c), design.row_squares, free.columns, orders)
 
@@ -43,7 +44,7 @@ class SweptRows(NamedTuple):
 class KernelSweeps:
     """Improves theta, and the ``multipliers`` of the free columns, for W = U (K + mean 11')."""
 
-    passes = SWEEP_PASSES
+    passes = tuning.SWEEP_PASSES
 
     def __init__(
         self,
@@ -56,6 +57,9 @@ class KernelSweeps:
         self.free, self.rows, design = free, free.rows, free.rows.design
         self.swept, self.free_gains = SweptRows.of(free), free.gains(design.row_squares)
         self.mean, self.S = mean, np.zeros((0, 0))
+        if free.columns.size:
+            self.passes = max(self.passes, tuning.FREE_COLUMN_PASSES)
+        self.visits = _visits(design.n_tasks, mean > 0)
         self._allocate()
         theta = np.zeros(design.n_rows) if theta is None else theta
         self.restart(theta, free.multipliers(W, intercept))
@@ -69,12 +73,12 @@ class KernelSweeps:
         return self.free.weights(self.multipliers)[1]
 
     def sweep(self, K: Array, passes: int = 3, gains: Array | None = None) -> None:
-        """Visit each task once, making ``passes`` over its rows, and update S = U'U.
+        """Visit the tasks, making ``passes`` over the rows of each, and update S = U'U.
 
         ``gains`` above the diagonal of K shorten the steps without moving the optimum.
         """
         gains = (np.diag(K) if gains is None else gains) + self.mean
-        gains = np.maximum(gains, LEAST_GAIN * gains.max() or 1.0)
+        gains = np.maximum(gains, tuning.LEAST_GAIN * gains.max() or 1.0)
         self.theta, self.multipliers = self.theta.copy(), self.multipliers.copy()
         self._sweep(K, gains, gains * self.free_gains, passes)
 
@@ -96,8 +100,21 @@ class KernelSweeps:
     def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
         state = (self.theta, self.multipliers, self.by_task, self.by_feature)
         K = np.ascontiguousarray(K + self.mean)
-        _sweep_tasks(self.table.layout, self.swept, state, K, gains, free_gains, passes)
+        layout = self.table.layout
+        _sweep_tasks(layout, self.swept, self.visits, state, K, gains, free_gains, passes)
         self.S = self.table.gram(self.by_task, self.by_feature)
+
+
+def _visits(n_tasks: int, shared_mean: bool) -> Array:
+    """The tasks in the order in which a sweep visits them.
+
+    Where all tasks share a mean, one order repeated for ever converges far more slowly than
+    shuffled ones (Lee and Wright, 2019). So a sweep is then a few rounds, in different orders.
+    """
+    if not shared_mean or n_tasks <= tuning.FEW_TASKS:
+        return np.arange(n_tasks)
+    rng = np.random.default_rng(0)
+    return np.concatenate([rng.permutation(n_tasks) for _ in range(tuning.SHUFFLED_ROUNDS)])
 
 
 @compiled
@@ -151,6 +168,7 @@ def descend_task(
 def _sweep_tasks(
     layout: Layout,
     rows: SweptRows,
+    visits: Array,
     state: tuple[Array, Array, Array, Array],
     K: Array,
     gains: Array,
@@ -158,7 +176,7 @@ def _sweep_tasks(
     passes: int,
 ) -> None:
     theta, multipliers, by_task, by_feature = state
-    for t in range(len(K)):
+    for t in visits:
         w = task_weights(layout, t, by_task, by_feature, K[t])
         u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
         inverse_gain = 1.0 / gains[t]  # u moves by this times as much as w.

@@ -73,6 +73,8 @@ INNER_PATIENCE = 500
 # Dual coordinate descent.
 N_ORDERS = 4
 SWEEP_PASSES, GRAM_PASSES, MOST_PASSES = 2, 4, 16  # Over each task's rows.
+SHUFFLED_ROUNDS, FEW_TASKS = 4, 8  # Rounds in a sweep under a shared mean, if there are more tasks.
+FREE_COLUMN_PASSES = 4  # With two, the intercepts of small tasks can circle.
 WAKE_EVERY = 8  # Passes between visits to a row that stayed at its bound.
 GRAM_REFRESH = 25  # Sweeps between exact computations of the products.
 FREE_COLUMN_GAIN = 0.1  # An intercept acts as a feature with this share of a row's squared length.

@@ -34,7 +34,8 @@ class MeanSweeps(KernelSweeps):
     def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
         state = (self.theta, self.multipliers, self.by_task, self.total)
         kernel = (float(K), float(self.mean))
-        _sweep_tasks(self.table.layout, self.swept, state, kernel, gains, free_gains, passes)
+        layout = self.table.layout
+        _sweep_tasks(layout, self.swept, self.visits, state, kernel, gains, free_gains, passes)
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ def _predict(layout: Layout, weights: Array) -> Array:
 def _sweep_tasks(
     layout: Layout,
     rows: SweptRows,
+    visits: Array,
     state: tuple[Array, Array, Array, Array],
     kernel: tuple[float, float],
     gains: Array,
@@ -101,7 +103,7 @@ def _sweep_tasks(
     passes: int,
 ) -> None:
     (theta, multipliers, by_task, total), (own, mean) = state, kernel
-    for t in range(len(gains)):
+    for t in visits:
         first, end = layout.pair_start[t], layout.pair_start[t + 1]
         u, feature, w = by_task[first:end], layout.pair_feature[first:end], np.empty(end - first)
         for k in range(len(u)):
