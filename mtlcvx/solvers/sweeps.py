@@ -4,6 +4,7 @@ Each step minimises the dual objective exactly in one theta_i, and then adds the
 to the task's weights.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ from mtlcvx.linalg.sparse_table import (
 )
 from mtlcvx.losses.dual_form import DualTable, coordinate_step, task_shape
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.free_columns import FreeColumns
+from mtlcvx.solvers.free_columns import NONE, FreeColumns
+from mtlcvx.solvers.large_columns import LargeColumns, Reflection
 from mtlcvx.solvers.tuning import WAKE_EVERY
 
 
@@ -30,19 +32,31 @@ class SweptRows(NamedTuple):
     table: DualTable
     c: Array
     squares: Array  # ||x||^2
-    free: Array  # Its entries in the `FreeColumns`.
+    free: Array  # Its entries in the `FreeColumns`, and then in any `LargeColumns`.
     orders: Array  # A few fixed orders of visit. Fixed, so that a sweep is a function of theta.
+    n_free: int
 
     @classmethod
-    def of(cls, free: FreeColumns) -> "SweptRows":
-        rows, design = free.rows, free.rows.design
+    def of(cls, free: FreeColumns, large: LargeColumns | None = None) -> "SweptRows":
+        rows, design = (large or free).rows, (large or free).rows.design
+        columns = np.hstack([free.columns, large.columns]) if large else free.columns
         keys = np.random.default_rng(0).random((tuning.N_ORDERS, design.n_rows))
         orders = np.argsort(design.task + keys, axis=1)
-        return cls(rows.dual_table, np.array(rows.c), design.row_squares, free.columns, orders)
+        return cls(
+            rows.dual_table,
+            np.array(rows.c),
+            design.row_squares,
+            columns,
+            orders,
+            free.columns.shape[1],
+        )
 
 
 class KernelSweeps:
-    """Improves theta, and the ``multipliers`` of the free columns, for W = U (K + mean 11')."""
+    """Improves theta, and the ``multipliers`` of the free columns, for W = U (K + mean 11').
+
+    The last multipliers are the z of the ``large`` features.
+    """
 
     passes = tuning.SWEEP_PASSES
 
@@ -53,16 +67,22 @@ class KernelSweeps:
         W: Array | None,
         intercept: Array | None,
         mean: float = 0.0,
+        large: Array = NONE,
     ) -> None:
-        self.free, self.rows, design = free, free.rows, free.rows.design
-        self.swept, self.free_gains = SweptRows.of(free), free.gains(design.row_squares)
+        self.free, self.large = free, LargeColumns(free.rows, large)
+        self.rows, design = self.large.rows, self.large.rows.design
+        self.swept, self.free_gains = SweptRows.of(free, self.large), free.gains(design.row_squares)
+        self.reflection: Reflection | None = None
         self.mean, self.S = mean, np.zeros((0, 0))
-        if free.columns.size:
+        if self.swept.free.size:
             self.passes = max(self.passes, tuning.FREE_COLUMN_PASSES)
         self.visits = _visits(design.n_tasks, mean > 0)
         self._allocate()
         theta = np.zeros(design.n_rows) if theta is None else theta
-        self.restart(theta, free.multipliers(W, intercept))
+        z = np.zeros_like(self.large.scales) if W is None else W[large]
+        if intercept is not None:
+            intercept = intercept + np.sum(self.large.means * z, axis=0)
+        self.restart(theta, np.hstack([free.multipliers(W, intercept), (z * self.large.scales).T]))
 
     def restart(self, theta: Array, multipliers: Array) -> None:
         self.theta, self.multipliers = self.rows.risk.into_domain(theta), multipliers
@@ -81,6 +101,15 @@ class KernelSweeps:
         gains = np.maximum(gains, tuning.LEAST_GAIN * gains.max() or 1.0)
         self.theta, self.multipliers = self.theta.copy(), self.multipliers.copy()
         self._sweep(K, gains, gains * self.free_gains, passes)
+        if len(self.large.features):
+            z = self.multipliers[:, self.swept.n_free :]
+            self.reflection = self.large.reflect(z, self.theta, gains * self.free_gains)
+            y, U = self.reflection.prox(partial(self.solve_shifted, K))
+            z[:] = self.large.moved(z, self.reflection, y)
+            self._add_to_gram(U)
+
+    def solve_shifted(self, K: Array, shift: Array, v: Array) -> Array:
+        return np.linalg.solve(K + self.mean + np.diag(shift), v)
 
     def weights(self, theta: Array, K: Array) -> KernelWeights:
         return self.rows.design.by_feature.combine(theta, K + self.mean)
@@ -90,6 +119,9 @@ class KernelSweeps:
         if not self.mean:
             return None
         return np.linalg.lstsq(K + self.mean, np.full(len(K), self.mean), rcond=1e-15)[0]
+
+    def _add_to_gram(self, U: Array) -> None:
+        self.S = self.S + U.T @ U
 
     def _allocate(self) -> None:
         self.table = self.rows.design.by_feature
@@ -140,7 +172,7 @@ def descend_task(
     passes: int,
 ) -> None:
     """Update task t's theta and ``multipliers``, and ``w`` by ``gain`` times the change in u."""
-    (target, low, high), (c, squares, free, orders) = rows.table[:3], rows[1:]
+    (target, low, high), (c, squares, free, orders, n_free) = rows.table[:3], rows[1:]
     shape, first, end = task_shape(rows.table, t), layout.row_start[t], layout.row_start[t + 1]
     resting, sums = np.zeros(end - first, np.bool_), free_sums(rows, first, end, theta)
     for sweep in range(passes):
@@ -160,7 +192,7 @@ def descend_task(
                 theta[i] = moved
                 for k in range(len(sums)):
                     sums[k] += change * free[i, k]
-        for k in range(len(sums)):
+        for k in range(n_free):
             multipliers[k] += free_gain * sums[k]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import KernelForm, Witness
 from mtlcvx.problem.observations import Observations
+from mtlcvx.solvers.large_columns import Reflection
 from mtlcvx.solvers.sweeps import KernelSweeps
 
 
@@ -17,21 +19,33 @@ def iterate_at(
     sweeps: KernelSweeps,
     theta: Array,
     multipliers: Array,
+    reflection: Reflection | None,
     answer: Callable[[], tuple[Array, Witness]],
 ) -> Iterate:
-    (K, witness), free, rows = answer(), sweeps.free, sweeps.rows
+    (K, witness), free, large, rows = answer(), sweeps.free, sweeps.large, sweeps.rows
     W, mean = sweeps.weights(theta, K), Witness(mixture=sweeps.mixture(K))
+    multipliers, quadratic = multipliers[:, : sweeps.swept.n_free], float(theta @ W.predictions)
+    large_weights = np.zeros_like(large.scales)
+    if reflection:
+        large_weights, U = reflection.prox(partial(sweeps.solve_shifted, K))
+        quadratic += float(np.vdot(U, large_weights))
     if rows.dual_table.piecewise_linear.all():
-        f = W.predictions + np.einsum("ik,ik->i", free.columns, multipliers[rows.design.task])
-        factor = _best_multiple(rows, f, float(theta @ W.predictions))
-        W, multipliers = W.times(factor), factor * multipliers
+        both = np.hstack([multipliers, (large_weights * large.scales).T])
+        f = W.predictions + np.einsum("ik,ik->i", sweeps.swept.free, both[rows.design.task])
+        factor = _best_multiple(rows, f, quadratic)
+        W, multipliers, large_weights = (
+            W.times(factor),
+            factor * multipliers,
+            factor * large_weights,
+        )
     free_weights, intercept = free.weights(multipliers)
-    if not len(free.features):
+    if not len(free.features) + len(large.features):
         return Iterate(W, intercept, theta, form.witness(witness, mean))
     dense = W.dense()
-    dense[free.features] = free_weights
-    if form.entries and witness.kernel is not None:  # Those rows lie outside the kernel's range.
-        root = np.vstack([W.compressed(), free_weights])
+    dense[free.features], dense[large.features] = free_weights, large_weights
+    intercept = intercept - np.sum(large.means * large_weights, axis=0)
+    if form.entries and witness.kernel is not None:  # Free rows lie outside the kernel's range.
+        root = np.vstack([W.compressed(), free_weights, large_weights])
         if mean.mixture is not None:
             root -= root @ mean.mixture[:, None]
         centre = form.entries.feasible_kernel(np.eye(len(K)))

@@ -17,7 +17,7 @@ from mtlcvx.linalg.psd import psd_part
 from mtlcvx.penalties import LearnedKernel, Witness
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.balancing import Balance
-from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, Probe
+from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, LargeRows, Probe
 
 
 class DavisYinRule(KernelRule):
@@ -48,7 +48,7 @@ class DavisYinRule(KernelRule):
             np.diag(K), tuning.LEAST_LEARNED_GAIN * self.size / (1 + self.ridge * self.size)
         )
 
-    def update(self, S: Array) -> None:
+    def update(self, S: Array, large: LargeRows | None) -> None:
         reflected = 2 * self.K - self.Z + self.step * self._own(S) / 2
         self.K_box = self.term.kernel_prox(reflected, self.step)
         self.multipliers = (reflected - self.K_box) / self.step

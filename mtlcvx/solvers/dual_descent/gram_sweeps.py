@@ -79,7 +79,11 @@ def _sweep_tasks(
     free_gains: Array,
     passes: int,
 ) -> None:
-    (gram, rough), (target, low, high), (c, _, free, orders) = grams, rows.table[:3], rows[1:]
+    (gram, rough), (target, low, high), (c, _, free, orders, n_free) = (
+        grams,
+        rows.table[:3],
+        rows[1:],
+    )
     theta, multipliers, Z, seen_before, seen_after, S = state
     for t in range(len(K)):
         _catch_up(rough, start[t], start[t + 1], 0, start[t + 1], theta, seen_before, Z[t])
@@ -107,7 +111,7 @@ def _sweep_tasks(
                     sums[k] += change * free[i, k]
                 for k in range(len(own) if change != 0.0 else 0):
                     own[k] += change * products[k]
-            for k in range(len(sums)):
+            for k in range(n_free):
                 multipliers[t, k] += free_gains[t] * sums[k]
         _catch_up(rough, first, end, end, len(theta), theta, seen_after, Z[t])
         for s in range(t + 1):

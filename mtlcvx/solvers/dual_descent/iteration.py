@@ -25,9 +25,10 @@ from mtlcvx.solvers.anderson import Anderson
 from mtlcvx.solvers.dual_descent.answers import iterate_at
 from mtlcvx.solvers.dual_descent.davis_yin import DavisYinRule
 from mtlcvx.solvers.dual_descent.gram_sweeps import cheapest_sweeps
-from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, RidgeRule, SpectralRule
+from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, LargeRows, RidgeRule, SpectralRule
 from mtlcvx.solvers.dual_descent.mean_sweeps import MeanSweeps
 from mtlcvx.solvers.free_columns import FreeColumns, free_features
+from mtlcvx.solvers.large_columns import large_features
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.sweeps import KernelSweeps
 from mtlcvx.solvers.units import kernel_unit, theta_units, weight_scale
@@ -37,15 +38,18 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     form, start = problem.summed_penalty.kernel_form(), start or Iterate()
     assert form is not None
     free = FreeColumns(problem.observations, free_features(problem))
-    point = start.theta, start.dense_W() if len(free.features) else None, start.intercept
+    large = large_features(free.rows)
+    W = start.dense_W() if len(free.features) + len(large) else None
+    point = start.theta, W, start.intercept
     n_tasks = free.rows.design.n_tasks
     sweeps: KernelSweeps
     rule: KernelRule
     if kernel := form.exchangeable(n_tasks):
-        sweeps, rule = MeanSweeps(free, *point, kernel.shared), RidgeRule(kernel.own, n_tasks)
+        sweeps = MeanSweeps(free, *point, kernel.shared, large)
+        rule = RidgeRule(kernel.own, n_tasks)
     else:
-        sweeps = cheapest_sweeps(free.rows)(free, *point, form.mean)
-        rule = _kernel_rule(problem.summed_penalty, form, start, free.rows)
+        sweeps = cheapest_sweeps(free.rows)(free, *point, form.mean, large)
+        rule = _kernel_rule(problem.summed_penalty, form, start, sweeps.rows)
     passes, tune_at, least, least_at = sweeps.passes, 0, np.inf, 0
     K, gains = rule.kernel()
     if start.theta is None:
@@ -58,13 +62,14 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
         sweeps.sweep(K, passes, gains)
         if iteration >= tune_at:
             tune_at = iteration + max(tuning.REVIEW_SPACING, iteration // 4)
-            swept = sweeps.theta, sweeps.multipliers, sweeps.S
+            swept = sweeps.theta, sweeps.multipliers, sweeps.S, sweeps.reflection
             if rule.tune(sweeps.S, partial(_probe, sweeps, theta, multipliers, passes, gains)):
                 anderson.restart([rule.state, theta, multipliers], _units(rule, sweeps, gains))
-            sweeps.theta, sweeps.multipliers, sweeps.S = swept
+            sweeps.theta, sweeps.multipliers, sweeps.S, sweeps.reflection = swept
         anderson.move_to([rule.state, theta, multipliers])
-        rule.update(sweeps.S)
-        build = partial(iterate_at, form, sweeps, sweeps.theta, sweeps.multipliers, rule.answer())
+        rule.update(sweeps.S, _large_rows(sweeps))
+        reached = sweeps.theta, sweeps.multipliers, sweeps.reflection
+        build = partial(iterate_at, form, sweeps, *reached, rule.answer())
         rule.state, *following = anderson.next([rule.state, sweeps.theta, sweeps.multipliers])
         sweeps.restart(*following)
         residual = anderson.residual_norm / np.sqrt(rule.step)
@@ -84,7 +89,7 @@ def _units(rule: KernelRule, sweeps: KernelSweeps, gains: Array) -> list[Array]:
     """Those in which the kernel's state, theta and the multipliers are comparable."""
     rows, gains = sweeps.rows, gains + sweeps.mean
     free_gains = gains * sweeps.free_gains
-    task, free_squares = rows.design.task, (sweeps.free.columns**2).sum(axis=1)
+    task, free_squares = rows.design.task, (sweeps.swept.free**2).sum(axis=1)
     curvatures = gains[task] * rows.design.row_squares + free_gains[task] * free_squares
     root = np.sqrt(rule.step)
     multiplier_units = root / np.sqrt(np.where(free_gains > 0, free_gains, 1.0))
@@ -104,6 +109,14 @@ def _kernel_rule(
     assert form.given is not None
     precision, Q = form.given.allowed_directions(n_tasks)
     return KernelRule((Q / (precision + form.ridge)) @ Q.T)
+
+
+def _large_rows(sweeps: KernelSweeps) -> LargeRows | None:
+    if (reflection := sweeps.reflection) is None:
+        return None
+    return LargeRows(
+        lambda K: reflection.prox(partial(sweeps.solve_shifted, K))[1], reflection.gamma.min()
+    )
 
 
 def _probe(

@@ -5,6 +5,7 @@ Each rule iterates on a symmetric matrix Z, which is extrapolated together with 
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ from mtlcvx.solvers.units import kernel_unit
 
 # S after a sweep from the current theta under the given kernel.
 Probe = Callable[[Array], Array]
+
+
+class LargeRows(NamedTuple):
+    """The rows of U of the `LargeColumns`. They are in S, and they move steeply with the kernel."""
+
+    under: Callable[[Array], Array]  # As a function of the kernel, the ridge included.
+    step: float  # They are about W (K + step)^-1, for a W that hardly moves.
 
 
 class KernelRule:
@@ -56,7 +64,7 @@ class KernelRule:
         K = self.with_ridge(self.K)
         return K, np.maximum(np.diag(K), tuning.LEAST_GAIN * np.diag(K).max())
 
-    def update(self, S: Array) -> None:
+    def update(self, S: Array, large: LargeRows | None) -> None:
         """Move Z."""
 
     def tune(self, S: Array, probe: Probe) -> bool:
@@ -72,11 +80,12 @@ class KernelRule:
         """(ridge I + K^-1)^-1, for a K that may be singular."""
         return np.linalg.solve(np.eye(len(K)) + self.ridge * K, K) if self.ridge else K
 
-    def own_share(self, root: Array) -> Array:
+    def own_share(self, root: Array, K: Array | None = None) -> Array:
         """The part of U, or of any root of S, that the ridge leaves to the kernel's term."""
         if not self.ridge:
             return root
-        return np.linalg.solve(np.eye(len(self.K)) + self.ridge * self.K, root.T).T
+        K = self.K if K is None else K
+        return np.linalg.solve(np.eye(len(K)) + self.ridge * K, root.T).T
 
 
 class RidgeRule(KernelRule):
@@ -118,14 +127,30 @@ class SpectralRule(KernelRule):
         least = tuning.LEAST_LEARNED_GAIN * self.shift / (1 + self.ridge * self.shift)
         return K, np.maximum(np.diag(K), least or 1.0)
 
-    def update(self, S: Array) -> None:
+    def update(self, S: Array, large: LargeRows | None) -> None:
+        if large:
+            rows = large.under(self.with_ridge(self.K))
+            S = S - rows.T @ rows
         U = self.own_share(gram_root(S))
         # A large shift is fast near the optimum, and overshoots far from it.
         for shift in self.shift * np.array(tuning.SHIFT_BACKTRACKS):
-            s, right = np.linalg.svd(U @ self.K + shift * U)[1:]
-            self.Z = (right.T * self.spectrum.best(s, shift)) @ right
+            V = U @ self.K + shift * U
+            self.Z = self._joint_kernel(V, shift, large) if large else self._prox_kernel(V, shift)
             if np.linalg.norm(self.Z - self.K) <= np.linalg.norm(self.K):
                 break
+
+    def _prox_kernel(self, V: Array, shift: float) -> Array:
+        s, right = np.linalg.svd(V, full_matrices=False)[1:]
+        return (right.T * self.spectrum.best(s, shift)) @ right
+
+    def _joint_kernel(self, V: Array, shift: float, large: LargeRows) -> Array:
+        """The same with more rows, which bear only a small shift. So it takes several steps."""
+        K, step, identity = self.K, min(large.step, shift), np.eye(len(V))
+        for _ in range(tuning.JOINT_KERNEL_STEPS):
+            usual = np.linalg.solve(K + shift * identity, V.T).T
+            U = np.vstack([usual, self.own_share(large.under(self.with_ridge(K)), K)])
+            K = self._prox_kernel(U @ K + step * U, step)
+        return K
 
     def tune(self, S: Array, probe: Probe) -> bool:
         size = np.trace(self.K) / len(S)

@@ -28,6 +28,13 @@ class MeanSweeps(KernelSweeps):
     def mixture(self, K: Array) -> None:
         """The penalty needs no help to find the mean."""
 
+    def solve_shifted(self, K: Array, shift: Array, v: Array) -> Array:
+        inverse = 1 / (K + shift)  # By the formula of Sherman and Morrison.
+        return inverse * (v - self.mean * (inverse @ v) / (1 + self.mean * inverse.sum()))
+
+    def _add_to_gram(self, U: Array) -> None:
+        """A fixed kernel has no use for S."""
+
     def _load(self) -> None:
         self.by_task, self.total = _columns_and_total(self.table, self.theta)
 
