@@ -1,14 +1,14 @@
 """Seeded problems from every corner that a grid search or an untidy table can reach.
 
-There are three families. "plain" has the four commonest losses. "units" adds what raw tables
+There are four families. "plain" has the four commonest losses. "units" adds what raw tables
 bring: levels, timestamps, stray values, tasks on other scales and tasks without rows. "losses" has
-the other losses, and offsets.
+the other losses, and offsets. "graphs" has all the losses on graphs of a few hundred tasks.
 """
 
 import numpy as np
 from scipy import sparse
 
-from mtlcvx import Problem, TaskData, formulations, losses
+from mtlcvx import Problem, TaskData, formulations, graphs, losses
 from mtlcvx.penalties import L1, L21, L1Inf, TaskL21, TraceNorm
 
 MODELS = (
@@ -18,7 +18,7 @@ MODELS = (
     *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
 )
 FLAWS = ("duplicates", "collinear", "constant", "scales", "one_class", "one_row")
-FAMILIES = ("plain", "units", "losses")
+FAMILIES = ("plain", "units", "losses", "graphs")
 LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 OTHER_LOSSES = {
     "huber": losses.Huber(0.5),
@@ -42,12 +42,14 @@ def draw(seed, most_tasks=200, family="plain"):
     rng = np.random.default_rng(seed)
     model = MODELS[seed % len(MODELS)]
     loss = "squared" if model == "zhang_yeung" else str(rng.choice(LOSSES))
-    if family == "losses" and model != "zhang_yeung":
+    if family == "graphs":
+        model, loss = ("task_graph", "temporal")[seed % 4 == 0], str(rng.choice(LOSSES))
+    if (family == "losses" or (family == "graphs" and seed % 3 == 0)) and model != "zhang_yeung":
         loss = str(rng.choice(list(OTHER_LOSSES)))
     n_tasks = int(
         rng.choice([1, 2, 3, 5, 10, 25, 60, 200], p=np.array([2, 2, 4, 5, 5, 3, 0.6, 0.4]) / 22)
     )
-    n_tasks = min(n_tasks, most_tasks)
+    n_tasks = int(rng.integers(250, 500)) if family == "graphs" else min(n_tasks, most_tasks)
     shape = str(rng.choice(["tall", "square", "wide"]))
     base = int(rng.integers(2, 13 if n_tasks <= 25 else 6))
     n_rows, n_features = {"tall": (6, 1), "square": (1, 1), "wide": (1, 5)}[shape] * np.array(base)
@@ -56,7 +58,7 @@ def draw(seed, most_tasks=200, family="plain"):
     X, y, task, given = _arrays(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws)
     options = {"fit_intercept": bool(rng.random() < 0.5)}
     usual = TaskData(X, y, task)  # Strengths are chosen before the features are disturbed.
-    if family == "units":
+    if family == "units" or (family == "graphs" and seed % 5 == 0):
         raw = [kind for kind in RAW if rng.random() < 0.3]
         X, y = _raw(rng, X, y, task, loss, raw, options["fit_intercept"])
         flaws, n_tasks = flaws + raw, n_tasks + ("no_rows" in raw)
@@ -171,6 +173,9 @@ def _model(rng, model, data, usual, loss, strength, options):
     options["l1"] = sometimes()
     if model == "task_graph":
         edges = np.triu(rng.random((n_tasks, n_tasks)) < 3 / n_tasks, 1)
+        if n_tasks > 200 and rng.random() < 0.6:  # Part of a grid, perhaps with unequal weights.
+            edges = np.triu(graphs.grid(n_tasks // 15 + 1, 15).toarray()[:n_tasks, :n_tasks])
+            edges *= 10 ** rng.uniform(-rng.choice([0, 4]), 0, edges.shape)
         return build(data, edges + edges.T, strength, loss, **options)
     if model == "task_kernel":
         root = rng.standard_normal((n_tasks, int(rng.integers(1, 2 * n_tasks + 1))))

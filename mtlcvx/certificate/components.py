@@ -3,6 +3,10 @@
 Under a graph penalty the groups are the components, and X' theta must sum to zero in each.
 """
 
+from __future__ import annotations
+
+from collections.abc import Callable
+
 import numpy as np
 
 from mtlcvx.arrays import Array, as_dense
@@ -21,38 +25,62 @@ def fit_in_memory(n_rows: int, n_features: int, n_groups: int) -> bool:
 
 
 class GroupConstraints:
-    """In each group of tasks, the sum of theta_i x_ij must vanish for the given features j."""
+    """In each group of tasks, the sum of theta_i x_ij must vanish for the given features j.
 
-    def __init__(self, rows: Observations, group: Array, features: Array) -> None:
-        design = rows.design
+    ``inner`` holds further constraints, on groups that lie within these.
+    """
+
+    def __init__(
+        self,
+        rows: Observations,
+        group: Array,
+        features: Array,
+        inner: GroupConstraints | None = None,
+    ) -> None:
+        design, self.inner = rows.design, inner
         self.rows, self.group, self.n_groups = rows, group[design.task], group.max() + 1
-        self.order = np.argsort(self.group, kind="stable")
+        self.order = np.argsort(self.group, kind="stable") if self.n_groups > 1 else slice(None)
         X = design.X if len(features) == design.n_features else design.X[:, features]
-        self.by_task = design if X is design.X else design.with_features(X)
-        self.X = as_dense(X[design.row[self.order]])
-        self.by_group, self.magnitudes = self._grouped(self.X), self._grouped(np.abs(self.X))
+        self.by_task = design.dense() if X is design.X else design.with_features(as_dense(X))
+        self.by_group = self._grouped(self.by_task.columns)
+        self.magnitudes = self._grouped(np.abs(self.by_task.columns))
 
-    def _grouped(self, X: Array) -> Design:
-        return Design(X, np.arange(len(X)), self.group[self.order], self.n_groups)
+    def _grouped(self, columns: Array) -> Design:
+        return Design.of_columns(columns[:, self.order], self.group[self.order], self.n_groups)
 
     def unmet(self, theta: Array) -> Array:
         """For each row, whether its group's constraints are missed by more than rounding."""
-        theta = theta[self.order]
-        rounding = 1e-13 * np.abs(theta) + 1e-15 * np.abs(theta).max(initial=0.0)
-        missed = np.abs(self.by_group.correlate(theta)) > self.magnitudes.correlate(rounding)
-        return missed.any(axis=0)[self.group]
+        own = theta[self.order]
+        rounding = 1e-13 * np.abs(own) + 1e-15 * np.abs(own).max(initial=0.0)
+        missed = np.abs(self.by_group.correlate(own)) > self.magnitudes.correlate(rounding)
+        missed = missed.any(axis=0)
+        if self.inner is not None:
+            missed[self.group[self.inner.unmet(theta)]] = True
+        return missed[self.group]
 
     def move(self, theta: Array, room: Array, unmet: Array) -> Array:
         """The least change, relative to each row's room, whose removal meets the constraints."""
-        design, columns = self.by_task, self.by_group
+        return room * self._regression(room)(theta) * unmet
+
+    def _regression(self, room: Array) -> Callable[[Array], Array]:
+        """The map from theta to the least squares fit of theta / room, weighted by room."""
+        design, inner = self.by_task, self.inner and self.inner._regression(room)
         if self.rows.fit_intercept:  # Moves along centred columns keep each task's sum at zero.
             means = design.correlate(room) / np.maximum(design.task_sums(room), 1e-300)
-            columns = self._grouped(self.X - means.T[design.task[self.order]])
+            design = design.less_by_task(means.T)
+        if inner:  # In the same way, these keep the inner constraints.
+            columns = self._grouped(np.array([x - inner(room * x) for x in design.columns]))
+        else:
+            columns = self.by_group if design is self.by_task else self._grouped(design.columns)
         grams = columns.grams(room[self.order])
         diagonals = np.einsum("gjj->gj", grams)
         diagonals *= 1 + PIVOT_FLOOR
-        roots, violations = inverse_roots(grams), columns.correlate(theta[self.order])
-        steps = np.einsum("gjk,gj->kg", roots, np.einsum("gjk,kg->gj", roots, violations))
-        change = np.empty(len(theta))
-        change[self.order] = columns.predict(steps)
-        return room * change * unmet
+        roots = inverse_roots(grams)
+
+        def fit(theta: Array) -> Array:
+            half = np.einsum("gjk,kg->gj", roots, columns.correlate(theta[self.order]))
+            fitted = np.empty(len(theta))
+            fitted[self.order] = columns.predict(np.einsum("gjk,gj->kg", roots, half))
+            return fitted + inner(theta) if inner else fitted
+
+        return fit

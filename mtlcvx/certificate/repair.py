@@ -123,18 +123,19 @@ def _cached_constraints(
 
 
 def _constraints(rows: Observations, free: Freedom) -> GroupConstraints | BlockConstraints | None:
-    design, directions = rows.design, free.directions
-    if _are_groups(design, directions) and not free.entries.any():
-        if len(free.features):
-            return None  # The bound without the dominant features' constraints must do.
-        return GroupConstraints(rows, directions.tocsr().indices, design.used_features)
-    if design.n_tasks > MANY_TASKS and not directions.size and free.span is None:
-        features = np.union1d(
-            free.features, np.flatnonzero(free.entries.any(axis=1) * np.ones(design.n_features))
-        )
-        same_in_all = (free.entries == free.entries[:, :1]).all()
-        if same_in_all and fit_in_memory(design.n_rows, len(features), design.n_tasks):
-            return GroupConstraints(rows, np.arange(design.n_tasks), features)
+    design, directions, entries = rows.design, free.directions, free.entries
+    in_groups, alike = _are_groups(design, directions), (entries == entries[:, :1]).all()
+    many = design.n_tasks > MANY_TASKS and not directions.size
+    if (in_groups or many) and alike and free.span is None:
+        # These features are free in every task, and the others in every group.
+        own = np.flatnonzero(np.broadcast_to(entries[:, 0], design.n_features))
+        own = np.union1d(own, free.features)
+        others = np.setdiff1d(design.used_features, own)
+        if fit_in_memory(design.n_rows, len(own), design.n_tasks):
+            inner = GroupConstraints(rows, np.arange(design.n_tasks), own) if len(own) else None
+            if not (in_groups and len(others)):
+                return inner
+            return GroupConstraints(rows, directions.tocsr().indices, others, inner)
     blocks = _blocks(design, free._replace(directions=as_dense(directions)))
     return None if blocks is None else BlockConstraints(rows, blocks)
 

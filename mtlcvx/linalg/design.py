@@ -47,14 +47,23 @@ class Design:
     def dense(self) -> Design:
         return self.with_features(self.X.toarray()) if self.is_sparse else self
 
+    @classmethod
+    def of_columns(cls, columns: Array, task: Array, n_tasks: int) -> Design:
+        """The dense design with these `columns`."""
+        design = cls(columns.T, np.arange(len(task)), task, n_tasks)
+        design.blocks = dense_blocks.Blocks(np.ascontiguousarray(columns), design.row, design.start)
+        return design
+
+    @property
+    def columns(self) -> Array:
+        """A dense design as features by observations."""
+        columns, place, _ = self.blocks
+        return columns if len(self.X) >= self.n_rows else columns[:, place]
+
     def less_by_task(self, origins: Array) -> Design:
         """A dense design, with ``origins[t]`` taken from every row of task t."""
-        blocks = self.blocks
-        columns = blocks.columns if len(self.X) >= self.n_rows else blocks.columns[:, blocks.place]
-        columns = columns - np.repeat(origins.T, np.diff(self.start), axis=1)
-        other = Design(columns.T, np.arange(self.n_rows), self.task, self.n_tasks)
-        other.blocks = dense_blocks.Blocks(columns, other.row, self.start)
-        return other
+        moved = self.columns - np.repeat(origins.T, np.diff(self.start), axis=1)
+        return Design.of_columns(moved, self.task, self.n_tasks)
 
     def predict(self, W: Array) -> Array:
         """x_i . w_t(i) for each observation."""

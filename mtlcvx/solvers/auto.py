@@ -54,6 +54,8 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
     _require_certifiable(problem, bool(cheap + exact))
     if costs["conjugate_gradients"] < np.inf and _is_large_graph(problem):
         stages.append(_stage("conjugate_gradients", costs))
+        if design.n_tasks > tuning.LARGEST_LIFT:  # No other method would finish what it left.
+            return stages
     if cheap and exact:
         corners = not rows.table.smooth
         affordable = tuning.SECOND_ORDER_STEPS[corners] * exact[0].step_seconds
@@ -84,7 +86,9 @@ def gains_from_threads(problem: Problem) -> bool:
 
 def _is_large_graph(problem: Problem) -> bool:
     design = problem.observations.design
-    return design.n_tasks > max(tuning.GRAPH_TASKS, design.n_features)
+    return design.n_tasks > max(
+        tuning.GRAPH_TASKS, tuning.GRAPH_TASKS_A_FEATURE * design.n_features
+    )
 
 
 def _stage(name: str, costs: dict[str, float]) -> Stage:

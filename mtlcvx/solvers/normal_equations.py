@@ -35,7 +35,8 @@ class NormalEquations:
             edges = sum(strength * graph.adjacency for strength, graph in self.forms.values())
             self.strength, self.graph = 1.0, Graph(edges)
         squares = self.rows.origin.curvature * self.rows.column_squares / self.design.n_tasks
-        self.floor = tuning.PRECONDITIONER_FLOOR * squares
+        coupling = self.strength * self.graph.degrees.mean()
+        self.floor = tuning.PRECONDITIONER_FLOOR * np.clip(coupling, 1e-10 * squares, squares)
         self.feature_units = 1 / np.where(squares > 0, squares, np.inf)
 
     def linearise(self, h: Array, diagonal: Array | float = 0.0) -> None:

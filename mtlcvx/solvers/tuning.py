@@ -104,8 +104,9 @@ OVERSHOOT, ROW_FLOOR = 3.0, 0.15
 KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the method.
 
 # Conjugate gradients on a graph of tasks.
-GRAPH_TASKS = 60  # From here they beat the methods that take the Laplacian's eigenvectors.
-PRECONDITIONER_FLOOR = 1e-11  # Of a task's typical curvature in each feature.
+# They beat the methods that take the Laplacian's eigenvectors from about this many tasks.
+GRAPH_TASKS, GRAPH_TASKS_A_FEATURE = 200, 5
+PRECONDITIONER_FLOOR = 1e-11  # Of the loss's curvature or the graph's, whichever is less.
 FIRST_ERROR = 1e-8  # The first that is certified: times a mean task's loss, over their number.
 ERROR_REDUCTION, LAST_ERROR = 1e-3, 1e-30  # The fall to the next; and the last, over the loss.
 PREDICTOR_ACCURACY, CORRECTOR_ACCURACY = 1e-2, 1e-2  # The fall asked of a residual.

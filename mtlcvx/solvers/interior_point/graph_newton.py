@@ -11,8 +11,10 @@ from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import GroupForm, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.interior_point.term_barriers import GroupLengths
 from mtlcvx.solvers.normal_equations import NormalEquations
+from mtlcvx.solvers.units import weight_scale
 
 
 def suits_graph_newton(problem: Problem) -> bool:
@@ -43,9 +45,10 @@ class GraphNewton:
         self.W, self.intercept, self.size = np.zeros((T, D)), np.zeros(T), size
         squares = rows.column_squares
         squares = np.where(squares > 0, squares, squares.max() or 1.0)
-        sizes = np.sqrt(rows.origin.prediction_squares / squares).repeat(T)
+        sizes = np.sqrt(rows.origin.prediction_squares / squares)
+        sizes[free_features(problem)] = weight_scale(rows)  # Or their barriers start too tight.
         self.norms = {
-            k: EliminatedLengths(form, sizes, size, (D, T))
+            k: EliminatedLengths(form, sizes.repeat(T), size, (D, T))
             for k, term in problem.summed_penalty.others.items()
             if not term.graph_form() and (form := term.group_form(D, T))
         }
