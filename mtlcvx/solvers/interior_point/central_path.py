@@ -35,7 +35,7 @@ SHORTEST_STEP = 1e-10
 def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For a ridge plus one kernel term. It starts from the centre, whatever ``start`` is."""
     steps: list[Deferred] = []
-    for step in _central_path(problem, KernelNewton):
+    for step in _central_path(problem, KernelNewton, overshoot=True):
         steps = [*steps, step][-tuning.KEPT_STEPS :]
         yield step
     yield from (step.build() for step in reversed(steps))
@@ -52,7 +52,7 @@ def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Ite
         return _with_exact_zeros(problem, GraphNewton)
     if problem.observations.dual_table.least_squares:
         return least_squares(problem, start)
-    return (step.build() for step in _central_path(problem, GraphNewton))
+    return (step.build() for step in _central_path(problem, GraphNewton, overshoot=True))
 
 
 def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterate]:
@@ -66,7 +66,7 @@ def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterat
         return replace(iterate, W=W, witness=witness)
 
     steps = []
-    for step in _central_path(problem, equations):
+    for step in _central_path(problem, equations, overshoot=False):
         steps.append(step)
         yield cleaned(step.build)
         if (
@@ -76,9 +76,9 @@ def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterat
     yield from (step.build() for step in steps)
 
 
-def _central_path(problem: Problem, equations: Equations) -> Iterator[Deferred]:
+def _central_path(problem: Problem, equations: Equations, overshoot: bool) -> Iterator[Deferred]:
     rows = problem.observations
-    losses = LossBarrier(rows, overshoot=equations is not SparseNewton)
+    losses = LossBarrier(rows, overshoot)
     newton = equations(problem, tuning.PENALTY_SHARE * rows.origin.loss_scale)
     return central_path(problem, losses, newton)
 
