@@ -105,6 +105,16 @@ def test_a_sum_of_graphs_agrees(sparse_route, solver):
     assert_agrees(Problem(stratified(12), "squared", penalty, fit_intercept=True), solver)
 
 
+@pytest.mark.parametrize("other", ["graph", "fused"])
+def test_a_sum_leaves_free_only_what_every_term_does(sparse_route, other):
+    chain = graphs.chain(PIECES.shape[0])
+    second = penalties.TaskGraph(0.2, chain) if other == "graph" else penalties.Fused(0.05)
+    penalty = penalties.TaskGraph(0.5, PIECES) + second
+    assert penalty.free_directions(chain.shape[0]).shape[1] == 1
+    solver = "conjugate_gradients" if other == "graph" else "auto"
+    assert_agrees(Problem(stratified(chain.shape[0]), "squared", penalty), solver)
+
+
 def test_a_shared_x_agrees(sparse_route):
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(9, 3)), rng.normal(size=(9, PIECES.shape[0]))
@@ -142,15 +152,15 @@ GRAPHS = {
 @pytest.mark.parametrize(
     ("graph", "loss", "options", "most"),
     [
-        ("grid", "squared", {}, 15),
-        ("grid", "squared", {"alpha": 1e4}, 18),
-        ("grid", "logistic", {"ridge": 0.01}, 8),
-        ("grid", "hinge", {}, 14),
-        ("grid", "squared", {"l1": 0.05}, 36),
-        ("cut grid", "squared", {}, 27),
-        ("cut grid", "quantile", {}, 16),
+        ("grid", "squared", {}, 12),
+        ("grid", "squared", {"alpha": 1e4}, 12),
+        ("grid", "logistic", {"ridge": 0.01}, 6),
+        ("grid", "hinge", {}, 12),
+        ("grid", "squared", {"l1": 0.05}, 28),
+        ("cut grid", "squared", {}, 20),
+        ("cut grid", "quantile", {}, 19),
         ("cut chain", "squared", {"alpha": 1e4}, 40),
-        ("product", "poisson", {}, 12),
+        ("product", "poisson", {}, 6),
     ],
 )
 def test_auto_takes_conjugate_gradients_and_few_of_them(graph, loss, options, most):

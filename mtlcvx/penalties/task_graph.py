@@ -16,7 +16,7 @@ from mtlcvx.penalties.fixed_kernel import FixedKernel
 from mtlcvx.penalties.kernel_form import KernelForm
 
 SMALL_GRAPH = 200  # Up to this many tasks, the Laplacian's eigenvectors serve for everything.
-WIDE = 5_000  # They also pay where the number of tasks, squared, is below this many a feature.
+WIDE = 20_000  # They also pay where the number of tasks, squared, is below this many a feature.
 NAME = "The matrix of TaskGraph"
 
 
