@@ -1,13 +1,15 @@
 """Seeded problems from every corner that a grid search or an untidy table can reach.
 
-There are four families. "plain" has the four commonest losses. "units" adds what raw tables
+There are five families. "plain" has the four commonest losses. "units" adds what raw tables
 bring: levels, timestamps, stray values, tasks on other scales and tasks without rows. "losses" has
 the other losses, and offsets. "graphs" has all the losses on graphs of a few hundred tasks.
+"blocks" has factors, groups, bounds, balls and multiples.
 """
 
 import numpy as np
 from scipy import sparse
 
+from benchmarks.sweep_blocks import BLOCKS, block_penalty
 from mtlcvx import Problem, TaskData, formulations, graphs, losses
 from mtlcvx.penalties import L1, L21, L1Inf, TaskL21, TraceNorm
 
@@ -18,7 +20,7 @@ MODELS = (
     *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
 )
 FLAWS = ("duplicates", "collinear", "constant", "scales", "one_class", "one_row")
-FAMILIES = ("plain", "units", "losses", "graphs")
+FAMILIES = ("plain", "units", "losses", "graphs", "blocks")
 LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 OTHER_LOSSES = {
     "huber": losses.Huber(0.5),
@@ -71,7 +73,14 @@ def draw(seed, most_tasks=200, family="plain"):
     if loss in LOSSES[:3] and rng.random() < 0.2:
         options["class_weight"] = "balanced_per_task"
     strength = 10 ** rng.uniform(-8, 1)
-    problem = _model(rng, model, data, usual, given, strength, options)
+    if family == "blocks":
+        model, problem = (
+            BLOCKS[seed % len(BLOCKS)],
+            formulations.independent(data, 1.0, given, **options),
+        )
+        problem = problem.with_penalty(block_penalty(rng, model, problem, strength))
+    else:
+        problem = _model(rng, model, data, usual, given, strength, options)
     if family == "losses" and rng.random() < 0.4:
         offset, flaws = rng.standard_normal(data.n_rows), [*flaws, "offset"]
         problem = Problem(

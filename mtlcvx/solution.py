@@ -23,6 +23,7 @@ class Status(StrEnum):
     TIME_LIMIT = "time_limit"
     STALLED = "stalled"  # The method ended, or stopped closing the gap, above the tolerance.
     UNRESOLVED = "unresolved"  # The gap is small beside the objective, but not beside every task.
+    UNCERTIFIED = "uncertified"  # The method has settled, but the penalty gives no lower bound.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Solution:
     W : D x T weights, with columns in the order of ``tasks``
     intercept : one a task; zeros where none is fitted. A task without rows follows the others
     objective : the objective at the returned point
-    lower_bound : no point has a smaller objective
+    lower_bound : no point has a smaller objective; minus infinity if it is uncertified
     scale : what the tolerance is relative to: the objective without the cost of a task kernel,
         and at least 1e-9 of the loss under each task's best constant
     task_scales : each task's loss under its best constant, or at this point if that is larger

@@ -1,5 +1,6 @@
 """The strengths at which a penalty takes over completely: where parameter grids start."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from mtlcvx.arrays import Array, require_few_tasks, require_positive
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import row_weights
 from mtlcvx.losses import LossLike
-from mtlcvx.penalties import Norm, Ridge
+from mtlcvx.penalties import Norm, Ridge, Sum
+from mtlcvx.penalties.base import cleared
 from mtlcvx.problem import Problem, require_task_data
 from mtlcvx.solvers.solve import solve
 
@@ -16,18 +18,37 @@ KAPPA_FRACTIONS = (-1, -0.1, 0, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 
 
 def alpha_max(problem: Problem, norm: Norm | None = None) -> float:
-    """A strength of the problem's norm, or of ``norm``, at and above which W = 0 is optimal.
+    """A strength of the problem's norm, or of ``norm``, from which it makes its weights zero.
 
-    It is the least such strength when the norm is the only one and the loss is smooth.
+    It is the least such strength when the norm is the only one and the loss is smooth. Weights
+    that the norm leaves unpenalised are fitted first.
     """
+    terms, shape = problem.summed_penalty.terms, (problem.data.n_features, problem.data.n_tasks)
     if norm is None:
-        norms = [term for term in problem.summed_penalty.terms if isinstance(term, Norm)]
+        norms = [term for term in terms if isinstance(term, Norm)]
         if not norms:
             raise ValueError(f"{problem.penalty!r} is not a norm. Pass one of its norms too.")
         norm = norms[-1]
-    if norm.free_directions(problem.data.n_tasks).size:
+    norm.check(*shape)
+    if norm.free_directions(shape[1]).size:
         raise ValueError(f"No strength of {type(norm).__name__} makes W zero: it has free weights.")
-    return float(norm.dual_norm(problem.observations.U_at_zero))
+    if any(term.is_constraint and term.value(np.zeros(shape)) for term in terms):
+        raise ValueError(
+            f"No strength makes W zero under {problem.penalty!r}: it is out of bounds."
+        )
+    rows, free = problem.observations, norm.free_entries(*shape)
+    strength = float(norm.dual_norm(cleared(rows.U_at_zero, free)))
+    if not free.any():
+        return strength
+    # Any strength that is large enough gives the same fit, and so the same X' theta.
+    others = Sum(*(term for term in terms if term is not norm))
+    for trial in (strength or 1.0) * 10.0 ** np.arange(1, 12):
+        fit = solve(problem.with_penalty(others + replace(norm, alpha=trial)), tol=1e-9)
+        assert fit.theta is not None
+        U = rows.design.correlate(fit.theta[rows.position])
+        if (strength := float(norm.dual_norm(cleared(U, free)))) < trial / 2:
+            break
+    return strength
 
 
 def kappa_max(data: TaskData, C: float = 1.0, loss: LossLike = "hinge", **options: Any) -> float:

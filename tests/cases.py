@@ -14,6 +14,12 @@ RING = np.array([[0, 1, 0, 0.5], [1, 0, 2, 0], [0, 2, 0, 1], [0.5, 0, 1, 0]])
 CONTRASTS = np.array([[1, 0], [-1, 0.5], [0, 1], [0, -2]])
 KERNEL = 0.6 ** np.abs(np.subtract.outer(np.arange(4), np.arange(4)))
 SINGULAR_KERNEL = np.kron([[1, 0.3], [0.3, 1]], np.ones((2, 2)))
+FACTORS = np.resize([0.0, 1.0, 2.5, 0.4, 1.0, 0.7, 3.0, 1.0, 1.0, 0.2, 1.0, 1.0, 2.0], 24)
+PENALTY_CLASSES = [
+    kind
+    for kind in vars(penalties).values()
+    if isinstance(kind, type) and issubclass(kind, penalties.Penalty)
+]
 
 
 def make_arrays(shape="tall", loss="hinge", seed=0, sizes=None, n_features=None):
@@ -55,6 +61,16 @@ def _penalised(penalty):
     return lambda data, loss, **options: Problem(data, loss, penalty, **options)
 
 
+def _by_width(build):
+    """For a penalty that depends on the number of features."""
+    return lambda data, loss, **options: Problem(data, loss, build(data.n_features), **options)
+
+
+def _windows(D):
+    """Overlapping groups of neighbouring features."""
+    return [range(j, min(j + 2 + D // 8, D)) for j in range(0, D - 1, 1 + D // 12)]
+
+
 # The test matrix: one line a model, called as MODELS[name](data, loss, **options) on four tasks.
 MODELS = {
     "mtrl": _model(formulations.mtrl, 0.02, 0.1),
@@ -89,6 +105,22 @@ MODELS = {
     "robust_low_rank": _model(formulations.robust_low_rank, 0.15, 0.12),
     "sparse_low_rank": _model(formulations.sparse_low_rank, 0.15, 0.08, ridge=0.01),
     "mtrl_plus_l21": _penalised(penalties.TaskCovariance(0.1, 4) + penalties.L21(0.05)),
+    "factors_bounded": _by_width(
+        lambda D: sum(
+            [
+                penalties.L21(0.1, factors=FACTORS[:D]),
+                penalties.Ridge(0.05, factors=FACTORS[:D]),
+                penalties.Bounds(-0.2, 0.6),
+            ]
+        )
+    ),
+    "overlapping_groups": _by_width(
+        lambda D: penalties.GroupNorm(0.03, [[0, 1, 2], [2, 3]], _windows(D))
+    ),
+    "ball_and_sparse": _penalised(
+        penalties.Decomposed(penalties.Ball(penalties.L21(1.0), 1.0), penalties.L1(0.05))
+    ),
+    "multiple": _penalised(3 * penalties.TaskClustering(0.01)),
 }
 
 
@@ -105,6 +137,8 @@ def reference_objective(problem, solution):
         if isinstance(penalty, penalties.Decomposed):
             np.testing.assert_allclose(sum(solution.parts), W, atol=1e-12 * np.abs(W).max())
             return sum(map(value, penalty.terms, solution.parts))
+        if isinstance(penalty, penalties.Multiple):
+            return penalty.factor * value(penalty.penalty, W)
         if isinstance(penalty, penalties.TaskClustering):
             return _clustering_value(penalty, W, solution.task_matrix)
         (term,) = read(penalty, W.shape).terms

@@ -9,8 +9,8 @@ from scipy import sparse
 import mtlcvx
 import mtlcvx_reference
 from agreement import assert_agrees
-from cases import LOSSES, MODELS, SIZES, make_arrays, make_data
-from mtlcvx import TaskData, formulations, penalties
+from cases import LOSSES, MODELS, PENALTY_CLASSES, SIZES, make_arrays, make_data
+from mtlcvx import TaskData, formulations
 
 
 @pytest.mark.parametrize("shape", SIZES)
@@ -79,6 +79,4 @@ def test_the_matrix_holds_every_built_in_penalty():
         return {type(penalty)}.union(*map(classes, penalty.terms))
 
     used = set().union(*(classes(model(make_data(), "hinge").penalty) for model in MODELS.values()))
-    exported = {getattr(penalties, name) for name in penalties.__all__}
-    built_in = {kind for kind in exported if issubclass(kind, penalties.Penalty)}
-    assert [kind for kind in built_in if not any(issubclass(u, kind) for u in used)] == []
+    assert [kind for kind in PENALTY_CLASSES if not any(issubclass(u, kind) for u in used)] == []

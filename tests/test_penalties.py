@@ -10,15 +10,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from mtlcvx import penalties
+from cases import PENALTY_CLASSES
 from mtlcvx.penalties import (
     L1,
     L21,
+    Ball,
+    Bounds,
     Clustered,
     Decomposed,
     Fused,
+    GroupNorm,
     L1Inf,
     MeanRegularized,
+    Multiple,
     Penalty,
     Pooled,
     Ridge,
@@ -54,6 +58,10 @@ CLOSED_FORM = {
     TaskGraph: lambda T: TaskGraph(0.7, np.eye(T, k=2) + np.eye(T, k=-2)),  # Two components.
     TaskContrasts: lambda T: TaskContrasts(0.7, low_rank(T)),
     TaskKernel: lambda T: TaskKernel(0.7, low_rank(T) @ low_rank(T).T),
+    GroupNorm: lambda T: GroupNorm(0.7, [range(T), range((T + 1) // 2), [0]]),
+    Bounds: lambda T: Bounds(-np.arange(T), 0.4),
+    Ball: lambda T: Ball(TraceNorm(0.7), 1.5),
+    Multiple: lambda T: Multiple(1.5, L1Inf(0.7)),
 }
 TESTED_SEPARATELY = {Sum, Decomposed, TaskClustering}
 SHAPES = [(7, 3), (2, 5), (4, 4), (3, 1), (1, 4)]
@@ -102,14 +110,11 @@ def conjugate_bound(penalty, U):
 
 
 def test_every_built_in_penalty_is_listed():
-    exported = [getattr(penalties, name) for name in penalties.__all__]
-    concrete = {
-        kind
-        for kind in exported
-        if inspect.isclass(kind) and issubclass(kind, Penalty) and not inspect.isabstract(kind)
-    }
+    concrete = {kind for kind in PENALTY_CLASSES if not inspect.isabstract(kind)}
     # Those written in CVXPY have no closed form.
-    closed = {kind for kind in concrete if kind.exact is Penalty.exact or kind in TESTED_SEPARATELY}
+    closed = (
+        {kind for kind in concrete if kind.exact is Penalty.exact} | TESTED_SEPARATELY | {Multiple}
+    )
     assert closed - {Penalty} == set(CLOSED_FORM) | TESTED_SEPARATELY
 
 
@@ -170,7 +175,8 @@ def test_free_directions_are_exactly_those_that_cost_nothing(kind, ridge):
         W, shift = penalty.prox(V, 0.1), rng.standard_normal((len(V), free.shape[1])) @ free.T
         assert penalty.value(W + shift) == pytest.approx(penalty.value(W), abs=1e-10)
         assert not free.size or penalty.conjugate(1e-3 * shift) == np.inf
-        assert_allclose(penalty.prox(V, 1e12), V @ free @ free.T, atol=1e-7)
+        if ridge or kind not in (Bounds, Ball):  # A projection does not depend on the step.
+            assert_allclose(penalty.prox(V, 1e12), V @ free @ free.T, atol=1e-7)
 
 
 @crossed(lambda penalty: penalty.by_feature)

@@ -9,7 +9,16 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import mtlcvx_reference as reference
-from cases import LOSSES, MODELS, SIZES, by_task, make_arrays, make_data, reference_objective
+from cases import (
+    LOSSES,
+    MODELS,
+    PENALTY_CLASSES,
+    SIZES,
+    by_task,
+    make_arrays,
+    make_data,
+    reference_objective,
+)
 from mtlcvx import Problem, TaskData, formulations, losses, penalties
 
 
@@ -126,8 +135,7 @@ def test_it_uses_none_of_the_fast_arithmetic(model, monkeypatch):
     names = "value prox conjugate directions free_directions spectrum norm dual_norm task_matrix"
     names += " groups apart feasible_kernel kernel_cost value_bound dual_cost derivative predict"
     names += " observations predictions rotation_invariant is_zero"
-    kinds = [getattr(penalties, name) for name in penalties.__all__]
-    for kind in (*kinds, losses.Logistic, TaskData, Problem):
+    for kind in (*PENALTY_CLASSES, losses.Logistic, TaskData, Problem):
         for name in set(names.split()) & set(dir(kind)):
             monkeypatch.setattr(kind, name, property(lambda _, n=name: pytest.fail(f"used {n}")))
     assert reference.solve(problem).converged

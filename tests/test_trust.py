@@ -15,7 +15,7 @@ import mtlcvx
 import mtlcvx_reference
 from cases import MODELS, make_arrays, make_data
 from mtlcvx import Problem, Status, TaskData, clock, formulations, penalties
-from mtlcvx.certificate import Iterate, bounds, lower_bound
+from mtlcvx.certificate import Iterate, bounds, lower_bound, signs
 from mtlcvx.solvers import auto
 from mtlcvx.solvers.method import Stage
 from mtlcvx.testing import assert_solves, battery
@@ -68,7 +68,8 @@ def test_the_certificate_does_not_rely_on_the_repair(model, loss, options, monke
     rows = problem.observations
     iterate = Iterate(theta=1.5 * rows.c * (rows.y + 0.1))
     assert np.isfinite(lower_bound(problem, iterate).bound)
-    monkeypatch.setattr(bounds, "repaired", lambda rows, theta, free: theta)
+    for module in (bounds, signs):
+        monkeypatch.setattr(module, "repaired", lambda rows, theta, free: theta)
     assert lower_bound(problem, iterate).bound == -np.inf
 
 

@@ -1,5 +1,6 @@
 """The best bounds so far, and what it takes for their gap to count as closed."""
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from mtlcvx.problem import Problem
 from mtlcvx.solution import allowed_gap
 
 ROUNDING = 4e-15  # Of the objective: how far the bounds may be off.
+SETTLING, SETTLED = 6, 1e-2  # So many iterates in a row agree to this share of the tolerance.
 
 
 class Best:
@@ -22,14 +24,18 @@ class Best:
         self.problem, self.upper = problem, NO_POINT
         self.lower = Lower(-np.inf, np.zeros(problem.observations.design.n_rows))
         self.primal, self.state = Iterate(), None
+        design = problem.observations.design
+        self.can_bound = problem.summed_penalty.can_bound(design.n_features, design.n_tasks)
+        self.recent: deque[float] = deque(maxlen=SETTLING)  # The latest iterates' objectives.
 
     def offer(self, iterate: Iterate) -> None:
         """Keep what the iterate improves. Raises `InconsistentBoundsError` if the bounds cross."""
         if iterate.W is not None:
             upper = upper_bound(self.problem, iterate)
+            self.recent.append(upper.objective)
             if upper.objective < self.upper.objective:
                 self.upper, self.primal = upper, iterate
-        if iterate.theta is not None:
+        if iterate.theta is not None and self.can_bound:
             lower = lower_bound(self.problem, iterate)
             if lower.bound > self.lower.bound:
                 self.lower = lower
@@ -92,6 +98,13 @@ class Best:
 
     def within(self, tol: float) -> bool:
         return bool(np.isfinite(self.gap) and self.doubt <= self.allowed(tol))
+
+    def settled(self, tol: float) -> bool:
+        """Without a bound, whether the objective has stopped moving. It proves nothing."""
+        if self.can_bound or len(self.recent) < SETTLING:
+            return False
+        allowed = SETTLED * self.allowed(min(tol, 1e-6)) + ROUNDING * abs(self.upper.objective)
+        return max(self.recent) - min(self.recent) <= allowed < np.inf
 
     def start(self) -> Iterate | None:
         if self.primal.W is None:

@@ -17,6 +17,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate.dual_feasibility import Freedom, is_balanced
 from mtlcvx.certificate.faint_features import doubtful_entries, has_doubtful_combination, needs_care
 from mtlcvx.certificate.repair import repaired
+from mtlcvx.certificate.signs import repaired_with_signs
 from mtlcvx.linalg.sparse_table import KernelWeights
 from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
@@ -94,7 +95,7 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
         penalty.free_directions(design.n_tasks),
         penalty.free_entries(design.n_features, design.n_tasks),
     )
-    theta = repaired(rows, theta, free)
+    theta, free = repaired_with_signs(problem, theta, free)
     if needs_care(penalty):
         U = design.correlate(theta)
         if has_doubtful_combination(problem, U, free.directions, free.entries):

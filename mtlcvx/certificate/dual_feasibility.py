@@ -21,10 +21,13 @@ class Freedom(NamedTuple):
     entries: Array  # these entries,
     features: Array = np.zeros(0, dtype=int)  # and the rows of these features,
     span: Array | None = None  # or only their parts in this span, if R* ignores the rest.
+    patches: tuple[tuple[Array, Array], ...] = ()  # Also these features' rows, times that column.
 
     @property
     def any(self) -> bool:
-        return bool(self.directions.size or self.entries.any() or len(self.features))
+        return bool(
+            self.directions.size or self.entries.any() or len(self.features) or self.patches
+        )
 
     def is_respected(self, rows: Observations, theta: Array, U: Array) -> bool:
         if not self.any:
@@ -36,13 +39,16 @@ class Freedom(NamedTuple):
             (np.abs(U @ self.directions) <= limits).all()
             and (np.abs(U * self.entries) <= limits).all()
             and (np.abs(chosen) <= limits[self.features]).all()
+            and all((np.abs(U[own] @ column) <= limits[own]).all() for own, column in self.patches)
         )
 
     def cleared(self, U: Array) -> Array:
         """U without the rounding errors in those parts."""
-        if len(self.features):
+        if len(self.features) or self.patches:
             U = U.copy()
             U[self.features] = 0.0
+        for features, column in self.patches:
+            U[features] = base.without(U[features], column)
         return base.cleared(base.without(U, self.directions), self.entries)
 
 

@@ -114,18 +114,24 @@ def _cached_constraints(
 ) -> GroupConstraints | BlockConstraints | None:
     key = f"constraints of {len(free.features)} dominant features"
     known, constraints = rows.cache.get(key, ((), None))
-    if not known or not all(
-        known[k] is part or np.array_equal(known[k], part) for k, part in enumerate(list[Any](free))
-    ):
+    if not _same(known, free):
         constraints = _constraints(rows, free)
         rows.cache[key] = free, constraints
     return constraints
 
 
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    if sparse.issparse(first) and sparse.issparse(second):
+        return first is second or (first.shape == second.shape and not (first != second).nnz)
+    return np.array_equal(as_dense(first), as_dense(second))
+
+
 def _constraints(rows: Observations, free: Freedom) -> GroupConstraints | BlockConstraints | None:
     design, directions, entries = rows.design, free.directions, free.entries
     in_groups, alike = _are_groups(design, directions), (entries == entries[:, :1]).all()
-    many = design.n_tasks > MANY_TASKS and not directions.size
+    many = design.n_tasks > MANY_TASKS and not (directions.size or free.patches)
     if (in_groups or many) and alike and free.span is None:
         # These features are free in every task, and the others in every group.
         own = np.flatnonzero(np.broadcast_to(entries[:, 0], design.n_features))
@@ -144,7 +150,7 @@ def _blocks(design: Design, free: Freedom) -> list[Block] | None:
     """Each column of a block's A predicts from one free part of W. None if one has too many."""
     shape = design.n_features, design.n_tasks
     entries = np.broadcast_to(free.entries, shape)
-    coupled = [(design.used_features, free.directions)]
+    coupled = [(design.used_features, free.directions), *free.patches]
     if free.span is not None:
         coupled.append((free.features, free.span))
     elif len(free.features):

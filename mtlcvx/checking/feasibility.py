@@ -121,7 +121,8 @@ def _pin_matrix(term: Penalty, W: Array, matrix: Array) -> Pinned:
     s, right = right_singular_pairs(W)
     root = s[:, None] * right.T
     if term.learned_kernel:
-        return Pinned(Witness(kernel=_feasible_kernel(term.learned_kernel, root, matrix)))
+        K = term.learned_kernel.kernel_of(matrix)
+        return Pinned(Witness(kernel=_feasible_kernel(term.learned_kernel, root, K)))
 
     n_tasks, form = len(matrix), term.kernel_form()
     limits = term.task_matrix_limits(n_tasks)

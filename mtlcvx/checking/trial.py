@@ -39,7 +39,7 @@ class Judge:
     ) -> Judge:
         seconds = max(deadline - time.perf_counter(), 0.0)
         with warnings.catch_warnings():  # A solve that stops early only widens the interval.
-            warnings.filterwarnings("ignore", ".* stopped at a relative gap")
+            warnings.filterwarnings("ignore", ".* stopped (at a relative gap|because)")
             optimum = solve(problem, tol=max(tol, FINEST), time_limit=seconds, warm_start=start)
         return cls(problem, optimum, deadline)
 

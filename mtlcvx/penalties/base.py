@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import fields, is_dataclass, replace
+from functools import reduce
 from inspect import isabstract
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array, Matrix, require_non_negative
 from mtlcvx.linalg.graph import Graph
 from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.kernel_form import KernelForm
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from mtlcvx.penalties.learned_kernel import LearnedKernel
 
 NO_ENTRIES = np.zeros((1, 1), dtype=bool)
+STRUCTURE = {"kernel_form", "group_form", "graph_form", "zero_radius", "drops_features"}
 
 
 class Term(NamedTuple):
@@ -33,21 +37,28 @@ class Term(NamedTuple):
 class Penalty:
     """A convex function R(W) of the D x T weight matrix.
 
-    A new penalty defines `value`, `prox` and `conjugate`; the rest has defaults. Penalties add
-    with ``+``.
+    A new penalty defines `value` and `prox`. Unless it is a norm or stands beside a ridge, a
+    certificate needs `conjugate` too. The rest has defaults. Penalties add with ``+`` and ``sum``,
+    and a number >= 0 multiplies them.
     """
 
     splits: ClassVar[bool] = False  # Whether `terms` divide W among them, or each take all of it.
     pools: ClassVar[bool] = False  # Whether all the tasks have one weight vector, and one cost.
     strength_names: ClassVar[tuple[str, ...]] = ("alpha", "strength")  # Fields that multiply it.
+    proportional: ClassVar[bool] = False  # Whether c times those fields gives exactly c R.
+    is_constraint: ClassVar[bool] = False  # Whether R is 0 or infinite, and has `into_domain`.
+    iterative_prox: ClassVar[bool] = False  # Whether `warm_prox` gains from the last witness.
+    __array_ufunc__ = None  # A NumPy number times a penalty is the penalty's to work out.
 
     def __init_subclass__(cls) -> None:
         # A subclass that changes a finished penalty's formula no longer has its structure.
         parents = [base for base in cls.__bases__ if Penalty in base.__mro__[1:]]
         finished = not all(map(isabstract, parents))
         if finished and {"value", "norm", "prox"} & set(vars(cls)):
-            for name in {"kernel_form", "group_form", "graph_form", "zero_radius"} - set(vars(cls)):
+            for name in STRUCTURE - set(vars(cls)):
                 setattr(cls, name, vars(Penalty)[name])
+        if not cls.__module__.startswith("mtlcvx.") and {"value", "__init__"} & set(vars(cls)):
+            cls.proportional = vars(cls).get("proportional", False)
 
     @property
     def rotation_invariant(self) -> bool:
@@ -56,9 +67,10 @@ class Penalty:
 
     @property
     def by_feature(self) -> bool:
-        """Whether R is one function summed over the rows of W, least at a zero row.
+        """Whether R is a sum over the rows of W, and each row's term is least at zero.
 
-        Its `prox` then accepts a column of steps, one a row.
+        Its `prox` then accepts a column of steps, one a row. Whatever differs between the rows
+        belongs in attributes that are arrays with one row a feature: see `restricted`.
         """
         return False
 
@@ -75,6 +87,12 @@ class Penalty:
     @property
     def is_zero(self) -> bool:
         return False
+
+    @property
+    def has_conjugate(self) -> bool:
+        """Whether the class bounds R* itself, so that no bound needs to come from `prox`."""
+        own = ("conjugate", "conjugate_bound", "dual_terms")
+        return any(getattr(type(self), name) is not getattr(Penalty, name) for name in own)
 
     @property
     def terms(self) -> tuple[Penalty, ...]:
@@ -98,6 +116,22 @@ class Penalty:
     def prox(self, V: Array, step: Any) -> Array:
         """Minimise ``step * R(W) + ||W - V||_F^2 / 2`` over W."""
         raise NotImplementedError(f"{type(self).__name__} has no closed-form prox.")
+
+    def warm_prox(self, V: Array, step: Any, last: Witness) -> Witness:
+        """A witness whose W is the `prox`, or nearer to it than ``last`` would lead to."""
+        return Witness(W=self.prox(V, step))
+
+    def into_domain(self, W: Array) -> Array:
+        """For a constraint, a point near W that meets it."""
+        return W
+
+    def can_bound(self, n_features: int, n_tasks: int) -> bool:
+        """Whether `dual_terms` become exact at the optimum, so that a gap can close."""
+        from mtlcvx.penalties.from_prox import acts_as_norm
+
+        if self.terms:
+            return all(term.can_bound(n_features, n_tasks) for term in self.simple_terms())
+        return self.has_conjugate or acts_as_norm(self, (n_features, n_tasks))
 
     def conjugate(self, U: Array) -> float:
         """R*(U), the largest value of <U, W> - R(W). It may be infinite."""
@@ -124,6 +158,16 @@ class Penalty:
     def free_entries(self, n_features: int, n_tasks: int) -> Array:
         """True for each entry of W on which R does not depend. It broadcasts to D x T."""
         return NO_ENTRIES
+
+    def open_sides(self, n_features: int, n_tasks: int) -> tuple[Array, Array]:
+        """The entries of W that can fall without limit or cost, and those that can rise so."""
+        if self.is_zero or not self.terms:
+            free = self.free_entries(n_features, n_tasks)
+            return free, free
+        each = (term.open_sides(n_features, n_tasks) for term in self.terms if not term.is_zero)
+        either = np.logical_or if self.splits else np.logical_and
+        falls, rises = (reduce(either, sides) for sides in zip(*each, strict=True))
+        return falls, rises
 
     def confines(self, n_tasks: int) -> bool:
         """Whether R is infinite for some W."""
@@ -153,10 +197,32 @@ class Penalty:
         """R as a conic program, if its prox would take a conic solver."""
         return None
 
-    def zero_radius(self, n_tasks: int) -> float:
+    def drops_features(self, n_tasks: int) -> bool:
+        """Whether R can make whole rows of W zero, so that solvers may work on a few features."""
+        return self.splits and all(t.by_feature and t.drops_features(n_tasks) for t in self.terms)
+
+    def restricted(self, features: Array, shape: tuple[int, ...]) -> Penalty:
+        """R as a function of the given rows of W, whose other rows are zero.
+
+        By default, the attributes that have one row for each feature are cut to those rows.
+        """
+        if self.terms:
+            return self.with_terms([term.restricted(features, shape) for term in self.terms])
+        other = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray | list | tuple) and np.shape(value)[:1] == shape[:1]:
+                vars(other)[name] = np.asarray(value)[features]
+        return other
+
+    def beyond(self, features: Array, shape: tuple[int, ...], inside: Witness) -> Penalty:
+        """The penalty that the other rows meet at zero, given the witness of `restricted`."""
+        terms = [t.beyond(features, shape, inside.term(k)) for k, t in enumerate(self.terms)]
+        return self.with_terms(terms) if terms else self
+
+    def zero_radius(self, n_tasks: int) -> Any:
         """A feature's weights stay zero while the absolute sum of its row of U is below this.
 
-        If it is positive and R is `by_feature`, solvers work on a few features at a time.
+        It is a number, or an array with one a feature.
         """
         return 0.0
 
@@ -235,7 +301,40 @@ class Penalty:
 
     def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
         """Simple terms whose conjugates add up to at least R*(U), and likewise along s * U."""
-        return [Term(self, U, witness)]
+        from mtlcvx.penalties.from_prox import AtZero
+
+        return [Term(self if self.has_conjugate else AtZero(self), U, witness)]
+
+    def with_terms(self, terms: list[Penalty]) -> Penalty:
+        """The same combination of other terms."""
+        return type(self)(*terms)
+
+    def times(self, factor: float) -> Penalty:
+        """``factor * R``, for a positive factor."""
+        from mtlcvx.penalties.multiple import KernelMultiple, Multiple
+
+        if self.is_constraint:
+            return self
+        if self.terms:
+            return self.with_terms([term.times(factor) for term in self.terms])
+        if self.proportional:
+            strengths = {name: factor * value for name, value in self.strengths().items()}
+            return replace(self, **strengths)  # type: ignore[type-var]
+        return (KernelMultiple if self.learned_kernel else Multiple)(factor, self)
+
+    def __mul__(self, factor: float) -> Penalty:
+        from mtlcvx.penalties.ridge import Ridge
+
+        if not isinstance(factor, Real):
+            return NotImplemented
+        require_non_negative(**{"A penalty's multiple": factor})
+        return self.times(float(factor)) if factor else Ridge(0.0)
+
+    __rmul__ = __mul__
+
+    def __radd__(self, other: int) -> Penalty:
+        """``sum`` starts from 0."""
+        return self if isinstance(other, Real) and other == 0 else NotImplemented
 
     def __add__(self, other: Penalty) -> Penalty:
         from mtlcvx.penalties.sum import Sum

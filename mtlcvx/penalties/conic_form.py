@@ -37,6 +37,8 @@ class ConicForm(Protocol):
 
     def __add__(self, other: Any) -> ConicForm: ...
 
+    def __rmul__(self, factor: float) -> ConicForm: ...
+
     def beside_quadratic(self, P: Any, c: Array, length: float, patient: bool) -> Point | None:
         """The point with the least ``w'Pw/2 + c'w + R(W)``.
 

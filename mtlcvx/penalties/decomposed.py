@@ -72,8 +72,8 @@ class Decomposed(Penalty):
     def conjugate(self, U: Array) -> float:
         return self.first.conjugate(U) + self.second.conjugate(U)
 
-    def zero_radius(self, n_tasks: int) -> float:
-        return min(term.zero_radius(n_tasks) for term in self.terms)
+    def zero_radius(self, n_tasks: int) -> Array:
+        return np.minimum(self.first.zero_radius(n_tasks), self.second.zero_radius(n_tasks))
 
     def excess_at_zero(self, U: Array) -> tuple[Array, Witness]:
         (first, one), (second, other) = (term.excess_at_zero(U) for term in self.terms)

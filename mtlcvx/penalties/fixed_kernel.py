@@ -16,6 +16,8 @@ from mtlcvx.penalties.base import Witness, negligible, negligible_by_row
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.ridge import Quadratic
 
+__all__ = ["FixedKernel", "MeanRegularized", "Pooled"]
+
 
 @dataclass(frozen=True, eq=False)
 class FixedKernel(Quadratic, ABC):

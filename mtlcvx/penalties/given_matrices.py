@@ -18,6 +18,8 @@ from mtlcvx.arrays import (
 from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
 from mtlcvx.penalties.fixed_kernel import FixedKernel
 
+__all__ = ["TaskContrasts", "TaskKernel"]
+
 
 @dataclass(frozen=True, eq=False)
 class _GivenMatrix(FixedKernel):

@@ -91,3 +91,4 @@ class CorrelationSet(NamedTuple):
     price: float
     group: Array  # Each task's group, within which K is 1.
     apart: Array  # The T x T mask of the entries that are held at zero.
+    diagonal: float = 1.0  # In place of 1, for a multiple of such a penalty.

@@ -11,6 +11,8 @@ from mtlcvx.arrays import Array, require_few_tasks
 from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import CorrelationSet, KernelForm
 
+__all__ = ["LearnedKernel", "TaskClustering"]
+
 
 class LearnedKernel(Penalty, ABC):
     """The least ``tr(W K^+ W') / 2 + cost(K)`` over a convex set of psd task kernels K.
@@ -42,6 +44,10 @@ class LearnedKernel(Penalty, ABC):
         """Move W from the range of K into that of its `feasible_kernel`."""
         # Each column of W scales with its diagonal entry of K.
         return W * np.sqrt(np.diag(feasible).clip(0) / np.maximum(np.diag(K), 1e-300))
+
+    def kernel_of(self, task_matrix: Array) -> Array:
+        """The K that is reported as this `task_matrix`."""
+        return task_matrix
 
     def correlation_set(self, n_tasks: int) -> CorrelationSet | None:
         """The kernels, if they are of the kind that the interior point has a barrier for."""

@@ -2,25 +2,35 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix, require_non_negative
 from mtlcvx.graphs import chain
 from mtlcvx.linalg.compiled import compiled
+from mtlcvx.penalties import blocks
 from mtlcvx.penalties.base import Penalty, Witness, negligible
+from mtlcvx.penalties.blocks import Blocks
+from mtlcvx.penalties.factors import Factors
+from mtlcvx.penalties.from_prox import zeroing_step
 from mtlcvx.penalties.group_form import GroupForm
+
+__all__ = ["L1", "L21", "FeatureNorm", "Fused", "L1Inf", "Norm", "TaskL21"]
 
 ZEROING_STEP = 1e-3  # Of the largest weight: how far `with_exact_zeros` may move the others.
 
 
 @dataclass(frozen=True)
 class Norm(Penalty, ABC):
-    """``alpha`` times a norm. Its conjugate is zero in a ball of the dual norm."""
+    """``alpha`` times a norm. Its conjugate is zero in a ball of the dual norm.
+
+    A subclass defines `norm` and `prox`. Its own `dual_norm` makes certificates cheaper.
+    """
 
     alpha: float
+    proportional = True
 
     def __post_init__(self) -> None:
         require_non_negative(alpha=self.alpha)
@@ -28,8 +38,17 @@ class Norm(Penalty, ABC):
     @abstractmethod
     def norm(self, W: Array) -> float: ...
 
-    @abstractmethod
-    def dual_norm(self, U: Array) -> float: ...
+    def dual_norm(self, U: Array) -> float:
+        """The largest <U, W> over ``norm(W) <= 1``."""
+        unit = self if self.alpha else replace(self, alpha=1.0)
+        return unit.alpha * zeroing_step(unit, U)
+
+    def dual_norm_bound(self, U: Array, witness: Witness) -> float:
+        return self.dual_norm(U)
+
+    @property
+    def has_conjugate(self) -> bool:
+        return type(self).dual_norm is not Norm.dual_norm
 
     @property
     def is_norm(self) -> bool:
@@ -55,11 +74,8 @@ class Norm(Penalty, ABC):
         length = self.dual_norm(U)
         return 1.0 if length <= self.alpha else self.alpha / length
 
-    def zero_radius(self, n_tasks: int) -> float:
-        if not self.by_feature or self.free_directions(n_tasks).size:
-            return 0.0
-        # By the triangle inequality, a row's dual norm is at most its absolute sum times this.
-        return self.alpha / max(self.dual_norm(np.eye(1, n_tasks, t)) for t in range(n_tasks))
+    def drops_features(self, n_tasks: int) -> bool:
+        return self.by_feature and not (self.is_zero or self.free_directions(n_tasks).size)
 
     def excess_at_zero(self, U: Array) -> tuple[Array, Witness]:
         excess = self.prox(U, 1.0)  # By Moreau's identity, U less its projection on the dual ball.
@@ -69,62 +85,63 @@ class Norm(Penalty, ABC):
         W, U = witness.W, witness.U
         if W is None or U is None or not W.any():
             return witness
-        step = ZEROING_STEP * np.abs(W).max() / self.alpha
-        return replace(witness, W=self.prox(W + step * U, step))
+        step = ZEROING_STEP * np.abs(W).max() / max(self.alpha, np.abs(U).max())
+        return replace(witness, W=self.warm_prox(W + step * U, step, witness).W)
 
 
 class FeatureNorm(Norm):
-    """A norm of each row of W, summed over the rows."""
+    """A norm of each row of W, summed over the rows. On wide data it gets working sets."""
 
     @property
     def by_feature(self) -> bool:
         return True
 
 
-class _SymmetricFeatureNorm(FeatureNorm):
-    """One that treats all tasks alike, and is |w| on a row with a single weight w."""
-
-    def zero_radius(self, n_tasks: int) -> float:
-        return self.alpha
-
-
-class L1(_SymmetricFeatureNorm):
-    """Keep or drop each weight: $\\alpha \\sum_{jt} |W_{jt}|$."""
-
-    def norm(self, W: Array) -> float:
-        return np.abs(W).sum()
-
-    def dual_norm(self, U: Array) -> float:
-        return np.abs(U).max()
-
-    def prox(self, V: Array, step: Any) -> Array:
-        return V - np.clip(V, -step * self.alpha, step * self.alpha)
-
-    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
-        return GroupForm(
-            "largest", self.alpha, lambda: _entries(np.arange(n_features * n_tasks)), 0
-        )
+@dataclass(frozen=True, eq=False, repr=False)
+class _FactoredNorm(Factors, FeatureNorm):
+    def zero_radius(self, n_tasks: int) -> Any:
+        return self.alpha * (1.0 if self.factors is None else self.factors)
 
 
-class L21(_SymmetricFeatureNorm):
-    """Keep or drop each feature for all tasks together: $\\alpha \\sum_j \\|W_{j:}\\|_2$."""
+class L1(_FactoredNorm):
+    """Keep or drop each weight: $\\alpha \\sum_{jt} f_j |W_{jt}|$.
+
+    The ``factors`` f are 1 by default. A factor of 0 leaves its feature unpenalised.
+    """
 
     def norm(self, W: Array) -> float:
-        return _row_lengths(W).sum()
+        return (np.abs(W) if self.factors is None else self.factors @ np.abs(W)).sum()
 
     def dual_norm(self, U: Array) -> float:
-        return _row_lengths(U).max()
+        return self.over_factors(np.abs(U)).max()
 
     def prox(self, V: Array, step: Any) -> Array:
-        return _shrink_rows(V, step * self.alpha)
+        threshold = step * self.alpha * self.column
+        return V - np.clip(V, -threshold, threshold)
 
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
-        return GroupForm(
-            "euclidean",
-            self.alpha,
-            lambda: _entries(np.arange(n_features).repeat(n_tasks)),
-            n_features,
-        )
+        rows = partial(_by_rows, n_features, n_tasks, np.arange(n_tasks + 1), self.column)
+        return blocks.group_form("largest", self.alpha, rows, 0)
+
+
+class L21(_FactoredNorm):
+    """Keep or drop each feature for all tasks together: $\\alpha \\sum_j f_j \\|W_{j:}\\|_2$.
+
+    The ``factors`` f are 1 by default. A factor of 0 leaves its feature unpenalised.
+    """
+
+    def norm(self, W: Array) -> float:
+        return (self.column * _row_lengths(W)).sum()
+
+    def dual_norm(self, U: Array) -> float:
+        return self.over_factors(_row_lengths(U)).max()
+
+    def prox(self, V: Array, step: Any) -> Array:
+        return _shrink_rows(V, step * self.alpha * self.column)
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        rows = partial(_by_rows, n_features, n_tasks, np.array([0, n_tasks]), self.column)
+        return blocks.group_form("euclidean", self.alpha, rows, n_features)
 
 
 class TaskL21(Norm):
@@ -144,12 +161,14 @@ class TaskL21(Norm):
         return _shrink_rows(V.T, step * self.alpha).T
 
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
-        return GroupForm(
-            "euclidean", self.alpha, lambda: _entries(np.tile(np.arange(n_tasks), n_features)), 0
-        )
+        def columns() -> Blocks:
+            B = blocks.picking(np.arange(n_tasks), n_tasks)
+            return Blocks(blocks.all_features(n_features), B, np.arange(n_tasks + 1))
+
+        return blocks.group_form("euclidean", self.alpha, columns, 0)
 
 
-class L1Inf(_SymmetricFeatureNorm):
+class L1Inf(FeatureNorm):
     """Pay for each feature's largest weight: $\\alpha \\sum_j \\max_t |W_{jt}|$."""
 
     def norm(self, W: Array) -> float:
@@ -166,12 +185,11 @@ class L1Inf(_SymmetricFeatureNorm):
         return np.clip(V, -level, level)
 
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
-        return GroupForm(
-            "largest",
-            self.alpha,
-            lambda: _entries(np.arange(n_features).repeat(n_tasks)),
-            n_features,
-        )
+        rows = partial(_by_rows, n_features, n_tasks, np.array([0, n_tasks]))
+        return blocks.group_form("largest", self.alpha, rows, n_features)
+
+    def zero_radius(self, n_tasks: int) -> float:
+        return self.alpha
 
 
 class Fused(FeatureNorm):
@@ -194,17 +212,17 @@ class Fused(FeatureNorm):
         return _taut_strings(np.ascontiguousarray(V, dtype=float), slack)
 
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
-        def differences() -> tuple[Matrix, Array]:
-            identity = sparse.eye_array(n_tasks, format="csr")
-            map = sparse.kron(sparse.eye_array(n_features), identity[1:] - identity[:-1], "csr")
-            return map, np.arange(map.shape[0])
+        def differences() -> Blocks:
+            later = np.arange(1, n_tasks)
+            B = blocks.comparing(later - 1, later, np.ones(n_tasks - 1), n_tasks)
+            return Blocks(blocks.each_feature(n_features), B, np.arange(n_tasks))
 
-        return GroupForm("largest", self.alpha, differences, n_features)
+        return blocks.group_form("largest", self.alpha, differences, n_features, reach=1)
 
 
-def _entries(group: Array) -> tuple[Matrix, Array]:
-    """The entries of W as they are, each in its group."""
-    return sparse.eye_array(len(group), format="csr"), group
+def _by_rows(n_features: int, n_tasks: int, run_start: Array, weights: Any = 1.0) -> Blocks:
+    B = blocks.picking(np.arange(n_tasks), n_tasks)
+    return Blocks(blocks.each_feature(n_features), B, run_start, weights)
 
 
 def _row_lengths(W: Array) -> Array:

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import (
     Array,
     require_non_negative,
 )
 from mtlcvx.penalties.base import Penalty
+from mtlcvx.penalties.factors import Factors
+from mtlcvx.penalties.group_form import GroupForm, Image
 from mtlcvx.penalties.kernel_form import KernelForm
 
 
@@ -18,6 +21,7 @@ class Quadratic(Penalty):
     """``strength`` times one quadratic form of each row of W."""
 
     strength: float
+    proportional = True
 
     def __post_init__(self) -> None:
         require_non_negative(strength=self.strength)
@@ -38,18 +42,34 @@ class Quadratic(Penalty):
         return 1.0
 
 
-@dataclass(frozen=True)
-class Ridge(Quadratic):
-    """``strength / 2 * ||W||_F^2``: the tasks stay independent."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Ridge(Factors, Quadratic):
+    """``strength / 2 * sum_j factors_j ||W_j||^2``: the tasks stay independent.
+
+    By default every factor is 1. A factor of 0 leaves its feature unpenalised.
+    """
+
+    @property
+    def rotation_invariant(self) -> bool:
+        return self.factors is None
 
     def value(self, W: Array) -> float:
-        return self.strength / 2 * np.vdot(W, W)
+        return self.strength / 2 * np.vdot(W, W if self.factors is None else self.column * W)
 
     def prox(self, V: Array, step: Any) -> Array:
-        return V / (1 + step * self.strength)
+        return V / (1 + step * self.strength * self.column)
 
     def conjugate(self, U: Array) -> float:
-        return np.vdot(U, U) / (2 * self.strength)
+        if self.factors is None:
+            return np.vdot(U, U) / (2 * self.strength)
+        return self.over_factors((U * U) @ np.ones((U.shape[1], 1))).sum() / (2 * self.strength)
 
-    def kernel_form(self) -> KernelForm:
-        return KernelForm(ridge=self.strength)
+    def kernel_form(self) -> KernelForm | None:
+        return KernelForm(ridge=self.strength) if self.factors is None else None
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm | None:
+        def build() -> Image:
+            roots = np.sqrt(self.factors).repeat(n_tasks)
+            return Image(sparse.diags_array(roots, format="csr")[roots > 0])
+
+        return None if self.factors is None else GroupForm("squares", self.strength, build)

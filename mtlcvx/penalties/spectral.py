@@ -17,6 +17,8 @@ from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.norms import Norm
 
+__all__ = ["Clustered", "Spectral", "TaskCovariance", "TraceNorm"]
+
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -26,6 +28,11 @@ class Spectrum:
     high: float = np.inf
     total: float | None = None
     price: float = 0.0
+
+    def of_multiple(self, c: float) -> "Spectrum":
+        """That of c times the penalty, whose kernel is K / c."""
+        total = None if self.total is None else self.total / c
+        return Spectrum(self.low / c, self.high / c, total, c**2 * self.price)
 
     def best(self, s: Array, shift: float = 0.0) -> Array:
         """The eigenvalues k that minimise ``sum(s^2 / (k + shift)) / 2 + price * sum(k)``.
@@ -124,6 +131,7 @@ class TaskCovariance(Spectral):
 
     strength: float
     n_tasks: int
+    proportional = True
 
     def __post_init__(self) -> None:
         require_non_negative(strength=self.strength)
@@ -165,6 +173,7 @@ class Clustered(Spectral):
     rho2: float
     n_clusters: float
     strength_names = ("rho1", "rho2")
+    proportional = True
 
     def __post_init__(self) -> None:
         require_positive(rho1=self.rho1, rho2=self.rho2, n_clusters=self.n_clusters)

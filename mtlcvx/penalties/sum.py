@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, as_dense
 from mtlcvx.linalg.graph import Graph, indicators
 from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness, cleared, without
+from mtlcvx.penalties.from_prox import Tangent
 from mtlcvx.penalties.kernel_form import KernelForm
+from mtlcvx.penalties.mixed_freedom import MixedFreedom
 from mtlcvx.penalties.ridge import Ridge
 
 
@@ -38,15 +40,13 @@ class Sum(Penalty):
     @property
     def ridge(self) -> float:
         """The strength of all the ridge terms together."""
-        return sum(term.strength for term in self.terms if type(term) is Ridge)
+        return sum(term.strength for term in self.terms if _is_ridge(term))
 
     @property
     def others(self) -> dict[int, Penalty]:
         """The terms that are neither a ridge nor zero, by position."""
         return {
-            k: term
-            for k, term in enumerate(self.terms)
-            if not (term.is_zero or type(term) is Ridge)
+            k: term for k, term in enumerate(self.terms) if not (term.is_zero or _is_ridge(term))
         }
 
     @property
@@ -88,6 +88,24 @@ class Sum(Penalty):
         each = (term.free_entries(n_features, n_tasks) for term in self.others.values())
         return reduce(np.logical_and, each)
 
+    def mixed_freedom(self, n_features: int, n_tasks: int) -> MixedFreedom | None:
+        """What is free without a ridge, if it is neither whole directions nor single entries."""
+        others = self.others
+        if self.ridge or len(others) < 2 or not self.exact:
+            return None
+        directed = {k for k, term in others.items() if term.free_directions(n_tasks).size}
+        if len(directed) in (0, len(others)):
+            return None
+        across, entrywise = (
+            Sum(*(t if (k in directed) == wanted else Ridge(0.0) for k, t in enumerate(self.terms)))
+            for wanted in (True, False)
+        )
+        falls, rises = entrywise.open_sides(n_features, n_tasks)
+        if not (falls.any() or rises.any()):
+            return None
+        N = as_dense(across.free_directions(n_tasks))
+        return MixedFreedom(across, entrywise, N, falls, rises)
+
     def confines(self, n_tasks: int) -> bool:
         return any(term.confines(n_tasks) for term in self.others.values())
 
@@ -103,14 +121,22 @@ class Sum(Penalty):
             return None
         return form.in_sum(position, len(self.terms), self.ridge)
 
-    def zero_radius(self, n_tasks: int) -> float:
+    def can_bound(self, n_features: int, n_tasks: int) -> bool:
+        others = self.others.values()
+        return all((self.ridge and not t.terms) or t.can_bound(n_features, n_tasks) for t in others)
+
+    def drops_features(self, n_tasks: int) -> bool:
+        each = [(term.drops_features(n_tasks), term.by_feature) for term in self.others.values()]
+        return any(drops for drops, _ in each) and all(map(any, each))
+
+    def zero_radius(self, n_tasks: int) -> Any:
         return sum(term.zero_radius(n_tasks) for term in self.others.values())
 
     def excess_at_zero(self, U: Array) -> tuple[Array, Witness]:
-        shares = []
-        for term in self.terms:
-            U, share = term.excess_at_zero(U)
-            shares.append(share)
+        shares = [Witness()] * len(self.terms)
+        # Bounds absorb without limit, so they go first and leave the norms least to do.
+        for k in sorted(self.others, key=lambda k: not self.terms[k].is_constraint):
+            U, shares[k] = self.terms[k].excess_at_zero(U)
         return U, Witness(terms=tuple(shares))
 
     def with_exact_zeros(self, witness: Witness) -> Witness:
@@ -144,6 +170,8 @@ class Sum(Penalty):
         The remainder goes to the ridge, whose conjugate is always finite, or else to the term
         that leaves least of W free.
         """
+        if mixed := self.mixed_freedom(*U.shape):
+            return mixed.dual_terms(U, witness)
         others, n_tasks = self.others, U.shape[1]
         free_in_last = NO_ENTRIES
         if not self.ridge:
@@ -154,6 +182,10 @@ class Sum(Penalty):
         rest = U
         for k, term in others.items():
             share = witness.term(k).U
+            if self.ridge and not (term.has_conjugate or term.terms):
+                terms.append(self._tangent(term, U, witness.term(k)))
+                rest = rest - terms[-1].matrix
+                continue
             if self.ridge and len(others) == 1 and not term.terms:
                 share = term.share_beside_ridge(U, self.ridge, witness.term(k))
             elif share is None:
@@ -176,9 +208,21 @@ class Sum(Penalty):
             )
         return terms + last.dual_terms(rest, witness.term(position))
 
+    def _tangent(self, term: Penalty, U: Array, own: Witness) -> Term:
+        """The term's conjugate at a subgradient near its share of U, which one prox finds."""
+        if len(self.others) == 1 or own.W is None or own.U is None:
+            return Tangent.at(term, U / self.ridge, 1 / self.ridge)
+        step = float(np.linalg.norm(own.W) / (np.linalg.norm(U) or 1.0)) or 1 / self.ridge
+        return Tangent.at(term, own.W + step * own.U, step)
+
     def _freedom(self, k: int, shape: tuple[int, ...], witness: Witness) -> tuple[float, ...]:
-        """How much of W term k leaves free. Ties go to the term with the larger share of U."""
+        """How much of W term k leaves free. Ties go to the larger share of U."""
         term, share = self.terms[k], witness.term(k).U
         size = 0.0 if share is None else float(np.linalg.norm(share))
-        entries = term.free_entries(*shape)
-        return term.free_directions(shape[1]).shape[1], entries.sum() / entries.size, -size
+        falls, rises = term.open_sides(*shape)
+        directions = term.free_directions(shape[1]).shape[1]
+        return directions, (falls != rises).any(), term.is_constraint, (falls | rises).mean(), -size
+
+
+def _is_ridge(term: Penalty) -> TypeGuard[Ridge]:
+    return type(term) is Ridge and term.factors is None

@@ -21,6 +21,7 @@ class Witness:
     multipliers: Array | None = None  # Those of the kernel's constraints, other than K >= 0 (psd).
     terms: tuple[Witness, ...] = ()  # One for each of ``penalty.terms``.
     mixture: Array | None = None  # In place of ``W``, for a shared mean: it is W times this vector.
+    Z: Array | None = None  # The dual variable of a norm of a linear image A W, with U = A' Z.
 
     def term(self, index: int) -> Witness:
         return self.terms[index] if self.terms else Witness()

@@ -117,12 +117,13 @@ class Problem:
         rows = other._rows._replace(offset=self.offset)
         return other._with("risk", offset=self.offset, _rows=rows)
 
-    def subproblem(self, observations: Observations) -> Problem:
+    def subproblem(self, observations: Observations, penalty: Penalty | None = None) -> Problem:
         """For a method's own use: the same penalty on fewer features, or on a model of the loss.
 
         Only its ``observations`` and its penalty describe it.
         """
-        return self._with("risk", observations=observations)
+        other = self if penalty is None else self._with("summed_penalty", penalty=penalty)
+        return other._with("risk", observations=observations)
 
     def as_one_task(self) -> Problem:
         """A pooled problem as the single-task problem that it is. Each row keeps its loss."""

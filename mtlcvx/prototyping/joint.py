@@ -12,6 +12,7 @@ from scipy import sparse
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import Witness
 from mtlcvx.penalties.conic_form import Point
+from mtlcvx.penalties.multiple import scaled_witness
 from mtlcvx.prototyping.conic import TRUSTED, Answer, Program, largest
 
 KINDS = ("z", "l", "q", "s", "ep", "p")  # In the order of the rows.
@@ -23,6 +24,16 @@ class ConicTerm(Protocol):
     def program(self) -> Program: ...
 
     def witness(self, answer: Answer) -> Witness: ...
+
+
+class MultipleTerm:
+    def __init__(self, factor: float, term: ConicTerm) -> None:
+        self.factor, self.term, own = factor, term, term.program
+        self.program = replace(own, P=factor * own.P, c=factor * own.c)
+
+    def witness(self, answer: Answer) -> Witness:
+        own = self.term.witness(answer.times(1.0, 1 / self.factor))
+        return scaled_witness(own, self.factor)
 
 
 class JointForm:
@@ -40,6 +51,9 @@ class JointForm:
 
     def __add__(self, other: JointForm) -> JointForm:
         return JointForm(self.n_weights, *self.terms, *other.terms)
+
+    def __rmul__(self, factor: float) -> JointForm:
+        return JointForm(self.n_weights, *(MultipleTerm(factor, term) for term in self.terms))
 
     @cached_property
     def program(self) -> Program:

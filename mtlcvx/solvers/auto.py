@@ -117,6 +117,13 @@ def _require_certifiable(problem: Problem, has_method: bool) -> None:
             f"{tuning.LARGEST_SPLIT:,} weights."
         )
     design = problem.observations.design
+    entries = problem.summed_penalty.free_entries(design.n_features, design.n_tasks)
+    count = entries.sum(axis=0).max() * (design.n_features // len(entries))
+    if problem.penalty.exact and count > LARGEST_PROJECTION:
+        raise ValueError(
+            f"{problem.penalty!r} leaves {count:,} weights of a task unpenalised, and the limit "
+            f"for a certificate is {LARGEST_PROJECTION:,}. Add a ridge."
+        )
     free = problem.summed_penalty.free_directions(design.n_tasks)
     if (count := count_constraints(design, free)) > LARGEST_PROJECTION:
         raise ValueError(
@@ -129,7 +136,8 @@ def _zero_is_optimal(problem: Problem) -> bool:
     """Whether minus the loss's gradient at W = 0 is a subgradient of one of the terms there."""
     terms = problem.summed_penalty.others.values()
     return any(
-        term.is_norm and term.conjugate(problem.observations.U_at_zero) == 0 for term in terms
+        term.is_norm and term.has_conjugate and term.conjugate(problem.observations.U_at_zero) == 0
+        for term in terms
     )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.conic.cost import conic_cost
-from mtlcvx.solvers.interior_point.cost import cheapest_system, sparse_cost
+from mtlcvx.solvers.interior_point.cost import banded_seconds, cheapest_system, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import suits_graph_newton
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 from mtlcvx.solvers.splitting.working_set import uses_working_sets
@@ -15,14 +15,11 @@ def step_costs(problem: Problem) -> dict[str, float]:
     design = problem.observations.design
     n_weights = design.n_features * design.n_tasks
     dense = tuning.INTERIOR_STEP + tuning.INTERIOR_ROW * design.n_rows
-    sparse = tuning.SPARSE_ENTRY * design.n_entries + tuning.SPARSE_WEIGHT * n_weights
     conic = conic_cost(problem)
     return {
         "conic": conic.step,
         "interior_point": dense + tuning.DENSE_OPERATION * cheapest_system(problem)[0],
-        "sparse_interior_point": (
-            tuning.SPARSE_STEP + sparse + tuning.SPARSE_OPERATION * sparse_cost(problem)
-        ),
+        "sparse_interior_point": min(banded_seconds(problem), sparse_seconds(problem)),
         "dual_descent": _dual_descent(problem),
         "splitting": _splitting(problem) + conic.prox,
         "conjugate_gradients": (

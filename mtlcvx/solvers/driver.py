@@ -109,8 +109,9 @@ class Run:
             self.progress(self.n_iter, best.relative_gap)
 
     def _over(self) -> bool:
-        best = self.best
-        return bool(self.limit or best.within(self.limits.tol) or abs(best.gap) <= best.rounding)
+        best, tol = self.best, self.limits.tol
+        closed = best.within(tol) or abs(best.gap) <= best.rounding
+        return bool(self.limit or closed or best.settled(tol))
 
     def _seconds(self) -> float:
         return time.perf_counter() - self.limits.began
@@ -130,7 +131,7 @@ class Run:
         without_rows = TasksWithoutRows(problem)
         objective, bound = best.upper.objective, best.lower.bound
         small_tasks = problem.data.tasks[:0]
-        status = self.limit or Status.STALLED
+        status = self.limit or (Status.STALLED if best.can_bound else Status.UNCERTIFIED)
         if best.within(tol):  # At the optimum the bounds may cross by rounding.
             status, bound = Status.CONVERGED, min(bound, objective)
         elif best.gap <= best.rounding:

@@ -85,11 +85,18 @@ def solve(
     if not solution.converged:
         from sklearn.exceptions import ConvergenceWarning
 
-        warnings.warn(_shortfall(solution, tol), ConvergenceWarning, stacklevel=2)
+        warnings.warn(_shortfall(solved, solution, tol), ConvergenceWarning, stacklevel=2)
     return solution
 
 
-def _shortfall(solution: Solution, tol: float) -> str:
+def _shortfall(problem: Problem, solution: Solution, tol: float) -> str:
+    if not problem.summed_penalty.can_bound(problem.data.n_features, problem.data.n_tasks):
+        ending = REMEDIES.get(solution.status, "its objective stopped falling")
+        return (
+            f"The answer is uncertified: {solution.solver} stopped because {ending}, and there is "
+            f"no lower bound. To get one, write the conjugate of {problem.penalty!r}, or add a "
+            "ridge."
+        )
     miss = f"above tol={tol:g}"
     if solution.unresolved_tasks:
         miss = (

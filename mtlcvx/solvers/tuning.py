@@ -37,6 +37,8 @@ SWEEP_STEP, SWEEP_ENTRY, SWEEP_TASK, SWEEP_ENTRY_TASK = 2e-4, 5e-9, 5e-7, 1e-10
 INTERIOR_STEP, INTERIOR_ROW, DENSE_OPERATION = 3e-4, 3e-8, 2e-11
 SPARSE_STEP, SPARSE_ENTRY, SPARSE_WEIGHT, SPARSE_OPERATION = 5e-3, 3e-7, 3e-6, 3.3e-10
 GRAPH_WEIGHT = 1e-7
+BANDED_TERM, BANDED_WEIGHT = 7e-4, 3e-7
+BAND_SOLVE_OPERATIONS, SPARSE_PRODUCT_OPERATIONS = 10, 30  # For a product outside fast BLAS.
 DENSE_ENTRY_OPERATIONS = 200  # What forming one entry of a dense system costs, in operations.
 BLOCK_OPERATIONS = 20  # Times D^3: the same for one task's block.
 
@@ -101,6 +103,8 @@ RECENTRING = 0.5
 # Among thousands of rows, some always block a long step. So the step may be this many times
 # what the bounds allow, and those few rows stop short, at this fraction of where they were.
 OVERSHOOT, ROW_FLOOR = 3.0, 0.15
+BANDED_PASSES = 2
+LEAST_COMPLEMENTARITY = 1e-7  # Of the least scale of the objective: below it lies only rounding.
 KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the method.
 
 # Conjugate gradients on a graph of tasks.

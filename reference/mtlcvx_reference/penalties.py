@@ -67,19 +67,19 @@ THROUGH_GRAM: dict[Callable[..., Any], Callable[[Any], bool]] = {}
 
 
 @penalty_form.register
-@through_gram()
+@through_gram(when=lambda penalty: penalty.factors is None)
 def ridge(penalty: penalties.Ridge, W: cp.Expression) -> Form:
-    return Form(penalty.strength / 2 * cp.sum_squares(W), [])
+    return Form(penalty.strength / 2 * cp.sum_squares(by_factors(penalty, W, power=0.5)), [])
 
 
 @penalty_form.register
 def l1(penalty: penalties.L1, W: cp.Expression) -> Form:
-    return Form(penalty.alpha * cp.sum(cp.abs(W)), [])
+    return Form(penalty.alpha * cp.sum(cp.abs(by_factors(penalty, W))), [])
 
 
 @penalty_form.register
 def l21(penalty: penalties.L21, W: cp.Expression) -> Form:
-    return Form(penalty.alpha * cp.sum(cp.norm(W, 2, axis=1)), [])
+    return Form(penalty.alpha * cp.sum(cp.norm(by_factors(penalty, W), 2, axis=1)), [])
 
 
 @penalty_form.register
@@ -98,6 +98,33 @@ def fused(penalty: penalties.Fused, W: cp.Expression) -> Form:
     if W.shape[1] == 1:
         return Form(cp.Constant(0.0), [])
     return Form(penalty.alpha * cp.sum(cp.abs(W[:, 1:] - W[:, :-1])), [])
+
+
+@penalty_form.register
+def group_norm(penalty: penalties.GroupNorm, W: cp.Expression) -> Form:
+    total = cp.Constant(0.0)
+    for tasks in penalty.task_groups or [range(W.shape[1])]:
+        columns = W[:, list(tasks)]
+        if penalty.feature_groups is None:
+            total += cp.sum(cp.norm(columns, 2, axis=1))
+        else:
+            total += sum(cp.norm(columns[list(rows)], "fro") for rows in penalty.feature_groups)
+    return Form(penalty.alpha * total, [])
+
+
+@penalty_form.register
+def bounds(penalty: penalties.Bounds, W: cp.Expression) -> Form:
+    lower, upper = (np.broadcast_to(each, W.shape) for each in (penalty.lower, penalty.upper))
+    below, above = lower > -np.inf, upper < np.inf
+    constraints = [W[below] >= lower[below]] if below.any() else []
+    constraints += [W[above] <= upper[above]] if above.any() else []
+    return Form(cp.Constant(0.0), constraints)
+
+
+@penalty_form.register
+def ball(penalty: penalties.Ball, W: cp.Expression) -> Form:
+    norm, constraints = penalty_form(penalty.norm, W)
+    return Form(cp.Constant(0.0), [norm <= penalty.radius, *constraints])
 
 
 @penalty_form.register
@@ -189,6 +216,12 @@ def summed(penalty: penalties.Sum, W: cp.Expression) -> Form:
 
 
 @penalty_form.register
+def multiple(penalty: penalties.Multiple, W: cp.Expression) -> Form:
+    expression, constraints = penalty_form(penalty.penalty, W)
+    return Form(penalty.factor * expression, constraints)
+
+
+@penalty_form.register
 def decomposed(penalty: penalties.Decomposed, W: cp.Expression) -> Form:
     P, Q = cp.Variable(W.shape, name="P"), cp.Variable(W.shape, name="Q")
     expression, constraints = added(
@@ -212,6 +245,13 @@ def on_kernel(penalty: LearnedTaskKernel, size: int) -> KernelSet:
 @penalty_form.register
 def transposed(penalty: Transposed, W: cp.Expression) -> Form:
     return penalty_form(penalty.on_transpose, W.T)
+
+
+def by_factors(penalty: Any, W: cp.Expression, power: float = 1.0) -> cp.Expression:
+    """W, with each row multiplied by a power of its feature's factor."""
+    if penalty.factors is None:
+        return W
+    return sparse.diags_array(penalty.factors**power, format="csr") @ W
 
 
 def added(forms: list[Form]) -> Form:

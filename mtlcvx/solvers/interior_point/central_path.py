@@ -7,8 +7,9 @@ equations once and solves them twice:
     corrector   for sigma * mu with sigma = (mu_affine / mu)^3, and the predictor's error removed
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,10 +17,13 @@ import numpy as np
 from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
+from mtlcvx.penalties.constraints import within_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
+from mtlcvx.solvers.interior_point.banded_newton import BandedNewton
 from mtlcvx.solvers.interior_point.cones import Orthant
+from mtlcvx.solvers.interior_point.cost import banded_seconds, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import GraphNewton
 from mtlcvx.solvers.interior_point.kernel_newton import KernelNewton
 from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
@@ -27,7 +31,7 @@ from mtlcvx.solvers.interior_point.sparse_newton import SparseNewton
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.normal_equations import least_squares
 
-Equations: TypeAlias = type[KernelNewton | SparseNewton | GraphNewton]
+Equations: TypeAlias = type[KernelNewton | BandedNewton | SparseNewton | GraphNewton]
 
 SHORTEST_STEP = 1e-10
 
@@ -43,7 +47,23 @@ def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate 
 
 def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For any combination of terms that each have a kernel form or a group form."""
-    return _with_exact_zeros(problem, SparseNewton)
+    banded, sparse = banded_seconds(problem), sparse_seconds(problem)
+    if banded < sparse:
+        yield from _banded(problem)
+    if sparse < np.inf:  # It keeps more digits, so it may finish what the other could not.
+        yield from _with_exact_zeros(problem, SparseNewton)
+
+
+def _banded(problem: Problem) -> Iterator[Iterate | Deferred]:
+    """Its steps cost no more than a certificate, so only some of them get one."""
+    steps: list[Deferred] = []
+    for step in _central_path(problem, BandedNewton, overshoot=True):
+        steps = [*steps, step][-2 * tuning.KEPT_STEPS :]
+        yield Deferred(partial(_cleaned, problem, step), step.residual)
+        if (step.residual or 0.0) < tuning.LEAST_COMPLEMENTARITY * problem.observations.least_scale:
+            break
+    for step in reversed(steps):
+        yield from (_cleaned(problem, step), step.build())
 
 
 def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
@@ -55,20 +75,20 @@ def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Ite
     return (step.build() for step in _central_path(problem, GraphNewton, overshoot=True))
 
 
+def _cleaned(problem: Problem, step: Deferred) -> Iterate:
+    """The iterate with exact zeros."""
+    iterate, penalty, tiny = step.build(), problem.summed_penalty, free_features(problem)
+    witness = within_constraints(penalty, penalty.with_exact_zeros(iterate.witness))
+    W = np.array(witness.W)
+    W[tiny] = np.asarray(iterate.W)[tiny]  # Small as they are, they count.
+    return replace(iterate, W=W, witness=witness)
+
+
 def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterate]:
-    tiny = free_features(problem)
-
-    def cleaned(build: Callable[[], Iterate]) -> Iterate:
-        iterate = build()
-        witness = problem.summed_penalty.with_exact_zeros(iterate.witness)
-        W = np.array(witness.W)
-        W[tiny] = np.asarray(iterate.W)[tiny]  # Small as they are, they count.
-        return replace(iterate, W=W, witness=witness)
-
     steps = []
     for step in _central_path(problem, equations, overshoot=False):
         steps.append(step)
-        yield cleaned(step.build)
+        yield _cleaned(problem, step)
         if (
             len(steps) >= tuning.KEPT_STEPS
         ):  # The zeros may cost more than the last few steps have gained.

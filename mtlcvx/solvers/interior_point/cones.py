@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dsyevr
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, Matrix
 from mtlcvx.linalg import cholesky
 
 
@@ -36,6 +36,73 @@ class Orthant:
     def move(self, length: float) -> None:
         self.slack = self.slack + length * self.slack_change
         self.multiplier = self.multiplier + length * self.multiplier_change
+
+
+class SecondOrder(Orthant):
+    """Many cones x0 >= ||x1||, with the scaling of Nesterov and Todd (1997).
+
+    A point lists every cone's x0 and then the other entries, each of which has a ``group``.
+    ``members`` adds up each group's. The caller sets ``multiplier_change`` before `follow`.
+    """
+
+    def __init__(
+        self, slack: Array, multiplier: Array, members: Matrix, group: Array, weight: float
+    ) -> None:
+        zeros = np.zeros(len(group))
+        super().__init__(np.r_[slack, zeros], np.r_[multiplier, zeros], weight)
+        self.members, self.group, self.barrier_parameter = members, group, weight * len(slack)
+        self.cone = np.r_[np.arange(len(slack)), group]
+        self.J = np.r_[np.ones(len(slack)), zeros - 1]
+
+    def split(self, x: Array) -> tuple[Array, Array]:
+        return x[: self.members.shape[0]], x[self.members.shape[0] :]
+
+    def _dot(self, x: Array, y: Array) -> Array:
+        return np.bincount(self.cone, x * y)
+
+    def _size(self, x: Array) -> Array:
+        """The root of x0^2 - ||x1||^2."""
+        head, tail = self.split(x)
+        length = np.sqrt(self.members @ tail**2)
+        return np.sqrt((head - length) * (head + length))
+
+    def _rotated(self, unit: Array, x: Array) -> Array:
+        """x under the hyperbolic rotation that takes (1, 0) to ``unit``."""
+        (u0, u1), (x0, x1), head = self.split(unit), self.split(x), self._dot(unit, x)
+        return np.concatenate([head, x1 + u1 * ((head + x0) / (1 + u0))[self.group]])
+
+    def linearise(self) -> None:
+        self.sizes = self._size(self.slack), self._size(self.multiplier)
+        s, z = self.slack / self.sizes[0][self.cone], self.multiplier / self.sizes[1][self.cone]
+        self.units, self.eta = (s, z), np.sqrt(self.sizes[0] / self.sizes[1])
+        self.point = (s + self.J * z) / np.sqrt(2 + 2 * self._dot(s, z))[self.cone]
+
+    def goal(self, mu: float, corrected: bool) -> Array:
+        goal = self.J * self.units[0] * (self.weight * mu / self.sizes[0])[self.cone]
+        if not corrected:
+            return goal
+        # The product of the scaled changes, divided by the scaled point, in the Jordan algebra.
+        back, size = self.J * self.point, np.sqrt(self.sizes[0] * self.sizes[1])
+        s, z = (
+            self._rotated(back, self.slack_change),
+            self._rotated(self.point, self.multiplier_change),
+        )
+        (s0, s1), (z0, z1) = self.split(s), self.split(z)
+        product = np.concatenate([self._dot(s, z), s0[self.group] * z1 + z0[self.group] * s1])
+        scaled = self._rotated(self.point, self.units[1])
+        (l0, l1), head = self.split(scaled), self._dot(self.J * scaled, product)
+        tail = (self.split(product)[1] - head[self.group] * l1) / l0[self.group]
+        return (
+            goal - self._rotated(back, np.concatenate([head, tail])) / (size * self.eta)[self.cone]
+        )
+
+    def follow(self, slack_change: Array) -> float:
+        self.slack_change, most = slack_change, 1e-3
+        changes = slack_change, self.multiplier_change
+        for unit, size, change in zip(self.units, self.sizes, changes, strict=True):
+            head, tail = self.split(self._rotated(self.J * unit, change))
+            most = max(most, ((np.sqrt(self.members @ tail**2) - head) / size).max())
+        return 1 / most
 
 
 class Semidefinite(Orthant):

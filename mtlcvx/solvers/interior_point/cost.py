@@ -5,12 +5,56 @@ import numpy as np
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.interior_point.banded_newton import banded_operations
 from mtlcvx.solvers.interior_point.systems import AllRows, AllWeights, System, TaskBlocks
+from mtlcvx.solvers.interior_point.term_newton import count_splits
 from mtlcvx.solvers.tuning import LARGEST_MATRIX
 
 
-def sparse_cost(problem: Problem) -> float:
-    """The floating-point operations of one step of `SparseNewton`, or infinity."""
+def banded_seconds(problem: Problem) -> float:
+    """Those of one step of `BandedNewton`, or infinity."""
+    design, penalty = problem.observations.design, problem.summed_penalty
+    N, D, T = float(design.n_rows), design.n_features, design.n_tasks
+    if D * T > tuning.LARGEST_SPARSE_SYSTEM / 5 or N * D > tuning.LARGEST_BLOCKS:
+        return np.inf
+    reach, n_apart, n_terms, products = 0, 0, 0, 0.0
+    for term in penalty.simple_terms():
+        n_terms += 1
+        if groups := term.group_form(D, T):
+            reach, n_apart = (
+                max(reach, groups.reach),
+                n_apart + groups.n_couplings * (not groups.reach),
+            )
+            n_apart += groups.radius is not None
+        elif (graph := term.graph_form()) and graph[1].adjacency.nnz <= T**2 / 2:
+            first, second = graph[1].adjacency.nonzero()
+            reach = max(reach, int(np.max(second - first, initial=0)))
+        elif (form := term.kernel_form()) and form.given and not term.confines(T):
+            reach, products = T - 1, products + tuning.SPARSE_PRODUCT_OPERATIONS * D * T**3
+        elif not (form and form.ridge_only):
+            return np.inf
+    by_task = D * (1.0 + count_splits(penalty))
+    n, width = by_task * T, by_task * (1 + reach)
+    factoring = min(banded_operations(n, width, n_apart), banded_operations(n, n, 0))
+    operations = factoring + products + 4 * N * D**2 + tuning.DENSE_ENTRY_OPERATIONS * n * width
+    terms = n_terms * (tuning.BANDED_TERM + tuning.BANDED_WEIGHT * D * T)
+    return (
+        tuning.INTERIOR_STEP
+        + 2 * tuning.INTERIOR_ROW * N
+        + terms
+        + 2 * tuning.DENSE_OPERATION * operations
+    )
+
+
+def sparse_seconds(problem: Problem) -> float:
+    """Those of one step of `SparseNewton`, or infinity."""
+    design = problem.observations.design
+    assembly = tuning.SPARSE_ENTRY * design.n_entries
+    assembly += tuning.SPARSE_WEIGHT * design.n_features * design.n_tasks
+    return tuning.SPARSE_STEP + assembly + tuning.SPARSE_OPERATION * _sparse_operations(problem)
+
+
+def _sparse_operations(problem: Problem) -> float:
     design = problem.observations.design
     N, D, T, entries = design.n_rows, design.n_features, design.n_tasks, design.n_entries
     if max(entries, 5.0 * D * T) > tuning.LARGEST_SPARSE_SYSTEM:

@@ -8,11 +8,11 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import GroupForm, Witness
+from mtlcvx.penalties import GroupForm
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
-from mtlcvx.solvers.interior_point.term_barriers import GroupLengths
+from mtlcvx.solvers.interior_point.group_barriers import GroupLengths
 from mtlcvx.solvers.normal_equations import NormalEquations
 from mtlcvx.solvers.units import weight_scale
 
@@ -28,11 +28,13 @@ def suits_graph_newton(problem: Problem) -> bool:
 
 
 def _is_nearly_diagonal(form: GroupForm | None, n_features: int) -> bool:
-    if form is None or form.n_couplings > n_features:
+    if form is None or form.n_couplings > n_features or form.radius is not None:
         return False
-    map, group = form.build()
+    map, group, *_ = form.build()
+    if group is None:
+        return False
     sizes = np.bincount(group)
-    few = form.norm == "euclidean" and len(sizes) <= n_features
+    few = form.kind == "euclidean" and len(sizes) <= n_features
     return 0 < map.nnz == len(group) and (few or sizes.max() == 1)
 
 
@@ -55,7 +57,7 @@ class GraphNewton:
         self.cones = tuple(norm.cone for norm in self.norms.values())
 
     def linearise(self, h: Array) -> None:
-        self.equations.linearise(h, sum(norm.linearise() for norm in self.norms.values()))
+        self.equations.linearise(h, sum(norm.diagonal() for norm in self.norms.values()))
         self.W_change = None
 
     def direction(
@@ -69,7 +71,7 @@ class GraphNewton:
         accuracy = tuning.CORRECTOR_ACCURACY if mu else tuning.PREDICTOR_ACCURACY
         self.W_change = self._solve(right, accuracy)
         self.intercept_change, f_change = equations.changes(self.W_change, g)
-        length = min((norm.follow(self.W_change) for norm in norms), default=np.inf)
+        length = min((norm.follow_weights(self.W_change) for norm in norms), default=np.inf)
         return equations.h * (target - f_change), f_change, length
 
     def _solve(self, right: Array, accuracy: float) -> Array:
@@ -98,7 +100,10 @@ class GraphNewton:
 
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
         W, intercept = self.W, self.intercept
-        shares = {k: Witness(W.T, norm.as_weights(norm.dual).T) for k, norm in self.norms.items()}
+        shares = {
+            k: replace(norm.witness(), W=W.T, U=norm.as_weights(norm.dual).T)
+            for k, norm in self.norms.items()
+        }
 
         def build() -> Iterate:
             witness = self.equations.witness(W)
@@ -109,45 +114,30 @@ class GraphNewton:
 
 
 class EliminatedLengths(GroupLengths):
-    """A norm's Newton equations, solved for its own unknowns u and e in terms of the weights:
-
-    change in e = (e second + u . (change in w - first)) / (u . u + z),  with z the multiplier of e
-    change in u = (change in w - first - u change in e) / e
-    """
+    """A norm's Newton equations, solved for its own unknowns in terms of the weights."""
 
     def __init__(self, form: GroupForm, sizes: Array, size: float, shape: tuple[int, int]) -> None:
-        map, self.group = form.build()
-        super().__init__(form.strength, map, self.group, sizes, size)
-        self.shape, self.single = shape, len(self.cone.slack) == len(self.group)
+        super().__init__(form.strength, form.build(), sizes, size)
+        self.shape, self.single = shape, self.members.shape[0] == len(self.group)
 
     def as_weights(self, values: Array) -> Array:
         return (self.map.T @ values).reshape(self.shape).T
 
-    def _sums(self, values: Array) -> Array:
-        return np.bincount(self.group, values, len(self.cone.slack))
-
-    def linearise(self) -> Array:
-        """The diagonal part of the curvature in the weights."""
-        self.e = self.cone.slack[self.group]
-        self.total = self._sums(self.dual**2) + self.cone.multiplier
-        shares = (self.cone.multiplier / self.total)[self.group] if self.single else 1.0
-        return (self.map.power(2).T @ (shares / self.e)).reshape(self.shape).T
+    def diagonal(self) -> Array:
+        """Linearise, and return the diagonal part of the curvature in the weights."""
+        self.linearise()
+        shares = (self.curvature / self.pivots)[self.group] if self.single else 1.0
+        return (self.map.power(2).T @ (shares / self.inverse_hessian)).reshape(self.shape).T
 
     def off_diagonal(self, W_change: Array) -> Array:
         """The rest of it, which has rank one in each group, times a change in the weights."""
-        along = self._sums(self.dual * (self.map @ W_change.T.ravel())) / self.total
-        return self.as_weights(-self.dual * along[self.group] / self.e)
+        along = self.members @ (self.ratios * (self.map @ W_change.T.ravel())) / self.pivots
+        return self.as_weights(-self.ratios * along[self.group])
 
     def next_dual(self, W: Array, mu: float, corrected: bool) -> Array:
         """The term's share of U after the step, were the weights not to change."""
-        right = self.right_side(self.map @ W.T.ravel(), mu, corrected)
-        self.first, self.second = np.split(right, [len(self.dual)])
-        return self.as_weights(self.dual + self._changes(-self.first)[0])
+        self.right = self.right_side(self.map @ W.T.ravel(), mu, corrected)
+        return self.as_weights(self.dual + self.eliminate(self.right, 0.0)[: len(self.dual)])
 
-    def _changes(self, moved: Array) -> tuple[Array, Array]:
-        e_change = (self.cone.slack * self.second + self._sums(self.dual * moved)) / self.total
-        return (moved - self.dual * e_change[self.group]) / self.e, e_change
-
-    def follow(self, change: Array) -> float:
-        moved = self.map @ change.T.ravel() - self.first
-        return super().follow(np.concatenate(self._changes(moved)))
+    def follow_weights(self, change: Array) -> float:
+        return self.follow(self.eliminate(self.right, self.map @ change.T.ravel()))

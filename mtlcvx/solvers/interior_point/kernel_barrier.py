@@ -94,9 +94,11 @@ class CorrelationKernel(MovingKernel):
         self.areas, n = np.outer(members.sum(axis=0), members.sum(axis=0)), members.shape[1]
         pairs = Pairs((members.T @ allowed.apart @ members + np.eye(n)) == 0)
         slack = np.full(len(pairs), 0.5 / (n - 1) if allowed.apart.any() else 0.5)
-        cost = self.kappa * self.areas
-        weight = max(size, np.abs(cost).sum()) / n
-        super().__init__(np.eye(n) + pairs.matrix(slack), n_features, pairs, cost, weight)
+        slack, cost = allowed.diagonal * slack, self.kappa * self.areas
+        weight = max(size, allowed.diagonal * np.abs(cost).sum()) / n
+        super().__init__(
+            allowed.diagonal * np.eye(n) + pairs.matrix(slack), n_features, pairs, cost, weight
+        )
         weight /= np.sqrt(n)
         self.entries = Orthant(slack, weight / 2 / slack, weight)
         self.cones += (self.entries,)
@@ -123,7 +125,9 @@ def kernel_barrier(
         group = allowed.group
         if ((group[:, None] != group) & ~allowed.apart).any():
             return CorrelationKernel(allowed, shape[0], size)
-        return GivenKernel(np.eye(group.max() + 1)[group], np.ones(group.max() + 1))
+        return GivenKernel(
+            np.eye(group.max() + 1)[group], np.full(group.max() + 1, 1 / allowed.diagonal)
+        )
     identity = np.eye(n)
     if not form.spectrum:
         return GivenKernel(identity, np.zeros(n))

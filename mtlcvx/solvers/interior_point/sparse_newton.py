@@ -1,51 +1,26 @@
 """Newton's equations for any combination of penalties, as one sparse system.
 
 It is slower than the structured systems, and more accurate, since it eliminates nothing by hand.
-The unknowns are the changes in z = (W, and P for each W = P + Q), in the intercepts, in theta,
-and in each term's own variables.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.certificate import Iterate
-from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.problem import Problem
-from mtlcvx.solvers.free_columns import free_features
-from mtlcvx.solvers.interior_point.term_barriers import TermBarrier, term_barrier
+from mtlcvx.solvers.interior_point.term_newton import TermNewton
 from mtlcvx.solvers.units import weight_scale
 
 
-class SparseNewton:
+class SparseNewton(TermNewton):
     def __init__(self, problem: Problem, size: float) -> None:
-        rows, self.penalty = problem.observations, problem.summed_penalty
-        self.design = design = rows.design
-        self.shape, n_tasks = (design.n_features, design.n_tasks), design.n_tasks
-        squares = rows.column_squares
-        squares = np.where(squares > 0, squares, squares.max() or 1.0)
-        self.sizes = np.outer(np.sqrt(rows.origin.prediction_squares / squares), np.ones(n_tasks))
-
-        # Barriers that start as tight as a dominant feature's weights would take ages to loosen.
-        self.room = self.sizes.copy()
-        self.room[free_features(problem)] = weight_scale(rows)
+        super().__init__(problem, size)
+        rows, design, n_tasks = problem.observations, self.design, self.shape[1]
         self.shrinkage = np.ones(self.shape)
         self.shrinkage[rows.dominant] = self.sizes[rows.dominant] / weight_scale(rows)
-
-        n_weights, n_parts = self.sizes.size, 1 + _count_splits(self.penalty)
-        self.z, self.intercept = np.zeros(n_parts * n_weights), np.zeros(n_tasks)
-        parts = (
-            sparse.eye_array(n_weights, len(self.z), k=k * n_weights, format="csr")
-            for k in range(n_parts)
-        )
-        self.terms: list[tuple[TermBarrier, Matrix]] = []
-        self._witness = self._add(self.penalty, next(parts), parts, size)
-        self.cones = tuple(cone for term, _ in self.terms for cone in term.cones)
-
         entries = sparse.csr_array(design.X)[design.row].tocoo()
         columns = entries.col.astype(np.int64) * n_tasks + design.task[entries.row]
         self.X = sparse.csr_array(
@@ -54,40 +29,11 @@ class SparseNewton:
         self.balanced = np.flatnonzero(np.diff(design.start) * rows.fit_intercept)
         ones = sparse.eye_array(n_tasks, format="csr")[design.task][:, self.balanced]
         self.predict = sparse.hstack([self.X, ones], format="csr")
-        # A little regularisation makes the system regular where nothing holds a weight in place.
-        self.regularisation = np.r_[
-            np.tile(self.sizes.ravel(), n_parts), np.ones(len(self.balanced))
-        ]
-        self.regularisation = 1e-20 * size / self.regularisation**2
-
-    def _add(
-        self, penalty: Penalty, argument: Matrix, parts: Iterator[Matrix], size: float
-    ) -> Callable[[], Witness]:
-        """Add the terms of ``penalty``, and return how to read its witness from z."""
-        readers, barrier = [], None
-        if penalty.terms:
-            arguments = [argument] * len(penalty.terms)
-            if penalty.splits:
-                arguments = [P := next(parts), argument - P]
-            pairs = zip(penalty.terms, arguments, strict=True)
-            readers = [self._add(term, own, parts, size) for term, own in pairs]
-        elif not penalty.is_zero:
-            barrier = term_barrier(penalty, self.room, size)
-            self.terms.append((barrier, barrier.map @ argument))
-
-        def read() -> Witness:
-            W = (argument @ self.z).reshape(self.shape)
-            if barrier is not None:
-                U = (barrier.map.T @ barrier.dual).reshape(self.shape)
-                return replace(barrier.witness(), W=W, U=U)
-            terms = tuple(reader() for reader in readers)
-            duals = [term.U for term in terms if term.U is not None]
-            shared = duals[:1] if penalty.splits else duals
-            return Witness(W, np.sum(shared, axis=0) if shared else None, terms=terms)
-
-        return read
+        self.regularisation = np.r_[self.regularisation, np.full(len(self.balanced), 1e-20 * size)]
 
     def linearise(self, h: Array) -> None:
+        for term, _ in self.terms:
+            term.linearise()
         blocks = [term.block() for term, _ in self.terms]
         self.ends = np.cumsum([self.predict.shape[1], len(h), *(b.shape[0] for b in blocks)])
         sides = [-self.predict]
@@ -112,27 +58,12 @@ class SparseNewton:
         for term, map in self.terms:
             unbalanced[: len(self.z)] -= map.T @ term.dual
             rights.append(term.right_side(map @ self.z, mu, corrected))
-        self.change, theta_change, *changes = np.split(
+        change, theta_change, *changes = np.split(
             self.solve(np.concatenate(rights)), self.ends[:-1]
         )
-        lengths = [term.follow(own) for (term, _), own in zip(self.terms, changes, strict=True)]
-        return theta_change, self.predict @ self.change, min(lengths)
-
-    def move(self, length: float) -> None:
-        self.z = self.z + length * self.change[: len(self.z)]
-        self.intercept = self.intercept.copy()
-        self.intercept[self.balanced] += length * self.change[len(self.z) :]
-        for term, _ in self.terms:
-            term.move(length)
-
-    def iterate(self, theta: Array) -> Callable[[], Iterate]:
-        witness = self._witness()
-        iterate = Iterate(witness.W, self.intercept, theta, witness)
-        return lambda: iterate
-
-
-def _count_splits(penalty: Penalty) -> int:
-    return penalty.splits + sum(map(_count_splits, penalty.terms))
+        self.z_change, self.intercept_change = change[: len(self.z)], np.zeros(self.shape[1])
+        self.intercept_change[self.balanced] = change[len(self.z) :]
+        return theta_change, self.predict @ change, self.follow(changes)
 
 
 def _factor(matrix: Matrix, scale: Array) -> Callable[[Array], Array]:

@@ -185,7 +185,7 @@ def _next_step(delta: float, moved: float, turned: float, error: float, k: int) 
 def _clustering(problem: Problem) -> tuple[LearnedKernel, float]:
     """The penalty and its kappa."""
     penalty, T = problem.penalty.learned_kernel, problem.data.n_tasks
-    if penalty is None or (allowed := penalty.correlation_set(T)) is None:
+    if penalty is None or (allowed := penalty.correlation_set(T)) is None or allowed.diagonal != 1:
         raise ValueError(
             "Gradient projection and single shot solve ASAP-MT, not the penalty "
             f"{problem.penalty!r}. Use solver='auto'."

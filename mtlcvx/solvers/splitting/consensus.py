@@ -44,7 +44,7 @@ class Leaf(Node):
     def __init__(self, penalty: Penalty, start: Witness, rho: Any) -> None:
         assert start.W is not None and start.U is not None
         self.penalty, self.leaves, self.rho = penalty, [self], rho
-        self.Z = start.W + start.U / rho
+        self.Z, self.found = start.W + start.U / rho, start
 
     @property
     def unit(self) -> Any:
@@ -52,7 +52,9 @@ class Leaf(Node):
         return np.sqrt(self.rho)
 
     def reflect(self) -> None:
-        self.primal = self.penalty.prox(self.Z, 1 / self.rho)
+        self.found = self.penalty.warm_prox(self.Z, 1 / self.rho, self.found)
+        assert self.found.W is not None
+        self.primal = self.found.W
         self.dual = self.Z - self.primal
         self.centre = self.primal - self.dual
 
@@ -69,7 +71,7 @@ class Leaf(Node):
         return False
 
     def witness(self) -> Witness:
-        return Witness(W=self.primal, U=self.rho * self.dual)
+        return Witness(W=self.primal, U=self.rho * self.dual, Z=self.found.Z)
 
 
 class LiftedLeaf(Leaf):
@@ -167,12 +169,19 @@ class SumNode(Node):
         # The terms' own W agree in the end. Prefer one that another term's domain cannot refuse
         # (a kernel's range), and then the one with the most exact zeros.
         own = [(self._priority(k, terms[k]), terms[k].W) for k in self.nodes]
-        return Witness(W=max(own, key=lambda pair: pair[0])[1] if own else self.W, terms=terms)
+        (confined, _), W = max(own, key=lambda pair: pair[0]) if own else ((True, 0), self.W)
+        for k in () if confined or len(own) == 1 else self.nodes:
+            term, inside = self.penalty.terms[k], terms[k].W
+            if term.is_constraint and inside is not None:  # Keep its weights on their edges.
+                edge = (terms[k].U != 0) if term.by_feature else (inside == 0)
+                W = np.where(edge & (W != 0), inside, W)
+        return Witness(W=W, terms=terms)
 
     def _priority(self, k: int, witness: Witness) -> tuple[bool, int]:
         assert witness.W is not None
-        confined = witness.kernel is not None or self.penalty.terms[k].confines(witness.W.shape[1])
-        return confined, -int(np.count_nonzero(witness.W))
+        term = self.penalty.terms[k]
+        confined = term.confines(witness.W.shape[1]) and not term.is_constraint
+        return confined or witness.kernel is not None, -int(np.count_nonzero(witness.W))
 
 
 class SplitNode(Node):
@@ -230,7 +239,7 @@ def node_of(penalty: Penalty, W: Array, U: Array, start: Witness, rho: Any, leng
                 share = (U - total.ridge * W) / len(total.others)
             nodes[k] = node_of(term, W, share, start.term(k), rho, length)
         return SumNode(total, nodes, np.zeros_like(W))
-    own = Witness(W, U, start.kernel, start.multipliers)
+    own = Witness(W, U, start.kernel, start.multipliers, Z=start.Z)
     if penalty.learned_kernel:
         return LiftedLeaf(penalty.learned_kernel, own, rho, length)
     return Leaf(penalty, own, rho)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
+from mtlcvx.penalties.constraints import within_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
@@ -47,7 +48,7 @@ def on_all_features(problem: Problem, start: Iterate | None) -> Iterator[Deferre
     # must hold them.
     from_loss = free[: 0 if any(leaf.is_kernel for leaf in method.leaves) else None]
     for residual in method:
-        yield Deferred(partial(_iterate, method, loss, relative, from_loss), residual)
+        yield Deferred(partial(_iterate, problem, method, loss, relative, from_loss), residual)
 
 
 def _curvatures(problem: Problem, free: Array) -> Array | float:
@@ -68,8 +69,10 @@ def _curvatures(problem: Problem, free: Array) -> Array | float:
     return curvatures[:, None]
 
 
-def _iterate(method: DouglasRachford, loss: RowProx, relative: float, from_loss: Array) -> Iterate:
-    witness = method.penalty.witness()
+def _iterate(
+    problem: Problem, method: DouglasRachford, loss: RowProx, relative: float, from_loss: Array
+) -> Iterate:
+    witness = within_constraints(problem.summed_penalty, method.penalty.witness())
     W = witness.W
     assert W is not None
     if len(from_loss):

@@ -31,12 +31,14 @@ def uses_working_sets(problem: Problem) -> bool:
     rows, penalty = problem.observations, problem.summed_penalty
     shared = cheapest_prox(rows) is SharedLeastSquares
     many = rows.design.n_features > 2 * (tuning.SHARED_FIRST_SIZE if shared else tuning.FIRST_SIZE)
-    return many and penalty.by_feature and penalty.zero_radius(rows.design.n_tasks) > 0
+    # If D = T, `Penalty.restricted` cannot tell one number a task from one a feature.
+    distinct = rows.design.n_features != rows.design.n_tasks
+    return many and distinct and penalty.drops_features(rows.design.n_tasks)
 
 
 def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
-    rows = problem.observations
-    X = rows.design.by_column
+    rows, penalty = problem.observations, problem.summed_penalty
+    X, shape = rows.design.by_column, (rows.design.n_features, rows.design.n_tasks)
     features, inner = np.zeros(0, dtype=int), Iterate(np.zeros((0, rows.design.n_tasks)))
     if start is not None and (W := start.dense_W()) is not None:
         features = np.flatnonzero(np.abs(W) @ np.ones(W.shape[1]))
@@ -51,6 +53,8 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         room, kept = max(tuning.FIRST_SIZE, tuning.GROWTH * len(used)), features
         if len(violators) > room:
             kept, digits = used, digits + tuning.EARLY_DIGITS
+            if not penalty.by_feature:  # An unused feature may only be waiting for its group.
+                kept, room = features, max(room, len(features))
         else:
             settled = len(violators) <= tuning.FEW_VIOLATORS * len(used)
             digits = 2 * (digits // 2 + 1) if settled else digits // 1 + 1
@@ -60,7 +64,9 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         features, inner = chosen, replace(inner, W=witness.W, witness=witness)
 
         columns = X[:, features].tocsr() if rows.design.is_sparse else X.take(features, axis=1)
-        small = problem.subproblem(rows.with_features(columns, features))
+        small = problem.subproblem(
+            rows.with_features(columns, features), penalty.restricted(features, shape)
+        )
         schedule, goal = Schedule(), 0.99 * 10**-digits
         for step in on_all_features(small, inner):
             if not np.isfinite(step.residual or 0.0):
@@ -77,23 +83,27 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
 
 def _violators(problem: Problem, inner: Iterate, features: Array) -> Array:
     """The other features whose weights would not stay zero, the most promising first."""
-    rows, penalty = problem.observations, problem.summed_penalty
+    rows = problem.observations
     U = rows.U_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
+    penalty = problem.summed_penalty.beyond(features, U.shape, inner.witness)
     suspect = np.abs(U) @ np.ones(U.shape[1]) > penalty.zero_radius(U.shape[1])
     suspect[features] = False
     suspects = np.flatnonzero(suspect)
-    excess = np.linalg.norm(penalty.excess_at_zero(U[suspects])[0], axis=1)
+    if not len(suspects):
+        return suspects
+    excess = penalty.restricted(suspects, U.shape).excess_at_zero(U[suspects])[0]
+    excess = np.linalg.norm(excess, axis=1)
     order = np.argsort(-excess / np.sqrt(rows.column_squares[suspects]))
     return suspects[order[: np.count_nonzero(excess)]]
 
 
 def _moved(witness: Witness, n_rows: int, place: Array) -> Witness:
     """The witness on other features: ``place`` gives each one's old row, or -1 for zeros."""
-    W, U = (
+    W, U, Z = (
         None if matrix is None or len(matrix) != n_rows else np.pad(matrix, ((0, 1), (0, 0)))[place]
-        for matrix in (witness.W, witness.U)
+        for matrix in (witness.W, witness.U, witness.Z)
     )
-    return Witness(W, U, terms=tuple(_moved(term, n_rows, place) for term in witness.terms))
+    return Witness(W, U, Z=Z, terms=tuple(_moved(term, n_rows, place) for term in witness.terms))
 
 
 def _embedded_step(problem: Problem, features: Array, step: Deferred) -> Iterate:
@@ -103,17 +113,20 @@ def _embedded_step(problem: Problem, features: Array, step: Deferred) -> Iterate
 def _embedded(problem: Problem, features: Array, inner: Iterate) -> Iterate:
     design, penalty = problem.observations.design, problem.summed_penalty
     shape, outside = (design.n_features, design.n_tasks), Witness()
-    if len(penalty.others) > 1:  # Only then does the certificate need the terms' shares.
+    # Only then does the certificate need the terms' shares.
+    if len(penalty.others) > 1 or any(term.iterative_prox for term in penalty.simple_terms()):
         assert inner.theta is not None
-        outside = penalty.excess_at_zero(design.correlate(inner.theta))[1]
+        U = design.correlate(inner.theta)
+        U[features] = 0.0
+        outside = penalty.beyond(features, shape, inner.witness).excess_at_zero(U)[1]
 
     def merged(inside: Witness, outside: Witness) -> Witness:
         W = None if inside.W is None else np.zeros(shape)
-        for whole, part in ((W, inside.W), (outside.U, inside.U)):
+        for whole, part in ((W, inside.W), (outside.U, inside.U), (outside.Z, inside.Z)):
             if whole is not None and part is not None:
                 whole[features] = part
         terms = (merged(term, outside.term(k)) for k, term in enumerate(inside.terms))
-        return Witness(W, outside.U, terms=tuple(terms))
+        return Witness(W, outside.U, Z=outside.Z, terms=tuple(terms))
 
     witness = merged(inner.witness, outside)
     return replace(inner, W=witness.W, witness=witness)

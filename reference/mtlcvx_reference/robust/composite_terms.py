@@ -1,6 +1,7 @@
 """Sums and decompositions, and the term that each penalty is read as."""
 
 from dataclasses import replace
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -35,6 +36,8 @@ def _term(penalty: Penalty, shape: tuple[int, int]) -> Term:
         return COMPOSITES[form]([_term(term, shape) for term in penalty.terms])
     if form is penalties.transposed and penalty.on_transpose:
         return FeatureKernelTerm(penalty.on_transpose, shape[::-1])
+    if form is penalties.multiple:
+        return MultipleTerm(penalty, shape)
     if form in SPECTRAL:
         return SpectralTerm(penalty, SPECTRAL[form])
     if form is penalties.task_clustering:
@@ -88,6 +91,25 @@ class DecomposedTerm(Composite):
             return _together(p.W + q.W, both)
 
         return Scaled(added([first.form, second.form]), settle)
+
+
+class MultipleTerm(Composite):
+    def __init__(self, multiple: Any, shape: tuple[int, int]) -> None:
+        super().__init__([_term(multiple.penalty, shape)])
+        self.factor = multiple.factor
+
+    def scaled(self, V: cp.Expression, units: Units, blocks: bool) -> Scaled:
+        c = self.factor
+        inner = self.terms[0].scaled(V, units._replace(objective=units.objective / c), blocks)
+
+        def settle(W: Array) -> Valued:
+            found = inner.settle(W)
+            kernel = None if found.witness.kernel is None else found.witness.kernel / c
+            return found._replace(
+                value=c * found.value, cost=c * found.cost, witness=Witness(kernel=kernel)
+            )
+
+        return Scaled(inner.form, settle)
 
 
 COMPOSITES = {penalties.summed: SumTerm, penalties.decomposed: DecomposedTerm}

@@ -1,0 +1,253 @@
+"""Sums of Frobenius norms of blocks that may overlap, and so have no closed-form prox."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.penalties import blocks as layouts
+from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness
+from mtlcvx.penalties.blocks import Blocks
+from mtlcvx.penalties.group_form import GroupForm
+from mtlcvx.penalties.norms import L1, Norm
+
+__all__ = ["GroupNorm"]
+
+LARGEST_IMAGE = 100_000_000  # Entries of the dual variable Z: 800 MB.
+WARM_SWEEPS, WARM_REDUCTION = 20, 0.03  # For a prox that continues from the last one.
+COLD_SWEEPS = 20_000
+DUAL_NORM_ROUNDS, ROUND_SWEEPS = 40, 200
+
+
+@dataclass(frozen=True, eq=False)
+class BlockNorm(Norm):
+    """``alpha`` times the sum of the Frobenius norms of some `Blocks` of a linear image of W."""
+
+    iterative_prox = True
+
+    @abstractmethod
+    def lay_out(self, n_features: int, n_tasks: int) -> Blocks: ...
+
+    def blocks(self, *shape: int) -> Blocks:
+        known = vars(self).setdefault("_blocks", {})
+        if shape not in known:
+            known[shape] = self.lay_out(*shape)
+        return known[shape]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_blocks"}
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def _require_small(self, n_entries: int) -> None:
+        if n_entries > LARGEST_IMAGE:
+            raise ValueError(
+                f"{type(self).__name__} needs {n_entries:,} dual variables, one for each weight in "
+                f"each group or edge. The limit is {LARGEST_IMAGE:,}."
+            )
+
+    def norm(self, W: Array) -> float:
+        blocks = self.blocks(*W.shape)
+        return (blocks.weights * blocks.lengths(blocks.image(W))).sum()
+
+    def prox(self, V: Array, step: Any) -> Array:
+        return self.blocks(*V.shape).shrink(V, step, self.alpha, None, 0.0, COLD_SWEEPS)[0]
+
+    def warm_prox(self, V: Array, step: Any, last: Witness) -> Witness:
+        blocks, Z = self.blocks(*V.shape), self._dual_in(last, V)
+        W, Z = blocks.shrink(V, step, self.alpha, Z, WARM_REDUCTION, WARM_SWEEPS)
+        return Witness(W=W, Z=Z)
+
+    def _dual_in(self, witness: Witness, like: Array) -> Array | None:
+        fits = witness.Z is not None and witness.Z.shape == self.blocks(*like.shape).dual_shape
+        return witness.Z if fits else None
+
+    def dual_norm(self, U: Array) -> float:
+        """An upper bound, tight to about ten digits."""
+        return min(most for _, most in self._dual_norm_bounds(U))
+
+    def _dual_norm_bounds(self, U: Array) -> Iterator[tuple[float, float]]:
+        """Any P gives the lower bound <U, P> / norm(P). The prox at that level gives the next P."""
+        blocks, P, Z, least = self.blocks(*U.shape), U, None, 0.0
+        for _ in range(DUAL_NORM_ROUNDS):
+            least = max(least, np.vdot(U, P) / (self.norm(P) or np.inf))
+            P, Z = blocks.shrink(U, 1.0, least, Z, 1e-3, ROUND_SWEEPS)
+            most = blocks.gauge(U, Z)
+            yield least, most
+            if not (1 + 1e-13) * least < most < np.inf:
+                return
+
+    def dual_norm_bound(self, U: Array, witness: Witness) -> float:
+        Z = self._dual_in(witness, U)
+        return self.dual_norm(U) if Z is None else self.blocks(*U.shape).gauge(U, Z)
+
+    def conjugate_bound(self, U: Array, witness: Witness) -> float:
+        for least, most in self._dual_norm_bounds(U):
+            if least > (radius := self.alpha * (1 + 1e-12)) or most <= radius:
+                break
+        return 0.0 if most <= radius else np.inf
+
+    def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
+        # Along the ray through U, the conjugate is that of alpha |w| at the dual norm.
+        length = min(self.dual_norm_bound(U, witness), 1e300)
+        return [Term(L1(self.alpha), np.full((1, 1), length), Witness())]
+
+    def share_beside_ridge(self, U: Array, ridge: float, witness: Witness) -> Array:
+        if (Z := self._dual_in(witness, U)) is None:
+            return super().share_beside_ridge(U, ridge, witness)
+        return self.blocks(*U.shape).adjoint(Z)
+
+    def excess_at_zero(self, U: Array) -> tuple[Array, Witness]:
+        found = self.warm_prox(U, 1.0, Witness())
+        assert found.W is not None
+        return found.W, Witness(U=U - found.W, Z=found.Z)
+
+    def free_entries(self, n_features: int, n_tasks: int) -> Array:
+        blocks = self.blocks(n_features, n_tasks)
+        groups, tasks = blocks.counts
+        covered = blocks.compares or (groups.all() and tasks.all())
+        return NO_ENTRIES if covered else (groups == 0) | (tasks == 0)
+
+    def restricted(self, features: Array, shape: tuple[int, ...]) -> Penalty:
+        if self.by_feature:
+            return self
+        return _GivenBlocks(self.alpha, self.blocks(*shape).on_features(features))
+
+    def beyond(self, features: Array, shape: tuple[int, ...], inside: Witness) -> Penalty:
+        """Each block keeps the part of its dual ball that its members inside have not used."""
+        if self.by_feature or inside.Z is None:
+            return self
+        blocks = self.blocks(*shape)
+        Z = np.zeros(blocks.dual_shape)
+        Z[features] = inside.Z
+        room = np.sqrt(np.maximum(blocks.weights**2 - (blocks.lengths(Z) / self.alpha) ** 2, 0.0))
+        return _GivenBlocks(self.alpha, replace(blocks, weights=room))
+
+
+@dataclass(frozen=True, eq=False)
+class _GivenBlocks(BlockNorm):
+    given: Blocks
+
+    def lay_out(self, n_features: int, n_tasks: int) -> Blocks:
+        return self.given
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupNorm(BlockNorm):
+    """``alpha`` times the sum of the Frobenius norms of W[feature group, task group].
+
+    Groups are lists of positions, and may overlap or be nested. Without ``feature_groups`` each
+    feature is a group, and without ``task_groups`` all the tasks are one. A weight that is in no
+    group is unpenalised.
+    """
+
+    task_groups: Any = None
+    feature_groups: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("task_groups", "feature_groups"):
+            if (groups := getattr(self, name)) is not None:
+                vars(self)[name] = _checked_groups(groups, name)
+
+    def __repr__(self) -> str:
+        named = {"task_groups": self.task_groups, "feature_groups": self.feature_groups}
+        counts = "".join(f", {name}=<{len(each)} groups>" for name, each in named.items() if each)
+        return f"GroupNorm(alpha={self.alpha!r}{counts})"
+
+    @property
+    def by_feature(self) -> bool:
+        return self.feature_groups is None
+
+    def drops_features(self, n_tasks: int) -> bool:
+        covered = self.task_groups is None or len(set().union(*self.task_groups)) == n_tasks
+        return covered and not self.is_zero
+
+    def zero_radius(self, n_tasks: int) -> float:
+        return self.alpha if self.by_feature and self.drops_features(n_tasks) else 0.0
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        for groups, count, what in (
+            (self.task_groups, n_tasks, "task"),
+            (self.feature_groups, n_features, "feature"),
+        ):
+            if groups and (last := max(map(max, groups))) >= count:
+                raise ValueError(
+                    f"{what}_groups holds the position {last}, but there are {count} {what}s."
+                )
+        n_slots = np.bincount(self._features[0]).max() if self.feature_groups else 1
+        n_columns = sum(map(len, self.task_groups)) if self.task_groups else n_tasks
+        self._require_small(n_features * int(n_slots) * n_columns)
+
+    @cached_property
+    def _features(self) -> tuple[Array, Array]:
+        return _smallest_first(self.feature_groups)
+
+    def lay_out(self, n_features: int, n_tasks: int) -> Blocks:
+        tasks, run_start = _smallest_first(self.task_groups or [range(n_tasks)])
+        membership = layouts.each_feature(n_features)
+        if self.feature_groups:
+            features, start = self._features
+            group, order = np.arange(len(start) - 1).repeat(np.diff(start)), np.argsort(features)
+            features = features[order]
+            slot = np.arange(len(features)) - np.searchsorted(features, features)
+            membership = np.full((n_features, slot.max() + 1), -1)
+            membership[features, slot] = group[order]
+        B = layouts.picking(tasks, n_tasks)
+        if membership.shape[1] == 1:
+            nested = _are_nested(tasks, run_start)
+        else:
+            nested = len(set(tasks)) == len(tasks) and _are_nested(*self._features)
+        return Blocks(membership, B, run_start, nested=nested)
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        n_groups = len(self.feature_groups) if self.feature_groups else n_features
+        n_runs = sum(len(group) > 1 for group in self.task_groups) if self.task_groups else 1
+        return layouts.group_form(
+            "euclidean", self.alpha, lambda: self.blocks(n_features, n_tasks), n_groups * n_runs
+        )
+
+
+def _checked_groups(groups: Any, name: str) -> tuple[tuple[int, ...], ...]:
+    try:
+        checked = tuple(tuple(g.tolist() if hasattr(g, "tolist") else g) for g in groups)
+    except TypeError:
+        raise ValueError(f"{name} must be a list of lists of positions, got {groups!r}.") from None
+    if not (checked and all(checked)):
+        raise ValueError(f"{name} must hold at least one group, and no empty one.")
+    for k, group in enumerate(checked):
+        kinds = set(map(type, group))
+        if bool in kinds or not all(issubclass(kind, Integral) for kind in kinds) or min(group) < 0:
+            raise ValueError(f"Group {k} of {name} must hold positions, whole numbers from 0.")
+        if len(set(group)) < len(group):
+            raise ValueError(f"Group {k} of {name} holds a position twice.")
+    return checked
+
+
+def _are_nested(members: Array, start: Array) -> bool:
+    """Whether any two groups, listed smallest first, are disjoint or one inside the other."""
+    parent = np.zeros(members.max() + 1, dtype=int)
+    for k in range(len(start) - 1, 0, -1):
+        group = members[start[k - 1] : start[k]]
+        if np.ptp(parent[group]):
+            return False
+        parent[group] = k
+    return True
+
+
+def _smallest_first(groups: Any) -> tuple[Array, Array]:
+    """The groups' members, one group after another, and where each group begins."""
+    groups = sorted(groups, key=len)
+    members = np.fromiter((member for group in groups for member in group), dtype=int)
+    return members, np.cumsum([0, *map(len, groups)])

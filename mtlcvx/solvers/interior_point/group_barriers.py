@@ -1,0 +1,284 @@
+"""The part of the central path that belongs to a term with a `GroupForm`.
+
+The term sees y = ``map @ w`` for its flattened argument w, and answers with a ``dual`` variable u.
+Each group of y's entries may have one further unknown, e. Newton's equations are
+
+    change in y - inverse_hessian * change in u - coupling * change in e = first
+                 - sum(coupling * change in u) + curvature * change in e = second
+
+with one equation of the first kind for each entry, and one of the second for each group. So u and
+e are eliminated group by group, which leaves a Hessian in y of diagonal less rank one in each.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mtlcvx.arrays import Array, Matrix
+from mtlcvx.penalties import GroupForm, Witness
+from mtlcvx.penalties.group_form import Image
+from mtlcvx.solvers.interior_point.cones import Orthant, SecondOrder
+
+
+class TermBarrier(ABC):
+    map: Matrix
+    dual: Array
+    cones: tuple[Orthant, ...] = ()
+
+    def linearise(self) -> None:  # noqa: B027
+        """Set the coefficients of the equations."""
+
+    @abstractmethod
+    def block(self) -> Matrix:
+        """[[-inverse_hessian, -coupling], [-coupling', curvature]]"""
+
+    @abstractmethod
+    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+        """[first, second]"""
+
+    def follow(self, change: Array) -> float:
+        """Take in the changes in u and e, and return how much of them the cones allow."""
+        self.dual_change = change
+        return np.inf
+
+    def move(self, length: float) -> None:
+        self.dual = self.dual + length * self.dual_change
+
+    def witness(self) -> Witness:
+        return Witness()
+
+
+class Entrywise(TermBarrier):
+    """A term without groups."""
+
+    inverse_hessian: Array
+
+    def block(self) -> Matrix:
+        return sparse.diags_array(-self.inverse_hessian)
+
+    def eliminate(self, right: Array, seen_change: Any) -> Array:
+        """The changes in the term's own unknowns that go with a change in y."""
+        return (seen_change - right) / self.inverse_hessian
+
+    def rank_ones(self) -> tuple[Matrix, Array] | None:
+        """V and q such that the Hessian is ``diag(1 / inverse_hessian) - V' diag(1 / q) V``."""
+        return None
+
+
+class Quadratic(Entrywise):
+    def __init__(self, map: Matrix, inverse_hessian: Array) -> None:
+        self.map, self.inverse_hessian, self.dual = map, inverse_hessian, np.zeros(map.shape[0])
+
+    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+        return self.inverse_hessian * self.dual - seen
+
+
+class Limits(Entrywise):
+    """y <= limits."""
+
+    def __init__(self, map: Matrix, limits: Array, sizes: Array, size: float) -> None:
+        self.map, self.limits = map, limits
+        slack, weight = np.maximum(np.abs(limits), abs(map) @ sizes), size / len(limits)
+        self.cone = Orthant(slack, weight / 2 / slack, weight)
+        self.cones, self.dual = (self.cone,), self.cone.multiplier
+
+    def linearise(self) -> None:
+        self.inverse_hessian = self.cone.slack / self.dual
+
+    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+        self.goal = self.cone.goal(mu, corrected)
+        return self.limits - seen - self.inverse_hessian * self.goal
+
+    def follow(self, change: Array) -> float:
+        self.dual_change = change
+        return self.cone.follow(self.inverse_hessian * (self.goal - change) - self.cone.slack)
+
+
+class Levels(Entrywise):
+    """A sum of norms: each group's ``level`` lies above its norm, and costs ``price``.
+
+    After a step, a level is ``base + gain * change in e + give * change in price``.
+    """
+
+    coupling: Array
+    curvature: Any = 0.0
+    base: Array
+    gain: Any = 1.0
+    give: Any = 0.0
+
+    def __init__(self, price: float, map: Matrix, group: Array) -> None:
+        self.price, self.map, self.group = price, map, group
+        n_groups, n = group.max() + 1, len(group)
+        self.members = sparse.csr_array((np.ones(n), (group, np.arange(n))), (n_groups, n))
+
+    def _weighted(self, values: Array) -> Matrix:
+        members = self.members
+        return sparse.csr_array((values[members.indices], members.indices, members.indptr))
+
+    def linearise(self) -> None:
+        self.ratios = self.coupling / self.inverse_hessian
+        self.pivots = self.curvature + self.members @ (self.coupling * self.ratios)
+
+    def block(self) -> Matrix:
+        coupling, curvature = self._weighted(self.coupling), self.curvature + 0 * self.pivots
+        return sparse.block_array(
+            [[super().block(), -coupling.T], [-coupling, sparse.diags_array(curvature)]]
+        )
+
+    def eliminate(self, right: Array, seen_change: Any) -> Array:
+        n = len(self.dual)
+        moved = seen_change - right[:n]
+        e = (right[n:] + self.members @ (self.ratios * moved)) / self.pivots
+        return np.concatenate([moved / self.inverse_hessian - self.ratios * e[self.group], e])
+
+    def rank_ones(self) -> tuple[Matrix, Array]:
+        return self._weighted(self.ratios), self.pivots
+
+
+class LargestEntries(Levels):
+    """Each group's largest |entry|: its level e lies above +entry and -entry."""
+
+    def __init__(self, price: float, image: Image, sizes: Array, size: float) -> None:
+        map = sparse.vstack([image.map, -image.map], format="csr")
+        super().__init__(price, map, np.tile(np.asarray(image.group), 2))
+        self.base, self.coupling = np.zeros(self.members.shape[0]), np.ones(len(self.group))
+        np.maximum.at(self.base, self.group, abs(map) @ sizes)
+        slack = self.base[self.group]
+        weight = max(size, price * self.base.min() * len(self.base)) / len(slack)
+        self.cone = Orthant(slack, weight / 2 / slack, weight)
+        self.cones, self.dual = (self.cone,), self.cone.multiplier
+
+    def linearise(self) -> None:
+        self.inverse_hessian = self.cone.slack / self.dual
+        super().linearise()
+
+    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+        self.goal = self.cone.goal(mu, corrected)
+        first = self.base[self.group] - seen - self.inverse_hessian * self.goal
+        return np.concatenate([first, self.members @ self.dual - self.price])
+
+    def follow(self, change: Array, price_change: float = 0.0) -> float:
+        self.dual_change, self.level_change = change[: len(self.dual)], change[len(self.dual) :]
+        slack_change = self.inverse_hessian * (self.goal - self.dual_change) - self.cone.slack
+        return self.cone.follow(slack_change)
+
+    def move(self, length: float) -> None:
+        super().move(length)
+        self.base = self.base + length * self.level_change
+
+
+class GroupLengths(Levels):
+    """Each group's Euclidean norm: (level, y) lies in a second-order cone, as does (price, -u).
+
+    At the scaling point (w0, w), e changes by ``2 (w0 change in level - w . change in y)``.
+    """
+
+    def __init__(self, price: float, image: Image, sizes: Array, size: float) -> None:
+        super().__init__(price, image.map, np.asarray(image.group))
+        levels = np.sqrt(self.members @ (abs(self.map) @ sizes) ** 2)
+        weight = 2 * max(size / len(levels), price * levels.min())
+        self.cone = SecondOrder(levels, weight / 2 / levels, self.members, self.group, weight)
+        self.cones, self.dual, self.lay_out = (self.cone,), np.zeros(len(self.group)), image.lay_out
+
+    def linearise(self) -> None:
+        self.cone.linearise()
+        self.gain, self.coupling = self.cone.split(self.cone.point)
+        self.give = self.cone.eta**2
+        self.inverse_hessian, self.curvature = self.give[self.group], 0.5 / self.give
+        super().linearise()
+
+    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+        cone = self.cone
+        (levels, y), (goal, goals) = cone.split(cone.slack), cone.split(cone.goal(mu, corrected))
+        self.base, self.aim = levels + self.give * (self.price - goal), self.dual + goals
+        second = self.members @ (self.coupling * self.aim) - self.gain * (self.price - goal)
+        return np.concatenate([self.inverse_hessian * self.aim + (y - seen), second])
+
+    def follow(self, change: Array, price_change: float = 0.0) -> float:
+        cone, n = self.cone, len(self.dual)
+        self.dual_change, e = change[:n], change[n:]
+        levels = self.base + self.gain * e + self.give * price_change
+        y = self.inverse_hessian * (self.aim + self.dual_change) + self.coupling * e[self.group]
+        prices = self.price + price_change - cone.split(cone.multiplier)[0]
+        cone.multiplier_change = np.concatenate([prices, -self.dual_change])
+        return cone.follow(np.concatenate([levels - cone.split(cone.slack)[0], y]))
+
+    def witness(self) -> Witness:
+        return Witness(Z=self.lay_out(self.dual) if self.lay_out else None)
+
+
+class Budget(Entrywise):
+    """A ball: the levels add up to at most ``total``, and their price is that limit's multiplier.
+
+    The price is one more unknown, after the groups' own.
+    """
+
+    def __init__(self, levels: LargestEntries | GroupLengths, total: float) -> None:
+        self.levels, self.total, self.map, self.dual = levels, total, levels.map, levels.dual
+        self.cone = Orthant(np.array([total]), np.array([levels.price]), 2 * total * levels.price)
+        self.cones = (*levels.cones, self.cone)
+
+    def linearise(self) -> None:
+        levels, cone = self.levels, self.cone
+        levels.linearise()
+        self.inverse_hessian, self.gains = levels.inverse_hessian, levels.gain + 0 * levels.pivots
+        self.corner = np.sum(levels.give) - cone.slack[0] / cone.multiplier[0]
+        self.shares = self.gains / levels.pivots
+        self.pivot = self.corner - self.gains @ self.shares
+
+    def block(self) -> Matrix:
+        border = sparse.csr_array(np.r_[0 * self.dual, self.gains][None])
+        return sparse.block_array([[self.levels.block(), border.T], [border, [[self.corner]]]])
+
+    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+        right, cone = self.levels.right_side(seen, mu, corrected), self.cone
+        self.goal = cone.goal(mu, corrected)
+        return np.r_[
+            right, self.total - self.levels.base.sum() - self.goal * cone.slack / cone.multiplier
+        ]
+
+    def eliminate(self, right: Array, seen_change: Any) -> Array:
+        levels = self.levels
+        change = levels.eliminate(right[:-1], seen_change)
+        price = (right[-1] - self.gains @ change[len(self.dual) :]) / self.pivot
+        response = np.concatenate([levels.ratios * self.shares[levels.group], -self.shares])
+        return np.r_[change + price * response, price]
+
+    def rank_ones(self) -> tuple[Matrix, Array]:
+        V, pivots = self.levels.rank_ones()
+        whole = sparse.csr_array((self.shares @ V)[None])
+        return sparse.vstack([V, whole], format="csr"), np.r_[pivots, self.pivot]
+
+    def follow(self, change: Array) -> float:
+        cone, length = self.cone, self.levels.follow(change[:-1], change[-1])
+        return min(
+            length, cone.follow(cone.slack * ((self.goal - change[-1]) / cone.multiplier - 1))
+        )
+
+    def move(self, length: float) -> None:
+        self.levels.move(length)
+        self.levels.price += length * self.cone.multiplier_change[0]
+        self.dual = self.levels.dual
+
+    def witness(self) -> Witness:
+        return self.levels.witness()
+
+
+def group_barrier(form: GroupForm, sizes: Array, size: float) -> Entrywise:
+    """The starting point, for weights of about ``sizes`` and an objective of about ``size``."""
+    image = form.build()
+    if form.kind == "squares" or not image.map.shape[0]:
+        return Quadratic(image.map, np.full(image.map.shape[0], 1 / form.strength))
+    if image.limits is not None:
+        return Limits(image.map, image.limits, sizes, size)
+    price = form.strength * (1.0 if form.radius is None else size / form.radius)
+    sizes = affordable(sizes, size, price * np.abs(image.map.data).mean())
+    levels = (LargestEntries if form.kind == "largest" else GroupLengths)(price, image, sizes, size)
+    return levels if form.radius is None else Budget(levels, form.radius / form.strength)
+
+
+def affordable(sizes: Array, size: float, strength: float) -> Array:
+    """Under a norm, larger weights than these would cost more than the whole objective."""
+    return np.minimum(sizes, size / (strength * np.sqrt(sizes.size)))
