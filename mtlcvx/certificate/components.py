@@ -52,8 +52,8 @@ class GroupConstraints:
         """For each row, whether its group's constraints are missed by more than rounding."""
         own = theta[self.order]
         rounding = 1e-13 * np.abs(own) + 1e-15 * np.abs(own).max(initial=0.0)
-        missed = np.abs(self.by_group.correlate(own)) > self.magnitudes.correlate(rounding)
-        missed = missed.any(axis=0)
+        excess = np.abs(self.by_group.correlate(own)) - self.magnitudes.correlate(rounding)
+        missed = excess.max(axis=0) > 0
         if self.inner is not None:
             missed[self.group[self.inner.unmet(theta)]] = True
         return missed[self.group]

@@ -141,7 +141,7 @@ def _constraints(rows: Observations, free: Freedom) -> GroupConstraints | BlockC
             inner = GroupConstraints(rows, np.arange(design.n_tasks), own) if len(own) else None
             if not (in_groups and len(others)):
                 return inner
-            return GroupConstraints(rows, directions.tocsr().indices, others, inner)
+            return GroupConstraints(rows, sparse.csr_array(directions).indices, others, inner)
     blocks = _blocks(design, free._replace(directions=as_dense(directions)))
     return None if blocks is None else BlockConstraints(rows, blocks)
 

@@ -161,7 +161,7 @@ def _pairs(edges: Edges, keep_isolated: bool) -> Array:
         for e in range(start[t], start[t + 1]):
             merit = weight[e] * (4.0 if pair[neighbour[e]] < 0 else 1.0)
             if merit > heaviest:
-                best, heaviest = np.int64(neighbour[e]), merit
+                best, heaviest = int(neighbour[e]), merit
         if pair[best] < 0:
             pair[best] = count
             count += 1

@@ -86,7 +86,7 @@ def least_squares(problem: Problem, start: Iterate | None) -> Iterator[Iterate |
         return Iterate(moved.T, intercept, g - rows.c * f, equations.witness(moved))
 
     # A certificate costs several iterations, so one is made only as the error passes a goal.
-    goal, waited = tuning.FIRST_ERROR * rows.origin.loss_scale / len(W) ** 2, 0
+    goal, waited = tuning.FIRST_ERROR * rows.origin.loss_scale, 0
     for step, _, error in equations.system.iterates(equations.right_side(W, g)):
         waited += 1
         if error > goal and waited < tuning.CERTIFICATE_SPACING[1]:

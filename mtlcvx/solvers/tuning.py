@@ -111,8 +111,8 @@ KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the me
 # They beat the methods that take the Laplacian's eigenvectors from about this many tasks.
 GRAPH_TASKS, GRAPH_TASKS_A_FEATURE = 200, 5
 PRECONDITIONER_FLOOR = 1e-11  # Of the loss's curvature or the graph's, whichever is less.
-FIRST_ERROR = 1e-8  # The first that is certified: times a mean task's loss, over their number.
-ERROR_REDUCTION, LAST_ERROR = 1e-3, 1e-30  # The fall to the next; and the last, over the loss.
+FIRST_ERROR, LAST_ERROR = 1e-14, 1e-30  # Of the loss: the first and the last that are certified,
+ERROR_REDUCTION = 1e-3  # and the fall from each to the next.
 PREDICTOR_ACCURACY, CORRECTOR_ACCURACY = 1e-2, 1e-2  # The fall asked of a residual.
 MOST_CONJUGATE_GRADIENTS = 300  # In one Newton step.
 

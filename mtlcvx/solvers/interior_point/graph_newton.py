@@ -58,7 +58,7 @@ class GraphNewton:
 
     def linearise(self, h: Array) -> None:
         self.equations.linearise(h, sum(norm.diagonal() for norm in self.norms.values()))
-        self.W_change = None
+        self.W_change = np.zeros_like(self.W)
 
     def direction(
         self, theta: Array, target: Array, mu: float, corrected: bool
@@ -82,8 +82,8 @@ class GraphNewton:
             return sum((norm.off_diagonal(x) for norm in low_rank), system.times(x))
 
         # The corrector starts from the predictor's step.
-        start = np.zeros_like(right) if self.W_change is None else self.W_change
-        steps = system.iterates(right - times(start), times)
+        start = self.W_change
+        steps = system.iterates(right - times(start) if start.any() else right, times)
         for step, residual, _ in islice(steps, tuning.MOST_CONJUGATE_GRADIENTS):  # noqa: B007
             # The residual is what spoils the dual point, so it is the measure here.
             error = np.einsum("tj,tj,j->", residual, residual, self.equations.feature_units)
