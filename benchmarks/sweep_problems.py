@@ -1,9 +1,10 @@
 """Seeded problems from every corner that a grid search or an untidy table can reach.
 
-There are five families. "plain" has the four commonest losses. "units" adds what raw tables
+There are six families. "plain" has the four commonest losses. "units" adds what raw tables
 bring: levels, timestamps, stray values, tasks on other scales and tasks without rows. "losses" has
 the other losses, and offsets. "graphs" has all the losses on graphs of a few hundred tasks.
-"blocks" has factors, groups, bounds, balls and multiples.
+"blocks" has factors, groups, bounds, balls and multiples. "means" puts a shared mean beside each
+task kernel.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from benchmarks.sweep_blocks import BLOCKS, block_penalty
 from mtlcvx import Problem, TaskData, formulations, graphs, losses
-from mtlcvx.penalties import L1, L21, L1Inf, TaskL21, TraceNorm
+from mtlcvx.penalties import L1, L21, Decomposed, L1Inf, Pooled, TaskL21, TraceNorm
 
 MODELS = (
     *("mtrl", "asap") * 3,
@@ -20,7 +21,8 @@ MODELS = (
     *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
 )
 FLAWS = ("duplicates", "collinear", "constant", "scales", "one_class", "one_row")
-FAMILIES = ("plain", "units", "losses", "graphs", "blocks")
+FAMILIES = ("plain", "units", "losses", "graphs", "blocks", "means")
+KERNEL_MODELS = ("mtrl", "asap", "independent", "trace_norm", "clustered", "task_kernel")
 LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 OTHER_LOSSES = {
     "huber": losses.Huber(0.5),
@@ -43,6 +45,8 @@ def draw(seed, most_tasks=200, family="plain"):
     """Return a problem and a description of how it was made."""
     rng = np.random.default_rng(seed)
     model = MODELS[seed % len(MODELS)]
+    if family == "means":
+        model = KERNEL_MODELS[seed % len(KERNEL_MODELS)]
     loss = "squared" if model == "zhang_yeung" else str(rng.choice(LOSSES))
     if family == "graphs":
         model, loss = ("task_graph", "temporal")[seed % 4 == 0], str(rng.choice(LOSSES))
@@ -86,6 +90,9 @@ def draw(seed, most_tasks=200, family="plain"):
         problem = Problem(
             data, given, problem.penalty, problem.weights, problem.fit_intercept, offset
         )
+    if family == "means":
+        terms = Pooled(strength * 10 ** rng.uniform(-2, 2)), problem.penalty
+        problem = problem.with_penalty(Decomposed(*terms[:: rng.choice([1, -1])]))
     description = (
         f"{model} {loss} T={n_tasks} n={n_rows} D={n_features} strength={strength:.0e} "
         + " ".join([*flaws, *["separable"] * separable, *["sparse"] * is_sparse])

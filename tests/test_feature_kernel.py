@@ -42,6 +42,38 @@ def test_it_agrees_with_the_reference_at_every_stop(loss, beside):
     assert fast.converged and abs(fast.objective - exact.objective) <= 1e-6 * exact.scale
 
 
+@pytest.mark.parametrize("solver", ["interior_point", "splitting"])
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+def test_linear_equations_and_a_linear_cost_open_the_interior_point(shape, solver):
+    kernel = LearnedFeatureKernel(
+        lambda K: [K[0, 0] == K[1, 1], K[0, 2] == 0.3, K[:2, 3:] == 0],
+        lambda K: 0.02 * cp.trace(K) + 0.01 * K[0, 1] + 1,
+    )
+    data = make_data(shape, "hinge", n_features=5 if shape == "tall" else 20)
+    problem = Problem(data, "hinge", kernel + P.Ridge(0.01), fit_intercept=True)
+    exact, fast = mtlcvx_reference.solve(problem), mtlcvx.solve(problem, solver=solver)
+    assert fast.converged and abs(fast.objective - exact.objective) <= 1e-6 * exact.scale
+    assert fast.lower_bound <= exact.objective + 1e-7 * exact.scale
+    assert solver == "splitting" or fast.n_iter <= 25
+
+
+@pytest.mark.parametrize("solver", ["interior_point", "splitting"])
+def test_a_multiple_reports_the_matrix_as_it_was_written(solver):
+    problem = problem_of(0.2 * LearnedFeatureKernel(lambda K: [cp.trace(K) == 1, K[:2, 2:] == 0]))
+    same = mtlcvx.solve(problem_of(two_blocks()), tol=1e-8)
+    for found in (mtlcvx.solve(problem, solver=solver, tol=1e-8), mtlcvx_reference.solve(problem)):
+        assert found.objective == pytest.approx(same.objective, rel=1e-6)
+        np.testing.assert_allclose(found.feature_matrix, same.feature_matrix / 5, atol=1e-3)
+
+
+def test_an_inequality_is_left_to_splitting():
+    problem = problem_of(LearnedFeatureKernel(lambda K: [cp.diag(K) <= 1]))
+    assert mtlcvx.solve(problem).solver == "splitting"
+    for solver in ("interior_point", "sparse_interior_point", "dual_descent"):
+        with pytest.raises(ValueError, match="cannot solve"):
+            mtlcvx.solve(problem, solver=solver)
+
+
 def test_the_matrix_is_the_root_of_each_block_of_w_w():
     problem = problem_of(two_blocks())
     for solution in (mtlcvx.solve(problem, tol=1e-8), mtlcvx_reference.solve(problem)):

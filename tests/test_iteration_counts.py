@@ -12,6 +12,16 @@ import mtlcvx
 import mtlcvx_reference
 from cases import make_data
 from mtlcvx import TaskData, formulations
+from mtlcvx.penalties import Decomposed, Pooled
+
+
+def with_mean(formulation):
+    def build(*arguments, **options):
+        problem = formulation(*arguments, **options)
+        return problem.with_penalty(Decomposed(Pooled(0.02), problem.penalty))
+
+    return build
+
 
 MODELS = {
     "mtrl": (formulations.mtrl, 0.01, 0.1),
@@ -23,6 +33,9 @@ MODELS = {
     "mean_regularized": (formulations.mean_regularized, 0.1),
     "fused": (formulations.fused, 0.05),
     "clustered": (formulations.clustered, 0.1, 0.02, 2),
+    "mean": (with_mean(formulations.independent), 0.05),
+    "mean_mtrl": (with_mean(formulations.mtrl), 0.01, 0.1),
+    "mean_asap": (with_mean(formulations.asap), 0.3, 0.02),
     "dirty": (formulations.dirty, 0.2, 0.05),
     "robust_low_rank": (formulations.robust_low_rank, 0.15, 0.1),
 }
@@ -46,6 +59,7 @@ SHAPES = {
     "wide": lambda loss: make_data(loss=loss, sizes=(15,) * 5, n_features=300),
     "short_texts": lambda loss: words(loss, 14, 12, 60, 3),  # Sweeps go feature by feature.
     "long_texts": lambda loss: words(loss, 12, 4, 400, 30),  # Sweeps use the Gram matrix.
+    "crowd": lambda loss: words(loss, 500, 8, 500, 10),
     "corpus": lambda loss: words(loss, 30, 60, 5_000, 20),
 }
 
@@ -75,13 +89,21 @@ LIMITS = {
     ("mtrl", "hinge", "wide", "dual_descent"): 19,
     ("mtrl", "hinge", "short_texts", "dual_descent"): 40,
     ("mtrl", "logistic", "long_texts", "dual_descent"): 31,
-    ("mtrl", "hinge", "corpus", "dual_descent"): 309,
+    ("mtrl", "hinge", "corpus", "dual_descent"): 92,
     ("asap", "hinge", "short_texts", "dual_descent"): 236,
     ("asap", "squared", "long_texts", "dual_descent"): 35,
     ("asap", "logistic", "corpus", "dual_descent"): 205,
     ("trace_norm", "squared", "short_texts", "dual_descent"): 43,
-    ("independent", "hinge", "corpus", "dual_descent"): 20,
-    ("mtrl", "hinge", "corpus", "auto"): 309,
+    ("independent", "hinge", "corpus", "dual_descent"): 10,
+    ("mean", "hinge", "many", "interior_point"): 12,
+    ("mean_mtrl", "hinge", "many", "interior_point"): 15,
+    ("mean_asap", "hinge", "tall", "interior_point"): 18,
+    ("mean_mtrl", "logistic", "wide", "interior_point"): 10,
+    ("mean", "hinge", "crowd", "dual_descent"): 16,
+    ("mean_mtrl", "hinge", "corpus", "dual_descent"): 19,
+    ("mean_asap", "hinge", "short_texts", "dual_descent"): 64,
+    ("mean_mtrl", "squared", "long_texts", "dual_descent"): 23,
+    ("mtrl", "hinge", "corpus", "auto"): 92,
     ("mtrl", "hinge", "many", "auto"): 15,
     ("l21", "hinge", "tall", "auto"): 33,
 }

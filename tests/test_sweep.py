@@ -23,8 +23,8 @@ def test_defaults_converge_with_true_bounds(seed):
 
 @pytest.mark.filterwarnings("ignore:The reference stopped")
 @pytest.mark.parametrize("seed", range(44))
-@pytest.mark.parametrize("family", ["units", "losses"])
-def test_raw_units_and_other_losses_converge_with_true_bounds(family, seed):
+@pytest.mark.parametrize("family", ["units", "losses", "means"])
+def test_the_other_families_converge_with_true_bounds(family, seed):
     problem, description = draw(seed, most_tasks=5, family=family)
     solution = mtlcvx.solve(problem)
     assert solution.converged, description

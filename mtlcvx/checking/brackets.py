@@ -19,7 +19,8 @@ class Bracket:
     def __init__(self, term: Penalty, W: Array, start: Witness, hint: Witness) -> None:
         if term.on_transpose:
             term, W = term.on_transpose, W.T
-        self.term, self.W, form = term, W, term.kernel_form()
+        self.term, self.W = term, W
+        form = term.kernel_form() if term.rotation_invariant else None
         if form:
             s, right = right_singular_pairs(W)
             self.W = s[:, None] * right.T  # The same W'W, in at most T rows.

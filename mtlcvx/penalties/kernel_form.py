@@ -26,8 +26,8 @@ class Place(NamedTuple):
 class KernelForm(NamedTuple):
     """``ridge / 2 ||W||^2``, plus the least ``tr(W K^+ W') / 2 + cost(K)`` over task kernels K.
 
-    At most one of ``given``, ``spectrum`` and ``entries`` describes the kernels. With none there
-    is only the ridge.
+    At most one of ``given``, ``spectrum``, ``entries`` and ``features`` describes the kernels. With
+    none there is only the ridge.
 
     With a shared mean m, all this applies to the deviations W - m 1', and m costs
     ``||m||^2 / (2 mean)``. The kernels add, so W has the kernel (ridge I + K^-1)^-1 + mean 11'.
@@ -37,13 +37,14 @@ class KernelForm(NamedTuple):
     given: FixedKernel | None = None  # K is known.
     spectrum: Callable[[int], Spectrum] | None = None  # Only K's eigenvalues are constrained.
     entries: LearnedKernel | None = None  # K's entries are constrained.
+    features: LearnedKernel | None = None  # The same, but K is D x D and acts on W transposed.
     mean: float = 0.0  # The variance of the shared mean; zero if there is none.
     path: tuple[Place, ...] = ()  # From the whole penalty down to the kernel's term.
 
     @property
     def ridge_only(self) -> bool:
         """Whether there is no K. There may still be a shared mean."""
-        return self.given is None and self.spectrum is None and self.entries is None
+        return not (self.given or self.spectrum or self.entries or self.features)
 
     def correlations(self, n_tasks: int) -> CorrelationSet | None:
         return None if self.entries is None else self.entries.correlation_set(n_tasks)
@@ -83,6 +84,15 @@ class Exchangeable(NamedTuple):
 
     own: float
     shared: float
+
+
+class AffineSet(NamedTuple):
+    """The psd kernels that meet some linear equations, costing ``<cost, K>``."""
+
+    centre: Array  # A positive definite one.
+    cost: Array
+    held: Array  # The mask of the entries that stay at the centre's,
+    normals: Array  # and a stack of symmetric matrices whose products with K do too.
 
 
 class CorrelationSet(NamedTuple):

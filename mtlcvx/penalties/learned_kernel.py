@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from mtlcvx.arrays import Array, require_few_tasks
 from mtlcvx.penalties.base import Penalty, Witness
-from mtlcvx.penalties.kernel_form import CorrelationSet, KernelForm
+from mtlcvx.penalties.kernel_form import AffineSet, CorrelationSet, KernelForm
 
 __all__ = ["LearnedKernel", "TaskClustering"]
 
@@ -51,6 +51,10 @@ class LearnedKernel(Penalty, ABC):
 
     def correlation_set(self, n_tasks: int) -> CorrelationSet | None:
         """The kernels, if they are of the kind that the interior point has a barrier for."""
+        return None
+
+    def affine_set(self, size: int) -> AffineSet | None:
+        """The kernels, if only linear equations constrain them and their cost is linear."""
         return None
 
     def cushioned(self, W: Array, K: Array, centre: Array, most: float = 1.0) -> Array:

@@ -10,7 +10,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.penalties.base import Penalty, Term, Witness
 from mtlcvx.penalties.conic_form import ConicForm
 from mtlcvx.penalties.group_form import GroupForm
-from mtlcvx.penalties.kernel_form import CorrelationSet, KernelForm
+from mtlcvx.penalties.kernel_form import AffineSet, CorrelationSet, KernelForm
 from mtlcvx.penalties.learned_kernel import LearnedKernel
 
 # What a positive multiple leaves as it is.
@@ -84,6 +84,8 @@ class Multiple(Penalty):
         form, c = self.penalty.kernel_form(), self.factor
         if form is None or form.given or form.entries:
             return None
+        if form.features:
+            form = form._replace(features=KernelMultiple(c, form.features))
         if (spectrum := form.spectrum) is not None:
             form = form._replace(spectrum=lambda size: spectrum(size).of_multiple(c))
         return form._replace(ridge=c * form.ridge)
@@ -149,6 +151,10 @@ class KernelMultiple(Multiple, LearnedKernel):
             return None
         c = self.factor
         return allowed._replace(price=c**2 * allowed.price, diagonal=allowed.diagonal / c)
+
+    def affine_set(self, size: int) -> AffineSet | None:
+        allowed, c = self.penalty.affine_set(size), self.factor
+        return allowed and allowed._replace(centre=allowed.centre / c, cost=c**2 * allowed.cost)
 
 
 def scaled_witness(witness: Witness, c: float) -> Witness:

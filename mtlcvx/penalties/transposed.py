@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mtlcvx.arrays import Array
 from mtlcvx.penalties.base import Penalty, Term, Witness
+from mtlcvx.penalties.kernel_form import KernelForm
 
 
 class Transposed(Penalty):
@@ -22,6 +23,10 @@ class Transposed(Penalty):
 
     def check(self, n_features: int, n_tasks: int) -> None:
         self._penalty.check(n_tasks, n_features)
+
+    def kernel_form(self) -> KernelForm | None:
+        learned = self._penalty.learned_kernel
+        return KernelForm(features=learned) if learned else None
 
     def adopt(self, witness: Witness) -> Witness:
         return self._penalty.adopt(witness)

@@ -10,6 +10,8 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import LearnedKernel, Penalty, Witness
 from mtlcvx.penalties.base import Term
+from mtlcvx.penalties.kernel_form import AffineSet
+from mtlcvx.prototyping.affine_kernels import affine_kernels
 from mtlcvx.prototyping.atoms import called
 from mtlcvx.prototyping.kernel_set import Form, KernelSet, compile_kernels
 from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
@@ -52,6 +54,9 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
 
     def tied_basis(self, n_tasks: int) -> Array | None:
         return self._at(n_tasks).entries.basis
+
+    def affine_set(self, size: int) -> AffineSet | None:
+        return affine_kernels(self._at(size))
 
     def kernel_cost(self, K: Array) -> float:
         return self._at(len(K)).cost(K)

@@ -51,7 +51,7 @@ def _dual_descent(problem: Problem) -> float:
     design, penalty = problem.observations.design, problem.summed_penalty
     T = design.n_tasks
     form = penalty.kernel_form()
-    if form is None or penalty.free_directions(T).size:
+    if form is None or form.features or penalty.free_directions(T).size:
         return np.inf
     if form.exchangeable(T):
         return tuning.SWEEP_STEP + tuning.SWEEP_ENTRY * design.n_entries + tuning.SWEEP_TASK * T

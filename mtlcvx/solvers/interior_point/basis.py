@@ -14,18 +14,22 @@ Restore = Callable[[Array], Array]
 
 
 class Basis:
-    """A dense ``design`` with no more features than rows, and none that depends on the others."""
+    """A dense ``design`` with no more features than rows, and none that depends on the others.
 
-    def __init__(self, design: Design, fit_intercept: bool) -> None:
+    Without ``rotate``, the features are only centred.
+    """
+
+    def __init__(self, design: Design, fit_intercept: bool, rotate: bool) -> None:
         used = np.flatnonzero(np.bincount(design.row, minlength=design.X.shape[0]))
         X = design.X[used] if 0 < len(used) < design.X.shape[0] else design.X
         row = np.searchsorted(used, design.row)
         self._widen: Restore = lambda W: W
-        if X.shape[0] < X.shape[1]:
+        if rotate and X.shape[0] < X.shape[1]:
             X, self._widen = _sparse_span(X) if sparse.issparse(X) else _dense_span(X)
         X = as_dense(X)
         self._mean = X.mean(axis=0) * fit_intercept
-        X, self._rotation = _independent(X - self._mean if fit_intercept else X, self._mean)
+        X = X - self._mean if fit_intercept else X
+        X, self._rotation = _independent(X, self._mean) if rotate else (X, None)
         self.design = Design(np.ascontiguousarray(X), row, design.task, design.n_tasks)
 
     def restore(self, W: Array, intercept: Array) -> tuple[Array, Array]:

@@ -73,7 +73,7 @@ def _couplings(term: Penalty, N: int, D: int, T: int) -> float:
     if groups := term.group_form(D, T):
         return float(groups.n_couplings)
     form = term.kernel_form()
-    if form is None:
+    if form is None or form.features:
         return np.inf
     if form.ridge_only:
         return 0.0
@@ -94,6 +94,11 @@ def cheapest_system(problem: Problem) -> tuple[float, type[System]]:
     allowed = form.correlations(T) if form else None
     if form is None or (form.entries and not allowed):
         return np.inf, TaskBlocks
+    if form.features:
+        D = design.n_features
+        cost = 4 * N * D**2 + _task_blocks(D, T, learned=True)
+        fits = cost < np.inf and D * N < 2 * LARGEST_MATRIX**2 and form.features.affine_set(D)
+        return cost if fits else np.inf, TaskBlocks
     D = float(max(min(design.n_features, N, design.X.shape[0]), 1))
     # Beside a dominant feature, the others are lost in the rounding of the rows' Gram matrix.
     gram_is_blind = len(problem.observations.dominant) > 0
@@ -103,20 +108,25 @@ def cheapest_system(problem: Problem) -> tuple[float, type[System]]:
         return np.inf, TaskBlocks
     rank = form.given.rank(T) if form.given else allowed.group.max() + 1 if allowed else T
     learned = bool(form.spectrum or allowed)
-
-    def dense(side: float, pairs: float) -> float:
-        if max(side, pairs) > LARGEST_MATRIX:
-            return np.inf
-        return (side + pairs) ** 3 / 3 + tuning.DENSE_ENTRY_OPERATIONS * (side + pairs) ** 2
-
     pairs, grams = learned * rank * (rank + 1) / 2, 4 * N * D**2
     side = D * (rank + bool(form.mean))
-    costs: list[tuple[float, type[System]]] = [(grams + dense(side, pairs), AllWeights)]
+    costs: list[tuple[float, type[System]]] = [(grams + _dense(side, pairs), AllWeights)]
     if N and not (problem.summed_penalty.free_directions(T).size or gram_is_blind):
-        costs.append((dense(N, pairs), AllRows))
+        costs.append((_dense(N, pairs), AllRows))
     exchangeable = form.exchangeable(T)
-    if (form.spectrum or (exchangeable and exchangeable.own)) and T * D**2 < LARGEST_MATRIX**2:
-        pairs = learned * D * (D + 1) / 2
-        blocks = T * (tuning.BLOCK_OPERATIONS * D**3 + 2 * pairs**2)
-        costs.append((grams + blocks + dense(0, pairs), TaskBlocks))
+    if form.spectrum or (exchangeable and exchangeable.own):
+        costs.append((grams + _task_blocks(D, T, learned), TaskBlocks))
     return min(costs, key=lambda pair: pair[0])
+
+
+def _task_blocks(D: float, T: int, learned: bool) -> float:
+    if T * D**2 >= LARGEST_MATRIX**2:
+        return np.inf
+    pairs = learned * D * (D + 1) / 2
+    return T * (tuning.BLOCK_OPERATIONS * D**3 + 2 * pairs**2) + _dense(0, pairs)
+
+
+def _dense(side: float, pairs: float) -> float:
+    if max(side, pairs) > LARGEST_MATRIX:
+        return np.inf
+    return (side + pairs) ** 3 / 3 + tuning.DENSE_ENTRY_OPERATIONS * (side + pairs) ** 2

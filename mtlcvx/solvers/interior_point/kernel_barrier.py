@@ -7,9 +7,10 @@ At the optimum W = K U (with the kernel's side of both along the rows), and the 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 
 from mtlcvx.arrays import Array
-from mtlcvx.penalties import KernelForm, Witness
+from mtlcvx.penalties import KernelForm, LearnedKernel, Witness
 from mtlcvx.penalties.kernel_form import CorrelationSet
 from mtlcvx.solvers.interior_point.cones import Orthant, Semidefinite
 from mtlcvx.solvers.interior_point.pairs import Factors, Pairs
@@ -41,6 +42,7 @@ class MovingKernel:
         identity = np.eye(len(K))
         self.K, self.pairs, self.cost, self.fixed_trace = K, pairs, cost, fixed_trace
         self.trace = pairs.products(identity)
+        self.normals = self.trace[:, None][:, : int(fixed_trace)]  # A step is orthogonal to these.
         self.U = self.U_change = np.zeros((len(K), width))
         self.K_change = 0 * K
         slacks = [K - bounds[0] * identity]
@@ -113,6 +115,25 @@ class CorrelationKernel(MovingKernel):
         return Witness(kernel=self.K[tasks], multipliers=self.kappa - (rest / self.areas)[tasks])
 
 
+class AffineKernel(MovingKernel):
+    """A kernel under linear equations, which its start meets and its steps keep."""
+
+    def __init__(self, term: LearnedKernel, n: int, width: int, size: float) -> None:
+        self.term, allowed = term, term.affine_set(n)
+        assert allowed is not None
+        K, pairs = allowed.centre, Pairs(~allowed.held)
+        if (price := np.trace(allowed.cost)) > 0:  # Start where the cost is about ``size``.
+            K = 0.999 * term.feasible_kernel(size / price * np.eye(n)) + 0.001 * K
+        weight = max(size, abs(np.vdot(allowed.cost, K))) / n
+        super().__init__(K, width, pairs, allowed.cost, weight)
+        if len(allowed.normals):
+            self.normals = orth(np.transpose([pairs.products(each) for each in allowed.normals]))
+
+    def witness(self) -> Witness:
+        multipliers = self.U @ self.U.T / 2 + self.psd_cones[0].multiplier
+        return Witness(kernel=self.term.feasible_kernel(self.K), multipliers=multipliers)
+
+
 def kernel_barrier(
     form: KernelForm, shape: tuple[int, int], on_features: bool, size: float, length: float
 ) -> GivenKernel | MovingKernel:
@@ -121,6 +142,8 @@ def kernel_barrier(
     if form.given:
         precision, Q = form.given.allowed_directions(n)
         return GivenKernel(Q, precision)
+    if form.features:
+        return AffineKernel(form.features, n, width, size)
     if allowed := form.correlations(n):
         group = allowed.group
         if ((group[:, None] != group) & ~allowed.apart).any():

@@ -22,8 +22,8 @@ class KernelNewton:
     def __init__(self, problem: Problem, size: float) -> None:
         rows, form = problem.observations, problem.summed_penalty.kernel_form()
         assert form is not None
-        self.basis, system = Basis(rows.design, rows.fit_intercept), cheapest_system(problem)[1]
-        design = self.basis.design
+        self.basis = Basis(rows.design, rows.fit_intercept, rotate=not form.features)
+        design, system = self.basis.design, cheapest_system(problem)[1]
         if system.on_features and (kernel := form.exchangeable(design.n_tasks)):
             form = KernelForm(ridge=1 / kernel.own, mean=kernel.shared)
         self.form, self.system = form, system(design, rows.fit_intercept, form.ridge, form.mean)
@@ -47,8 +47,10 @@ class KernelNewton:
         schur = system.schur(kernel.pairs, kernel.U, self.inverse_root, barrier)
         np.einsum("kk->k", schur)[:] += kernel.entry_curvature()
         self.schur_root = cholesky.factor(schur)
-        if kernel.fixed_trace:
-            self.trace_response = cholesky.solve(self.schur_root, kernel.trace)
+        if kernel.normals.size:
+            # A step less this times its products with the normals keeps the linear equations.
+            responses = np.array([cholesky.solve(self.schur_root, n) for n in kernel.normals.T])
+            self.correction = np.linalg.solve(responses @ kernel.normals, responses).T
 
     def direction(
         self, theta: Array, target: Array, mu: float, corrected: bool
@@ -70,9 +72,8 @@ class KernelNewton:
         product, right = kernel.residuals(mu, corrected)
         response = self.inverse_root.T @ system.solve(self._offset(kernel, product), gradient)
         step = cholesky.solve(self.schur_root, right + kernel.pairs.products(response @ U.T))
-        if kernel.fixed_trace:
-            along = (kernel.trace @ step) / (kernel.trace @ self.trace_response)
-            step -= along * self.trace_response
+        if kernel.normals.size:
+            step -= self.correction @ (step @ kernel.normals)
         offset = self._offset(kernel, product + kernel.pairs.matrix(step) @ U)
         V = system.solve(offset, gradient)
         return offset + system.expand(V), kernel.follow(step, self.inverse_root.T @ V)
