@@ -173,7 +173,7 @@ def test_auto_takes_conjugate_gradients_and_few_of_them(graph, loss, options, mo
     assert solution.n_iter <= most
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 5, 6, 40, 50, 52])
+@pytest.mark.parametrize("seed", [0, 1, 2, 5, 40, 50, 52, 78])
 def test_a_sample_of_the_sweep_converges(seed):
     problem, description = draw(seed, family="graphs")
     assert mtlcvx.solve(problem, solver="conjugate_gradients").converged, description

@@ -113,7 +113,7 @@ GRAPH_TASKS, GRAPH_TASKS_A_FEATURE = 200, 5
 PRECONDITIONER_FLOOR = 1e-11  # Of the loss's curvature or the graph's, whichever is less.
 FIRST_ERROR, LAST_ERROR = 1e-14, 1e-30  # Of the loss: the first and the last that are certified,
 ERROR_REDUCTION = 1e-3  # and the fall from each to the next.
-PREDICTOR_ACCURACY, CORRECTOR_ACCURACY = 1e-2, 1e-2  # The fall asked of a residual.
+NEWTON_ACCURACY, FINEST_ACCURACY = 1e-2, 1e-7  # The fall asked of a Newton step's residual.
 MOST_CONJUGATE_GRADIENTS = 300  # In one Newton step.
 
 # Models of a loss that the compiled loops do not know.

@@ -44,7 +44,7 @@ class GraphNewton:
     def __init__(self, problem: Problem, size: float) -> None:
         rows, self.equations = problem.observations, NormalEquations(problem)
         D, T = rows.design.n_features, rows.design.n_tasks
-        self.W, self.intercept, self.size = np.zeros((T, D)), np.zeros(T), size
+        self.W, self.intercept, self.first_mu = np.zeros((T, D)), np.zeros(T), 0.0
         squares = rows.column_squares
         squares = np.where(squares > 0, squares, squares.max() or 1.0)
         sizes = np.sqrt(rows.origin.prediction_squares / squares)
@@ -68,7 +68,9 @@ class GraphNewton:
         right = equations.right_side(self.W, g)
         for norm in norms:
             right -= norm.next_dual(self.W, mu, corrected)
-        accuracy = tuning.CORRECTOR_ACCURACY if mu else tuning.PREDICTOR_ACCURACY
+        accuracy, self.first_mu = tuning.NEWTON_ACCURACY, self.first_mu or mu
+        if norms and mu:  # A norm's bound suffers in proportion to the residual, not its square.
+            accuracy = np.clip(mu / self.first_mu, tuning.FINEST_ACCURACY, accuracy)
         self.W_change = self._solve(right, accuracy)
         self.intercept_change, f_change = equations.changes(self.W_change, g)
         length = min((norm.follow_weights(self.W_change) for norm in norms), default=np.inf)
