@@ -12,6 +12,10 @@ def test_free_weights_that_fit_some_rows_exactly_are_certified(seed):
     assert mtlcvx.solve(draw(seed)[0]).converged
 
 
+def test_a_nearly_free_mean_does_not_hide_the_deviations():
+    assert mtlcvx.solve(draw(109, most_tasks=25, family="means")[0]).converged
+
+
 @pytest.mark.filterwarnings("ignore:The reference stopped")  # Its point is feasible all the same.
 @pytest.mark.parametrize("seed", range(132))
 def test_defaults_converge_with_true_bounds(seed):

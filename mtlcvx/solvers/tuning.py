@@ -97,6 +97,7 @@ PROBE_SIZE, PROBE_EVERY = 1e-4, 4
 # The interior point.
 MOST_NEWTON_STEPS = 200
 PENALTY_SHARE = 0.1  # The weight of the penalty's barriers, beside that of all the rows.
+LARGEST_MEAN = 1e11  # A shared mean's variance times the loss's curvature, in a system of rows.
 STEP_FRACTION = 0.98  # Of the way to the edge of a cone.
 SHORT_STEP, FAILED_CORRECTION = 0.1, 0.3  # Absolutely, and beside the predictor's step.
 RECENTRING = 0.5

@@ -29,7 +29,9 @@ class Basis:
         X = as_dense(X)
         self._mean = X.mean(axis=0) * fit_intercept
         X = X - self._mean if fit_intercept else X
-        X, self._rotation = _independent(X, self._mean) if rotate else (X, None)
+        self._rotation: Array | None = None
+        if rotate:
+            X, self._rotation = _independent(X, self._mean)
         self.design = Design(np.ascontiguousarray(X), row, design.task, design.n_tasks)
 
     def restore(self, W: Array, intercept: Array) -> tuple[Array, Array]:

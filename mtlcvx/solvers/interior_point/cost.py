@@ -9,6 +9,7 @@ from mtlcvx.solvers.interior_point.banded_newton import banded_operations
 from mtlcvx.solvers.interior_point.systems import AllRows, AllWeights, System, TaskBlocks
 from mtlcvx.solvers.interior_point.term_newton import count_splits
 from mtlcvx.solvers.tuning import LARGEST_MATRIX
+from mtlcvx.solvers.units import kernel_unit
 
 
 def banded_seconds(problem: Problem) -> float:
@@ -111,6 +112,9 @@ def cheapest_system(problem: Problem) -> tuple[float, type[System]]:
     pairs, grams = learned * rank * (rank + 1) / 2, 4 * N * D**2
     side = D * (rank + bool(form.mean))
     costs: list[tuple[float, type[System]]] = [(grams + _dense(side, pairs), AllWeights)]
+    # So are the deviations beside a nearly free mean.
+    if form.mean > tuning.LARGEST_MEAN * kernel_unit(problem.observations):
+        gram_is_blind |= costs[0][0] < np.inf
     if N and not (problem.summed_penalty.free_directions(T).size or gram_is_blind):
         costs.append((_dense(N, pairs), AllRows))
     exchangeable = form.exchangeable(T)

@@ -124,7 +124,7 @@ class AffineKernel(MovingKernel):
         K, pairs = allowed.centre, Pairs(~allowed.held)
         if (price := np.trace(allowed.cost)) > 0:  # Start where the cost is about ``size``.
             K = 0.999 * term.feasible_kernel(size / price * np.eye(n)) + 0.001 * K
-        weight = max(size, abs(np.vdot(allowed.cost, K))) / n
+        weight = max(size, abs(float(np.vdot(allowed.cost, K)))) / n
         super().__init__(K, width, pairs, allowed.cost, weight)
         if len(allowed.normals):
             self.normals = orth(np.transpose([pairs.products(each) for each in allowed.normals]))
