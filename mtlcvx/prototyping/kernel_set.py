@@ -17,7 +17,14 @@ from scipy.linalg import eigh
 from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.prototyping.atoms import has_formula, parts
-from mtlcvx.prototyping.conic import QUIET_SCS, TRUSTED, largest, raise_if_interrupted, unhurried
+from mtlcvx.prototyping.conic import (
+    QUIET_SCS,
+    TRUSTED,
+    Answer,
+    largest,
+    raise_if_interrupted,
+    unhurried,
+)
 from mtlcvx.prototyping.eigenvalues import Form, NotSpectral, of_eigenvalues
 from mtlcvx.prototyping.entries import Diagonal, Entries
 from mtlcvx.prototyping.function import ConicFunction, Cut
@@ -63,6 +70,7 @@ class KernelSet:
         # Each use keeps its own factors and its own last answer.
         self._prox, self._project, self._touch = (prox_of(self.f) for _ in range(3))
         self._anchors: dict[float, Array | None] = {}
+        self._accepted: tuple[Array, Cut] | None = None
         self._roofs: dict[float, Cut] = {}
 
     @cached_property
@@ -96,6 +104,20 @@ class KernelSet:
         odds = max(_odds(k - projected, anchor), _odds(-projected, anchor))
         return self.entries.expand((projected + odds * anchor) / (1 + odds))
 
+    @property
+    def has_slow_prox(self) -> bool:
+        cone = self.f.program.cone
+        return bool(cone["s"] or cone["ep"] or len(cone["p"]))
+
+    def accept(self, answer: Answer) -> tuple[Array, Array]:
+        """A feasible kernel and its multipliers, from f's part of the whole problem's answer."""
+        entries, cut = self.entries, self.f.cut(answer)
+        k, multipliers = entries.matrix(answer.z), entries.expand(entries.matrix(cut.slope))
+        if np.isfinite(cut.offset):
+            self._accepted = multipliers, cut
+        inside = np.isfinite(self.f.height(answer)) and np.linalg.eigvalsh(k)[0] > 0
+        return entries.expand(k) if inside else self.feasible(entries.expand(k)), multipliers
+
     def support(self, G: Array) -> float:
         """The largest ``<G, K> - cost(K)``, from the dual objective of the semidefinite program."""
         slope = self.entries.vector(self.entries.reduce(G))
@@ -119,6 +141,10 @@ class KernelSet:
             slope = entries.vector(g)
             reach = max(self.whole.reach(slope) * (1 - 1e-7), 0.0)
             cut = self.whole.cut(self.whole.tilted(reach * slope, largest(self.centre)))
+        elif self._accepted and multipliers is self._accepted[0]:
+            cut = self._accepted[1]
+            if np.linalg.eigvalsh(entries.matrix(cut.slope) - g)[0] >= 0:
+                return 1.0, cut.offset
         else:
             x, slope = (entries.vector(entries.reduce(matrix)) for matrix in (K, multipliers))
             step = _power_of_ten((largest(x) or 1.0) / (max(largest(slope), largest(g)) or 1.0))
@@ -222,6 +248,10 @@ class SpectralKernelSet(KernelSet):
             raise NotSpectral  # There is no cone to save.
         super().__init__(partial(of_eigenvalues, form, K), Diagonal(K.shape[0]))
         self.f.watch([parameter for item in items for parameter in item.parameters()])
+
+    @property
+    def has_slow_prox(self) -> bool:
+        return False
 
     def cost(self, K: Array) -> float:
         return super().cost(np.diag(np.linalg.eigvalsh(K).clip(0)))

@@ -13,8 +13,12 @@ from mtlcvx.penalties.base import Term
 from mtlcvx.penalties.kernel_form import AffineSet
 from mtlcvx.prototyping.affine_kernels import affine_kernels
 from mtlcvx.prototyping.atoms import called
+from mtlcvx.prototyping.joint import JointForm
 from mtlcvx.prototyping.kernel_set import Form, KernelSet, compile_kernels
+from mtlcvx.prototyping.lifted import LiftedKernel
 from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
+
+LARGEST_LIFT = 100  # D + T, past which one psd cone for both is no gain.
 
 
 class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
@@ -57,6 +61,13 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
 
     def affine_set(self, size: int) -> AffineSet | None:
         return affine_kernels(self._at(size))
+    def conic_form(self, n_features: int, n_tasks: int) -> JointForm | None:
+        kernels = self._at(n_tasks)
+        if not kernels.has_slow_prox or kernels.entries.basis is not None:
+            return None
+        if n_features + n_tasks > LARGEST_LIFT:
+            return None
+        return JointForm(n_features * n_tasks, LiftedKernel(kernels, n_features))
 
     def kernel_cost(self, K: Array) -> float:
         return self._at(len(K)).cost(K)

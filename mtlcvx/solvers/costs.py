@@ -20,7 +20,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
         "conic": conic.step,
         "interior_point": dense + tuning.DENSE_OPERATION * cheapest_system(problem)[0],
         "sparse_interior_point": min(banded_seconds(problem), sparse_seconds(problem)),
-        "dual_descent": _dual_descent(problem),
+        "dual_descent": _dual_descent(problem) + conic.prox,
         "splitting": _splitting(problem) + conic.prox,
         "conjugate_gradients": (
             tuning.GRAPH_WEIGHT * n_weights if suits_graph_newton(problem) else np.inf

@@ -130,11 +130,12 @@ MOST_TANGENTS, TANGENT_REFINEMENT = 10, 3.0
 
 # A penalty's conic program: SCS's iterations, and seconds as above.
 SCS_STEPS, SCS_PROX_STEPS = 400, 250  # For a whole problem, and for a warm-started prox.
-SCS_STEP, SCS_ENTRY, SCS_GRAM_ENTRY = 1e-5, 2e-8, 2e-9
+SCS_STEP, SCS_ENTRY, SCS_GRAM_ENTRY, SCS_NONSYMMETRIC = 1e-5, 2e-8, 2e-9, 1e-6
 CONIC_STEP, CONIC_PSD, CONIC_ENTRY = 3e-3, 1e-3, 1.5e-8
 CONIC_SHARE = 0.5  # As PENALTY_SHARE.
 FIRST_SLACK = 2.0  # In units of the weights.
 REFINEMENTS = 1  # Of each corrected step.
 CONIC_RESIDUAL = 2e-9  # From here on, a point's own multipliers certify it.
 CONIC_PATIENCE = 15  # Steps in which the gap must halve.
+NONSYMMETRIC_FRACTION = 0.85  # Of the way to the edge of an exponential or a power cone.
 LEAST_GAP = 1e-13  # Of the loss: by now rounding has taken over.

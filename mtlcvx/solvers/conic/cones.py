@@ -6,6 +6,7 @@ the cone's product o, the central path is point o point = mu e, and a step along
     point o (M ds + M^-T dy) = mu e - point o point.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,32 @@ from scipy import sparse
 from mtlcvx.arrays import Array
 
 
-class SecondOrderCones:
+class SymmetricCone(ABC):
+    """Changes that are passed in are scaled: they are M ds and M^-T dy."""
+
+    identity: Array
+    point: Array
+
+    @abstractmethod
+    def product(self, u: Array, v: Array) -> Array: ...
+
+    @abstractmethod
+    def divided(self, x: Array) -> Array:
+        """The u with point o u = x."""
+
+    @abstractmethod
+    def growth(self, x: Array) -> float:
+        """The g for which ``point + a x`` leaves the cone at a = -1 / g, if g is negative."""
+
+    def goal(self, mu: float, s_change: Array, y_change: Array) -> Array:
+        """What M ds + M^-T dy should be, with the error of the predicted changes removed."""
+        return self.divided(mu * self.identity - self.product(s_change, y_change)) - self.point
+
+    def least_growth(self, s_change: Array, y_change: Array) -> float:
+        return min(self.growth(s_change), self.growth(y_change))
+
+
+class SecondOrderCones(SymmetricCone):
     """Cones ``x[0] >= norm(x[1:])``, end to end. One of size 1 is a plain inequality."""
 
     def __init__(self, sizes: Array, A: Any) -> None:
@@ -63,14 +89,12 @@ class SecondOrderCones:
         return result
 
     def divided(self, x: Array) -> Array:
-        """The u with point o u = x."""
         first = self._dots(self.J * self.point, x) / self.radius**2
         result = (x - self._spread(first) * self.point) / self._spread(self.point[self.head])
         result[self.head] = first
         return result
 
-    def least_growth(self, x: Array) -> float:
-        """The g for which ``point + a x`` leaves the cone at a = -1 / g, if g is negative."""
+    def growth(self, x: Array) -> float:
         radius = self._spread(self.radius)
         x = self._rotated(self.point / radius, x) / radius
         return float((x[self.head] - np.sqrt(self._dots(self.tail * x, x))).min())
@@ -82,7 +106,7 @@ class SecondOrderCones:
         return 2 * (V.T @ V) - self.A.T @ (sparse.diags_array(self.J * self.factor**2) @ self.A)
 
 
-class PsdCone:
+class PsdCone(SymmetricCone):
     """A vector lists a lower triangle by columns, with root 2 times the off-diagonal entries."""
 
     def __init__(self, side: int, A: Any) -> None:
@@ -120,7 +144,7 @@ class PsdCone:
     def divided(self, x: Array) -> Array:
         return 2 * x / (self.values[self.i] + self.values[self.j])
 
-    def least_growth(self, x: Array) -> float:
+    def growth(self, x: Array) -> float:
         roots = np.sqrt(self.values)
         return float(np.linalg.eigvalsh(self._matrix(x) / np.outer(roots, roots))[0])
 

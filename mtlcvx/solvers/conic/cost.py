@@ -25,6 +25,7 @@ def conic_cost(problem: Problem) -> ConicCost:
     D, T, sides = design.n_features, design.n_tasks, np.array(program.cone["s"], dtype=float)
     iteration = tuning.SCS_STEP + tuning.SCS_ENTRY * (program.A.nnz + len(program.c))
     iteration += np.sum(tuning.EIGH_SQUARE * sides**2 + tuning.EIGH_CUBE * sides**3)
+    iteration += tuning.SCS_NONSYMMETRIC * (program.cone["ep"] + len(program.cone["p"]))
     prox = tuning.SCS_PROX_STEPS * iteration
     if max(T * D**2, design.X.shape[0] * D * design.is_sparse) > tuning.LARGEST_BLOCKS:
         return ConicCost(prox=prox)
@@ -42,7 +43,7 @@ def newton_step_seconds(program: ConicProgram, rows: Observations) -> float:
     side = len(program.c) - len(eliminated(program, design.n_features * design.n_tasks))
     side += design.n_tasks * rows.fit_intercept + cone["z"]
     triangles = np.array([k * (k + 1) / 2 for k in cone["s"]])
-    if cone["ep"] or len(cone["p"]) or triangles.max(initial=side) > tuning.LARGEST_MATRIX:
+    if triangles.max(initial=side) > tuning.LARGEST_MATRIX:
         return np.inf
     entries = side**2 + np.sum(triangles**2) + np.sum(np.diff(incidence(program).indptr) ** 2.0)
     seconds = tuning.CONIC_STEP + tuning.CONIC_PSD * len(triangles) + tuning.CONIC_ENTRY * entries

@@ -10,24 +10,26 @@ With x = (the program's variables, the intercepts), predictions f = Xx and a con
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
-from mtlcvx.penalties.conic_form import ConicForm
+from mtlcvx.penalties.conic_form import ConicForm, ConicProgram
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.conic.cones import PsdCone, SecondOrderCones
 from mtlcvx.solvers.conic.form import iterate_at, weight_length
+from mtlcvx.solvers.conic.nonsymmetric import ExponentialCones, PowerCones
 from mtlcvx.solvers.conic.normal_equations import NormalEquations, eliminated, second_order_sizes
 
 
 class Slacks:
     """s and y for all the cones. Each complementary pair counts ``weight`` times beside a row's."""
 
-    def __init__(self, cones: list[SecondOrderCones | PsdCone], s: float, y: float, mu: float):
+    def __init__(self, cones: list[Any], s: float, y: float, mu: float):
         ends = np.cumsum([0, *(len(cone.identity) for cone in cones)])
         self.cones = [(cone, slice(*own)) for cone, own in zip(cones, pairwise(ends), strict=True)]
         self.identity = np.concatenate([[], *(cone.identity for cone in cones)])
@@ -44,14 +46,12 @@ class Slacks:
     def scale(self) -> None:
         for cone, own in self.cones:
             cone.scale(self.s[own], self.y[own])
-        self.point = np.concatenate([[], *(cone.point for cone, _ in self.cones)])
 
     def aim(self, mu: float, corrected: bool) -> None:
         """Choose ``goal``, which is M ds + M^-T dy."""
-        product = self.weight * mu * self.identity
-        if corrected:
-            product = product - self.each("product", *self.scaled_changes)
-        self.goal = self.each("divided", product) - self.point
+        ds, dy = (corrected * change for change in self.scaled_changes)
+        goals = (cone.goal(self.weight * mu, ds[own], dy[own]) for cone, own in self.cones)
+        self.goal = np.hstack([[], *goals])
 
     def response(self, s_change: Array, goal: Array | float = 0.0) -> Array:
         """The change in y that goes with this change in s."""
@@ -62,9 +62,7 @@ class Slacks:
         self.s_change, self.y_change = s_change, y_change
         scaled = self.each("scaled", s_change)
         self.scaled_changes = scaled, self.goal - scaled
-        return -1 / min(
-            self.each("least_growth", x).min(initial=-1e-3) for x in self.scaled_changes
-        )
+        return -1 / self.each("least_growth", *self.scaled_changes).min(initial=-1e-3)
 
     def complementarity(self, length: float = 0.0) -> float:
         return float((self.s + length * self.s_change) @ (self.y + length * self.y_change))
@@ -92,14 +90,13 @@ class ConicNewton:
         self.equations = NormalEquations(self.E, eliminated(program, D * T))
         self.x, self.v = np.zeros(n), np.zeros(first)
 
-        sizes, sides = second_order_sizes(program), program.cone["s"]
-        ends = np.cumsum([sizes.sum(), *(side * (side + 1) // 2 for side in sides)])
-        self.norms = [SecondOrderCones(sizes, self.A[: ends[0]])] if len(sizes) else []
-        self.psd = [PsdCone(k, self.A[ends[i] : ends[i + 1]]) for i, k in enumerate(sides)]
+        cones = _cones(program, self.A)
+        self.psd = [cone for cone in cones if isinstance(cone, PsdCone)]
+        self.small = [cone for cone in cones if not isinstance(cone, PsdCone)]
         mu = rows.origin.prediction_squares * rows.origin.curvature / (2 * (rows.c.sum() or 1.0))
         s = max(tuning.FIRST_SLACK * weight_length(rows), _largest(program.b))
-        y = max(share * mu / (s * (len(sizes) + sum(sides) or 1)), _largest(program.c))
-        self.slacks = Slacks([*self.norms, *self.psd], s, y, mu)
+        y = max(share * mu / (s * (sum(cone.degree for cone in cones) or 1)), _largest(program.c))
+        self.slacks = Slacks(cones, s, y, mu)
         self.cones = [self.slacks]
 
     def _predict(self, x: Array) -> Array:
@@ -126,7 +123,7 @@ class ConicNewton:
             grams[:, D] = grams[:, :, D] = np.c_[design.correlate(h).T, design.task_sums(h)]
             columns = np.c_[columns, self.n_own + np.arange(T)]
         blocks = [*zip(columns, grams, strict=True), *((c.columns, c.hessian()) for c in self.psd)]
-        self.equations.factor(sum((cones.hessian() for cones in self.norms), self.P), blocks)
+        self.equations.factor(sum((cones.hessian() for cones in self.small), self.P), blocks)
 
     def direction(
         self, theta: Array, target: Array, mu: float, corrected: bool
@@ -163,6 +160,20 @@ class ConicNewton:
         point = z, np.r_[self.v, self.slacks.y], np.r_[0 * self.v, self.slacks.s]
         given = intercept if self.fit_intercept else None
         return partial(iterate_at, self.problem, self.form, point, given, theta)
+
+
+def _cones(program: ConicProgram, A: Any) -> list[Any]:
+    """Each with its own rows of A, from which the equations have been removed."""
+    sizes, count, powers = second_order_sizes(program), program.cone["ep"], program.cone["p"]
+    kinds: list[tuple[Any, Any, int]] = [
+        (SecondOrderCones, sizes, sizes.sum()),
+        *((PsdCone, side, side * (side + 1) // 2) for side in program.cone["s"]),
+        (ExponentialCones, count, 3 * count),
+        (PowerCones, np.array(powers, dtype=float), 3 * len(powers)),
+    ]
+    ends = np.cumsum([height for _, _, height in kinds])
+    pairs = zip(kinds, ends, strict=True)
+    return [kind(shape, A[end - height : end]) for (kind, shape, height), end in pairs if height]
 
 
 def _largest(values: Array) -> float:
