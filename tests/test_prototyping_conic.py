@@ -65,6 +65,29 @@ def test_several_terms_with_weights_intercepts_an_offset_and_sparse_rows(loss):
     assert solution.converged and solution.n_iter <= 25
 
 
+def graphical_lasso(K):
+    return 0.1 * cp.trace(K) - 0.05 * cp.log_det(K) + 0.01 * cp.sum(cp.abs(K))
+
+
+SLOW_PROXES = {
+    "power": CvxpyPenalty(lambda W: 0.1 * cp.pnorm(cp.vec(W, order="F"), 1.37, approx=False)),
+    "exponential": CvxpyPenalty(lambda W: cp.sum(cp.log_sum_exp(cp.hstack([W, -W]), axis=1)) / 9),
+    "graphical_lasso": LearnedTaskKernel(cost=graphical_lasso),
+    "capped": Ridge(0.1) + LearnedTaskKernel(lambda K: [K << 5 * np.eye(4), K[0, 1] <= 0]),
+    "both": LearnedTaskKernel(cost=graphical_lasso) + CvxpyPenalty(published.non_negative_l21),
+}
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared"])
+@pytest.mark.parametrize("name", SLOW_PROXES)
+def test_every_kind_of_cone_and_kernels_whose_prox_is_slow(name, loss):
+    problem = Problem(table(loss), loss, SLOW_PROXES[name], fit_intercept=True)
+    exact, solution = mtlcvx_reference.solve(problem), solve(problem, solver="conic")
+    assert_brackets(stopped(problem, solver="conic", max_iter=4), exact)
+    assert_brackets(solution, exact)
+    assert solution.converged and solution.n_iter <= 30
+
+
 def test_a_built_in_penalty_is_never_taken_for_a_conic_program():
     with pytest.raises(ValueError, match="cannot solve"):
         solve(Problem(table("hinge"), "hinge", L21(0.1)), solver="conic")

@@ -4,6 +4,7 @@ Under the squared loss the rows reduce exactly to a D x D matrix a task, which j
 program. Under any other, or if that solve is slow, an interior point reduces them so at each step.
 """
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -60,20 +61,14 @@ def _interior_point(problem: Problem, form: ConicForm) -> Iterator[Iterate | Def
     """A point that misses its equations is passed over: certifying it would take conic solves."""
     rows = problem.observations
     newton = ConicNewton(problem, form, tuning.CONIC_SHARE * rows.origin.loss_scale)
-    best, least, gaps = None, np.inf, []
-    for step in central_path(problem, LossBarrier(rows, overshoot=False), newton):
-        gaps.append(step.residual or 0.0)
-        if len(gaps) > tuning.CONIC_PATIENCE and gaps[-1] > gaps[-tuning.CONIC_PATIENCE] / 2:
+    losses = LossBarrier(rows, overshoot=False)
+    losses.z *= newton.head_start
+    recent: deque[Array] = deque(maxlen=tuning.CONIC_PATIENCE)
+    for step in central_path(problem, losses, newton):
+        gap, error = step.residual or 0.0, newton.infeasibility(losses.theta)
+        recent.append(np.array([gap, max(error, tuning.CONIC_RESIDUAL)]))
+        stalled = len(recent) == recent.maxlen and (recent[-1] > recent[0] / 2).all()
+        if stalled or gap < tuning.LEAST_GAP * rows.origin.loss_scale:
             break
-        error = newton.infeasibility(newton.theta)
-        if error <= tuning.CONIC_RESIDUAL:
-            best, least = None, error
-            yield step.build()
-            continue
-        if error < least:
-            best, least = step, error
-        yield Deferred(step.build)
-        if gaps[-1] < tuning.LEAST_GAP * rows.origin.loss_scale:
-            break
-    if best is not None:
-        yield best.build()
+        yield step.build() if error <= tuning.CONIC_RESIDUAL else Deferred(step.build)
+    yield newton.iterate(losses.theta)()

@@ -29,11 +29,11 @@ from mtlcvx.solvers.conic.normal_equations import NormalEquations, eliminated, s
 class Slacks:
     """s and y for all the cones. Each complementary pair counts ``weight`` times beside a row's."""
 
-    def __init__(self, cones: list[Any], s: float, y: float, mu: float):
+    def __init__(self, cones: list[Any], s: float, y: float, weight: float) -> None:
         ends = np.cumsum([0, *(len(cone.identity) for cone in cones)])
         self.cones = [(cone, slice(*own)) for cone, own in zip(cones, pairwise(ends), strict=True)]
         self.identity = np.concatenate([[], *(cone.identity for cone in cones)])
-        self.s, self.y, self.weight = s * self.identity, y * self.identity, s * y / mu
+        self.s, self.y, self.weight = s * self.identity, y * self.identity, weight
         self.barrier_parameter = self.weight * sum(cone.degree for cone in cones)
         self.s_change, self.y_change = 0 * self.s, 0 * self.y
         self.scaled_changes = self.s_change, self.y_change
@@ -72,7 +72,7 @@ class Slacks:
 
 
 class ConicNewton:
-    """The equations that `central_path` solves. ``share`` is the barrier's least total weight."""
+    """The equations that `central_path` solves. ``share`` is the total weight of the cones."""
 
     def __init__(self, problem: Problem, form: ConicForm, share: float) -> None:
         rows = problem.observations
@@ -95,8 +95,10 @@ class ConicNewton:
         self.small = [cone for cone in cones if not isinstance(cone, PsdCone)]
         mu = rows.origin.prediction_squares * rows.origin.curvature / (2 * (rows.c.sum() or 1.0))
         s = max(tuning.FIRST_SLACK * weight_length(rows), _largest(program.b))
-        y = max(share * mu / (s * (sum(cone.degree for cone in cones) or 1)), _largest(program.c))
-        self.slacks = Slacks(cones, s, y, mu)
+        weight = share / (sum(cone.degree for cone in cones) or 1)
+        y = max(weight * mu / s, _largest(program.c))
+        self.slacks = Slacks(cones, s, y, weight)
+        self.head_start = s * y / (weight * mu)  # The rows' mu must be raised by this to match.
         self.cones = [self.slacks]
 
     def _predict(self, x: Array) -> Array:
@@ -156,7 +158,7 @@ class ConicNewton:
         return max(_largest(primal) / primal_size, _largest(np.sum(dual, axis=0)) / dual_size)
 
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
-        self.theta, (z, intercept) = theta, np.split(self.x, [self.n_own])
+        z, intercept = np.split(self.x, [self.n_own])
         point = z, np.r_[self.v, self.slacks.y], np.r_[0 * self.v, self.slacks.s]
         given = intercept if self.fit_intercept else None
         return partial(iterate_at, self.problem, self.form, point, given, theta)
