@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 import mtlcvx_reference
 from benchmarks import published_penalties as published
 from mtlcvx import CvxpyPenalty, LearnedTaskKernel, Problem, TaskData, clock, losses, solve
-from mtlcvx.penalties import L21, Ridge
+from mtlcvx.penalties import L1, L21, Ball, Bounds, GroupNorm, Ridge
 from mtlcvx.prototyping import conic
 from mtlcvx.prototyping.kernel_set import SpectralKernelSet, compile_kernels
 
@@ -86,6 +86,25 @@ def test_every_kind_of_cone_and_kernels_whose_prox_is_slow(name, loss):
     assert_brackets(stopped(problem, solver="conic", max_iter=4), exact)
     assert_brackets(solution, exact)
     assert solution.converged and solution.n_iter <= 30
+
+
+BUILT_IN = {
+    "largest": L1(0.05),
+    "euclidean": L21(0.1, factors=[0, 1, 2, 1, 1]),
+    "overlapping": GroupNorm(0.05, task_groups=[[0, 1, 2], [1, 2, 3]]),
+    "squares": Ridge(0.1, factors=[0, 1, 2, 1, 1]),
+    "limits": Bounds(lower=0.0, upper=1.0),
+    "ball": Ball(L21(2.0), 5.0),
+}
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared"])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_terms_join_the_conic_program(name, loss):
+    problem = Problem(table(loss), loss, BUILT_IN[name] + 0.05 * CvxpyPenalty(cp.normNuc))
+    solution = solve(problem, solver="conic")
+    assert_brackets(solution, mtlcvx_reference.solve(problem))
+    assert solution.converged and solution.n_iter <= 25
 
 
 def test_a_built_in_penalty_is_never_taken_for_a_conic_program():

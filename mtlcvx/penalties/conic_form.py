@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from mtlcvx.arrays import Array
+from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.witness import Witness
 
 Point = tuple[Array, Array, Array]  # The variables z, the multipliers y and the slacks s.
@@ -38,6 +39,9 @@ class ConicForm(Protocol):
     def __add__(self, other: Any) -> ConicForm: ...
 
     def __rmul__(self, factor: float) -> ConicForm: ...
+
+    def of_groups(self, form: GroupForm, shape: tuple[int, int]) -> ConicForm:
+        """Another term's group form, as a conic form that can be added to this one."""
 
     def beside_quadratic(self, P: Any, c: Array, length: float, patient: bool) -> Point | None:
         """The point with the least ``w'Pw/2 + c'w + R(W)``.

@@ -12,7 +12,9 @@ from scipy import sparse
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import Witness
 from mtlcvx.penalties.conic_form import Point
+from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.multiple import scaled_witness
+from mtlcvx.prototyping.built_in import GroupTerm
 from mtlcvx.prototyping.conic import TRUSTED, Answer, Program, largest
 
 KINDS = ("z", "l", "q", "s", "ep", "p")  # In the order of the rows.
@@ -51,6 +53,9 @@ class JointForm:
 
     def __add__(self, other: JointForm) -> JointForm:
         return JointForm(self.n_weights, *self.terms, *other.terms)
+
+    def of_groups(self, form: GroupForm, shape: tuple[int, int]) -> JointForm:
+        return JointForm(self.n_weights, GroupTerm(form, shape))
 
     def __rmul__(self, factor: float) -> JointForm:
         return JointForm(self.n_weights, *(MultipleTerm(factor, term) for term in self.terms))

@@ -61,6 +61,7 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
 
     def affine_set(self, size: int) -> AffineSet | None:
         return affine_kernels(self._at(size))
+
     def conic_form(self, n_features: int, n_tasks: int) -> JointForm | None:
         kernels = self._at(n_tasks)
         if not kernels.has_slow_prox or kernels.entries.basis is not None:

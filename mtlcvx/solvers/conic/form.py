@@ -9,16 +9,27 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import Witness
 from mtlcvx.penalties.conic_form import ConicForm, Point
+from mtlcvx.penalties.constraints import within_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.problem.observations import Observations
 
 
 def conic_form(problem: Problem) -> ConicForm | None:
-    """All the terms but the ridge, if each has such a form."""
+    """All the terms but the ridge, if one has such a form and the rest have it or a group form."""
     design, terms = problem.observations.design, problem.summed_penalty.others.values()
-    each = (term.conic_form(design.n_features, design.n_tasks) for term in terms)
-    forms = [form for form in each if form is not None]
-    return reduce(add, forms) if forms and len(forms) == len(terms) else None
+    shape = design.n_features, design.n_tasks
+    forms = [term.conic_form(*shape) for term in terms]
+    first = next((form for form in forms if form is not None), None)
+    if first is None:
+        return None
+    every = []
+    for form, term in zip(forms, terms, strict=True):
+        if form is None:
+            if (groups := term.group_form(*shape)) is None:
+                return None
+            form = first.of_groups(groups, shape)
+        every.append(form)
+    return reduce(add, every)
 
 
 def weight_length(rows: Observations) -> float:
@@ -39,4 +50,5 @@ def iterate_at(
     found = dict(zip(penalty.others, form.witnesses(*point), strict=True))
     terms = tuple(found.get(k, Witness()) for k in range(len(penalty.terms)))
     W = next(iter(found.values())).W
-    return Iterate(W, intercept, theta, Witness(W=W, terms=terms))
+    witness = within_constraints(penalty, Witness(W=W, terms=terms))
+    return Iterate(witness.W, intercept, theta, witness)

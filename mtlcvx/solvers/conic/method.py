@@ -24,7 +24,7 @@ from mtlcvx.solvers.method import Deferred
 
 
 def conic(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
-    """For a ridge plus terms that each have a conic form. It does not use ``start``."""
+    """For a ridge plus terms that have conic or group forms. It does not use ``start``."""
     form, rows = conic_form(problem), problem.observations
     assert form is not None
     no_other_way = newton_step_seconds(form.program, rows) == np.inf

@@ -62,7 +62,8 @@ class Slacks:
         self.s_change, self.y_change = s_change, y_change
         scaled = self.each("scaled", s_change)
         self.scaled_changes = scaled, self.goal - scaled
-        return -1 / self.each("least_growth", *self.scaled_changes).min(initial=-1e-3)
+        growth = self.each("least_growth", *self.scaled_changes).min(initial=-1e-3)
+        return -tuning.CONIC_FRACTION / growth
 
     def complementarity(self, length: float = 0.0) -> float:
         return float((self.s + length * self.s_change) @ (self.y + length * self.y_change))

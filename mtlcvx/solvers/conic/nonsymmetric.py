@@ -36,7 +36,7 @@ class NonsymmetricCones(ABC):
 
     def scale(self, s: Array, y: Array) -> None:
         self.s, self.y = s.reshape(-1, 3), y.reshape(-1, 3)
-        self.R = np.linalg.qr(self._root(self.s), mode="r")
+        self.R = np.asarray(np.linalg.qr(self._root(self.s), mode="r"))
         u, v = _times(self.R, self.s), _over(self.R.mT, self.y)
         gap = np.sum(self.s * self.y, axis=1)[:, None, None]
         L = np.linalg.cholesky(gap / 3 * (np.eye(3) - _outer(u) / 3) + _outer(v) / gap)
