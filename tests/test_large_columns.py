@@ -6,6 +6,7 @@ from scipy import sparse
 
 import mtlcvx
 import mtlcvx_reference
+from benchmarks.sweep_problems import draw
 from mtlcvx import Problem, TaskData
 from mtlcvx import penalties as P
 from test_iteration_counts import words
@@ -44,3 +45,8 @@ def test_the_sweeps_do_not_crawl(penalty, size, limit):
     problem = Problem(data, "hinge", penalty, fit_intercept=True)
     solution = mtlcvx.solve(problem, solver="dual_descent", max_iter=500)
     assert solution.converged and solution.n_iter <= limit
+
+
+def test_a_few_features_on_graded_scales_are_left_in_the_rows():
+    problem = draw(290, most_tasks=10, family="units")[0]
+    assert mtlcvx.solve(problem, solver="dual_descent", max_iter=50).converged

@@ -24,7 +24,9 @@ ShiftedSolve = Callable[[Array, Array], Array]
 
 
 def large_features(rows: Observations) -> Array:
-    return dominant_features(rows.column_squares, np.inf, tuning.LARGE_COLUMN)
+    """Their positions. The rest of the row sets gamma, so it must hold most of the features."""
+    large = dominant_features(rows.column_squares, np.inf, tuning.LARGE_COLUMN)
+    return large if 2 * len(large) < np.count_nonzero(rows.column_squares) else large[:0]
 
 
 class Reflection(NamedTuple):
