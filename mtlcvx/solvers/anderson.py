@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from mtlcvx.arrays import Array
+from mtlcvx.linalg.cholesky import inverse_root
+from mtlcvx.linalg.compiled import compiled
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.tuning import ANDERSON_RIDGE
 
 DRIFT = 1e-9  # A residual that changes by less, relatively, says nothing of where it ends.
 
@@ -75,24 +77,47 @@ class Anderson:
         self.least_norm = min(norm, self.least_norm) if self.count else norm
         if previous is None:
             return value
-        step = residual - previous[1]
-        length = np.sqrt(step @ step)
-        if not length > DRIFT * norm:
-            return value
-
-        slot, used = self.count % len(self.gram), min(self.count + 1, len(self.gram))
-        self.count += 1
-        np.divide(step, length, out=self.F[slot])
-        np.divide(value - previous[0], length, out=self.G[slot])
-        products = self.F[:used] @ self.F[slot]
-        self.gram[slot, :used] = self.gram[:used, slot] = products
-        self.gram[slot, slot] += tuning.ANDERSON_RIDGE
-        self.overlaps[:used] += length * products
-        self.overlaps[slot] = self.F[slot] @ residual
-        _, a, failed = dposv(self.gram[:used, :used], self.overlaps[:used])
-        correction = a @ self.G[:used]
-        # The iteration moves towards its fixed point, so a net move against the residual is wrong.
-        if failed or correction @ residual > norm**2:
+        history = self.G, self.F, self.gram, self.overlaps
+        following, self.count = _combined(history, self.count, previous, value, residual, norm)
+        if self.count < 0:
             self.clear()
-            return value
-        return value - correction
+        return following
+
+
+@compiled
+def _combined(
+    history: tuple[Array, Array, Array, Array],
+    count: int,
+    previous: tuple[Array, Array],
+    value: Array,
+    residual: Array,
+    norm: float,
+) -> tuple[Array, int]:
+    """Add a difference to the history, and return the next point and the count, or -1."""
+    (G, F, gram, overlaps), squared = history, 0.0
+    for i in range(len(value)):
+        squared += (residual[i] - previous[1][i]) ** 2
+    length = np.sqrt(squared)
+    if not length > DRIFT * norm:
+        return value, count
+
+    slot, used = count % len(gram), min(count + 1, len(gram))
+    for i in range(len(value)):
+        F[slot, i] = (residual[i] - previous[1][i]) * (1.0 / length)
+        G[slot, i] = (value[i] - previous[0][i]) * (1.0 / length)
+    products = np.dot(F[:used], F[slot])
+    for k in range(used):
+        gram[slot, k] = gram[k, slot] = products[k]
+        overlaps[k] += length * products[k]
+    gram[slot, slot] += ANDERSON_RIDGE
+    overlaps[slot] = np.dot(F[slot], residual)
+
+    root = np.empty((used, used))
+    inverse_root(gram[:used, :used].copy(), root)
+    following = np.dot(np.dot(np.dot(root, overlaps[:used]), root), G[:used])
+    # The iteration moves towards its fixed point, so a net move against the residual is wrong.
+    if not np.dot(following, residual) <= norm**2:
+        return value, -1
+    for i in range(len(value)):
+        following[i] = value[i] - following[i]
+    return following, count + 1

@@ -17,9 +17,12 @@ class Schedule:
         if residual is None:
             return False
         self.count += 1
-        near_enough = self.residual * (tuning.OPTIMISM * goal / self.gap) ** (1 / self.power)
-        rested = self.count > self.last_count + self.count // tuning.CERTIFICATE_SHARE
-        return self.count >= self.next_count or (residual <= near_enough and rested)
+        waited, fall = self.count - self.last_count, tuning.OPTIMISM * goal / self.gap
+        if residual <= self.residual * fall ** (1 / self.power):
+            return waited > self.count // tuning.CERTIFICATE_SHARE or self.count >= self.next_count
+        # A gap seldom falls faster than the residual's square, so until then a look is wasted.
+        possible = not self.residual or residual <= self.residual * tuning.SQUARE_SLACK * fall**0.5
+        return self.count >= self.next_count and (possible or waited >= tuning.LONGEST_WAIT)
 
     def record(self, residual: float | None, gap: float) -> None:
         least, most = tuning.CERTIFICATE_SPACING

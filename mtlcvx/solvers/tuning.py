@@ -20,6 +20,7 @@ NEARLY_THERE, EXTRA_TIME = 30, 3  # Within this multiple of tol, a method gets t
 FIRST_CERTIFICATE = 4
 CERTIFICATE_SPACING = (5, 50)  # Iterations between certificates, when the residual calls for none.
 CERTIFICATE_SHARE = 30  # Late in a run, at most one iteration in this many is certified.
+SQUARE_SLACK, LONGEST_WAIT = 2.0, 25  # For skipping one that cannot succeed.
 OPTIMISM = 1.2  # Certify once the predicted gap is within this multiple of the goal.
 
 # The choice of method: iterations expected, under a smooth loss and under one with corners.
