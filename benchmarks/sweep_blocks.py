@@ -7,7 +7,7 @@ from mtlcvx import penalties as P
 
 BLOCKS = (
     *("factors", "ridge_factors", "tree", "overlapping", "non_negative", "box", "ball"),
-    *("sparse_trace", "multiple", "free_covariates", "bounded_ball"),
+    *("sparse_trace", "multiple", "free_covariates", "bounded_ball", "network"),
 )
 
 
@@ -33,6 +33,11 @@ def block_penalty(rng, name, problem, strength):
             return P.GroupNorm(alpha / 3, tree) + ridge
         case "overlapping":
             return P.GroupNorm(alpha / 3, [*groups(T), range(T)], [*groups(D), range(D)]) + ridge
+        case "network":
+            edges = np.triu(rng.exponential(size=(T, T)) * (rng.random((T, T)) < 4 / T), 1)
+            return P.NetworkLasso(alpha / 3, edges + edges.T) + (
+                ridge if edges.any() else P.Ridge(strength)
+            )
         case "non_negative":
             return norm(alpha) + P.Bounds(lower=0.0) + ridge
         case "box":

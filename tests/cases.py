@@ -120,6 +120,7 @@ MODELS = {
     "ball_and_sparse": _penalised(
         penalties.Decomposed(penalties.Ball(penalties.L21(1.0), 1.0), penalties.L1(0.05))
     ),
+    "network_lasso": _penalised(penalties.NetworkLasso(0.05, RING) + penalties.Ridge(0.02)),
     "multiple": _penalised(3 * penalties.TaskClustering(0.01)),
 }
 

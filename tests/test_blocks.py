@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import mtlcvx
 import mtlcvx_reference
@@ -33,6 +34,8 @@ BLOCKS = {
     "ball_and_bounds": P.Ball(P.L1(1.0), 2.5) + P.Bounds(lower=0.1) + P.TraceNorm(0.05),
     "graph_free": P.TaskGraph(0.2, TWO_PARTS) + P.L21(0.1, factors=FREE),
     "fused_non_negative": P.Fused(0.05) + P.Bounds(lower=0.0),
+    "network": P.NetworkLasso(0.05, sparse.csr_array(RING)),
+    "network_free": P.NetworkLasso(0.1, TWO_PARTS) + P.L1(0.05, factors=FREE),
     "mtrl_bounded": P.TaskCovariance(0.1, 4) + P.Bounds(-0.3, 0.3),
 }
 
@@ -109,6 +112,14 @@ def test_blocks_get_working_sets_on_wide_sparse_data(name):
     assert abs(fast.objective - exact.objective) <= 1e-6 * exact.scale
     assert fast.lower_bound <= exact.objective + 1e-11 * exact.scale
     assert 0 < fast.W.any(axis=1).sum() < data.n_features / 2
+
+
+def test_the_network_lasso_merges_tasks_on_wide_sparse_data_beside_a_ridge():
+    penalty = P.NetworkLasso(0.1, RING + 10 * TWO_PARTS) + P.Ridge(0.01)
+    problem = Problem(words("squared", 4, 8, 5_000, 30), "squared", penalty)
+    assert_agrees(problem)
+    W = mtlcvx.solve(problem).W
+    assert np.array_equal(W[:, 0], W[:, 1]) and W.any()
 
 
 def test_too_many_unpenalised_weights_are_refused():

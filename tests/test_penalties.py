@@ -23,6 +23,7 @@ from mtlcvx.penalties import (
     L1Inf,
     MeanRegularized,
     Multiple,
+    NetworkLasso,
     Penalty,
     Pooled,
     Ridge,
@@ -61,6 +62,7 @@ CLOSED_FORM = {
     GroupNorm: lambda T: GroupNorm(0.7, [range(T), range((T + 1) // 2), [0]]),
     Bounds: lambda T: Bounds(-np.arange(T), 0.4),
     Ball: lambda T: Ball(TraceNorm(0.7), 1.5),
+    NetworkLasso: lambda T: NetworkLasso(0.7, np.eye(T, k=2) + np.eye(T, k=-2)),
     Multiple: lambda T: Multiple(1.5, L1Inf(0.7)),
 }
 TESTED_SEPARATELY = {Sum, Decomposed, TaskClustering}
@@ -83,7 +85,8 @@ def cases_of(kind, ridge):
         penalty = CLOSED_FORM[kind](shape[1])
         penalty = penalty + Ridge(ridge) if ridge else penalty
         penalty.check(*shape)
-        for V in points(shape, rng):
+        # A network of one task has no edges, and solvers leave out a term that is zero.
+        for V in () if penalty.is_zero else points(shape, rng):
             yield penalty, V, rng
 
 

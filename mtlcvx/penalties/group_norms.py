@@ -5,20 +5,23 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, Matrix, as_dense, read_only
+from mtlcvx.linalg.graph import Graph, without_loops
 from mtlcvx.penalties import blocks as layouts
 from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness
 from mtlcvx.penalties.blocks import Blocks
 from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.norms import L1, Norm
+from mtlcvx.penalties.task_graph import SMALL_GRAPH, edge_weights
 
-__all__ = ["GroupNorm"]
+__all__ = ["GroupNorm", "NetworkLasso"]
 
 LARGEST_IMAGE = 100_000_000  # Entries of the dual variable Z: 800 MB.
 WARM_SWEEPS, WARM_REDUCTION = 20, 0.03  # For a prox that continues from the last one.
@@ -217,6 +220,74 @@ class GroupNorm(BlockNorm):
         return layouts.group_form(
             "euclidean", self.alpha, lambda: self.blocks(n_features, n_tasks), n_groups * n_runs
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkLasso(BlockNorm):
+    """``alpha * sum_{s < t} A_st ||w_s - w_t||`` for the edge weights A in ``graph``.
+
+    It merges neighbouring tasks into clusters with equal weights (Hallac, Leskovec and Boyd,
+    2015). The graph may be sparse.
+    """
+
+    graph: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        A = without_loops(edge_weights(self.graph, "The graph of NetworkLasso"))
+        vars(self).update(graph=read_only(A), _edges=sparse.find(sparse.triu(A)))
+
+    def __repr__(self) -> str:
+        return f"NetworkLasso(alpha={self.alpha!r}, graph=<{self.graph.nnz // 2} edges>)"
+
+    @property
+    def rotation_invariant(self) -> bool:
+        return True
+
+    @property
+    def is_zero(self) -> bool:
+        return self.alpha == 0 or not self.graph.nnz
+
+    def check(self, n_features: int, n_tasks: int) -> None:
+        if (n_nodes := self.graph.shape[0]) != n_tasks:
+            raise ValueError(f"The graph of NetworkLasso has {n_nodes} rows for {n_tasks} tasks.")
+        self._require_small(n_features * self.graph.nnz // 2)
+
+    def neighbours(self, n_tasks: int) -> Matrix:
+        return self.alpha * self.graph
+
+    @cached_property
+    def _components(self) -> Matrix:
+        indicators = Graph(self.graph).indicators
+        return as_dense(indicators) if self.graph.shape[0] <= SMALL_GRAPH else indicators
+
+    def free_directions(self, n_tasks: int) -> Matrix:
+        return self._components
+
+    def lay_out(self, n_features: int, n_tasks: int) -> Blocks:
+        first, second, weights = vars(self)["_edges"]
+        B = layouts.comparing(first, second, weights, n_tasks)
+        return Blocks(layouts.all_features(n_features), B, np.arange(len(weights) + 1))
+
+    def norm(self, W: Array) -> float:
+        return 0.0 if not self.graph.nnz else super().norm(W)
+
+    def prox(self, V: Array, step: Any) -> Array:
+        return V.copy() if self.is_zero else super().prox(V, step)
+
+    def warm_prox(self, V: Array, step: Any, last: Witness) -> Witness:
+        if len(V) <= 4 * V.shape[1]:
+            return super().warm_prox(V, step, last)
+        # Rotating the features changes nothing, so T of them can stand for all.
+        (Q, R), Z = np.linalg.qr(V), self._dual_in(last, V)
+        found: Any = super().warm_prox(R, step, Witness(Z=None if Z is None else Q.T @ Z))
+        _, first, cluster = np.unique(found.W, axis=1, return_index=True, return_inverse=True)
+        return Witness(W=(Q @ found.W[:, first])[:, cluster.ravel()], Z=Q @ found.Z)
+
+    def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
+        first, second, _ = vars(self)["_edges"]
+        reach, blocks = int((second - first).max()), partial(self.blocks, n_features, n_tasks)
+        return layouts.group_form("euclidean", self.alpha, blocks, n_features * reach, reach)
 
 
 def _checked_groups(groups: Any, name: str) -> tuple[tuple[int, ...], ...]:

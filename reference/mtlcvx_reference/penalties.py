@@ -113,6 +113,15 @@ def group_norm(penalty: penalties.GroupNorm, W: cp.Expression) -> Form:
 
 
 @penalty_form.register
+@through_gram()
+def network_lasso(penalty: penalties.NetworkLasso, W: cp.Expression) -> Form:
+    s, t, edge_weights = sparse.find(sparse.triu(penalty.graph, 1))
+    if len(s) == 0:
+        return Form(cp.Constant(0.0), [])
+    return Form(penalty.alpha * edge_weights @ cp.norm(W[:, s] - W[:, t], 2, axis=0), [])
+
+
+@penalty_form.register
 def bounds(penalty: penalties.Bounds, W: cp.Expression) -> Form:
     lower, upper = (np.broadcast_to(each, W.shape) for each in (penalty.lower, penalty.upper))
     below, above = lower > -np.inf, upper < np.inf
