@@ -112,7 +112,9 @@ class Design:
     @cached_property
     def used_features(self) -> Array:
         """The features with a stored entry: all of them, if X is dense."""
-        return np.unique(self.X.indices) if self.is_sparse else np.arange(self.n_features)
+        if not self.is_sparse:
+            return np.arange(self.n_features)
+        return np.flatnonzero(np.bincount(self.X.indices))
 
     @cached_property
     def row_gram(self) -> Array:

@@ -13,7 +13,8 @@ from scipy.optimize import brentq
 from mtlcvx.arrays import Array, as_floats, read_only, require_positive
 from mtlcvx.penalties.base import Penalty, Witness, negligible
 from mtlcvx.penalties.group_form import GroupForm, Image
-from mtlcvx.penalties.norms import ZEROING_STEP, Norm
+from mtlcvx.penalties.norms import L1, ZEROING_STEP, Norm
+from mtlcvx.penalties.spectral import TraceNorm, singular_values
 
 __all__ = ["Ball", "Bounds"]
 
@@ -159,15 +160,19 @@ class Ball(Penalty):
     def prox(self, V: Array, step: Any) -> Array:
         """The projection: the norm's own prox, at the step that lands on the sphere."""
 
-        def overshoot(level: float) -> float:
-            return (self.norm.value(self.norm.prox(V, level)) if level else size) - self.radius
+        # The trace norm is the L1 norm of the singular values, so one decomposition serves.
+        spectral = type(self.norm) is TraceNorm
+        norm, A = (L1(self.norm.alpha), singular_values(V)) if spectral else (self.norm, V)
 
-        if not (size := self.norm.value(V)) > self.radius:
+        def overshoot(level: float) -> float:
+            return (norm.value(norm.prox(A, level)) if level else size) - self.radius
+
+        if not (size := norm.value(A)) > self.radius:
             return V.copy()
         low, high = 0.0, np.vdot(V, V) / size
         while overshoot(high) > 0:
             low, high = high, 4 * high
-        level = brentq(overshoot, low, high, xtol=1e-16 * high, disp=False)
+        level = brentq(overshoot, low, high, xtol=1e-15 * high, disp=False)
         return self.into_domain(self.norm.prox(V, level) if level else V)
 
     def into_domain(self, W: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Best, Iterate
-from mtlcvx.penalties import Witness
+from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.method import Deferred
@@ -45,10 +45,11 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         inner = replace(start, W=W[features], witness=_moved(start.witness, len(W), features))
     digits, stuck = 1.0, False
     while True:
-        violators = _violators(problem, inner, features)
+        U = rows.U_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
+        violators = _violators(problem, U, inner, features)
         used = features[np.asarray(inner.W).any(axis=1)]
         if inner.witness.W is not None and (stuck or not len(violators)):
-            yield _embedded(problem, features, inner)
+            yield _embedded(problem, features, inner, U)
         # While many features are still to come, accuracy is wasted, and unused ones are let go.
         room, kept = max(tuning.FIRST_SIZE, tuning.GROWTH * len(used)), features
         if len(violators) > room:
@@ -81,19 +82,21 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
             yield Deferred(partial(_embedded_step, problem, features, step))
 
 
-def _violators(problem: Problem, inner: Iterate, features: Array) -> Array:
-    """The other features whose weights would not stay zero, the most promising first."""
-    rows = problem.observations
-    U = rows.U_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
-    penalty = problem.summed_penalty.beyond(features, U.shape, inner.witness)
+def _suspects(penalty: Penalty, U: Array, features: Array) -> Array:
+    """The other features that a cheap test cannot show to stay zero."""
     suspect = np.abs(U) @ np.ones(U.shape[1]) > penalty.zero_radius(U.shape[1])
     suspect[features] = False
-    suspects = np.flatnonzero(suspect)
-    if not len(suspects):
+    return np.flatnonzero(suspect)
+
+
+def _violators(problem: Problem, U: Array, inner: Iterate, features: Array) -> Array:
+    """The other features whose weights would not stay zero, the most promising first."""
+    penalty = problem.summed_penalty.beyond(features, U.shape, inner.witness)
+    if not len(suspects := _suspects(penalty, U, features)):
         return suspects
     excess = penalty.restricted(suspects, U.shape).excess_at_zero(U[suspects])[0]
     excess = np.linalg.norm(excess, axis=1)
-    order = np.argsort(-excess / np.sqrt(rows.column_squares[suspects]))
+    order = np.argsort(-excess / np.sqrt(problem.observations.column_squares[suspects]))
     return suspects[order[: np.count_nonzero(excess)]]
 
 
@@ -110,23 +113,34 @@ def _embedded_step(problem: Problem, features: Array, step: Deferred) -> Iterate
     return _embedded(problem, features, step.build())
 
 
-def _embedded(problem: Problem, features: Array, inner: Iterate) -> Iterate:
+def _embedded(problem: Problem, features: Array, inner: Iterate, U: Array | None = None) -> Iterate:
+    """The iterate on all the features. U is X' theta, if that is known."""
     design, penalty = problem.observations.design, problem.summed_penalty
-    shape, outside = (design.n_features, design.n_tasks), Witness()
-    # Only then does the certificate need the terms' shares.
-    if len(penalty.others) > 1 or any(term.iterative_prox for term in penalty.simple_terms()):
+    shape, outside, others = (design.n_features, design.n_tasks), Witness(), features[:0]
+    iterative = any(term.iterative_prox for term in penalty.simple_terms())
+    if len(penalty.others) > 1 or iterative:  # Only then does the certificate need the shares.
         assert inner.theta is not None
-        U = design.correlate(inner.theta)
-        U[features] = 0.0
-        outside = penalty.beyond(features, shape, inner.witness).excess_at_zero(U)[1]
+        U = design.correlate(inner.theta) if U is None else U
+        beyond = penalty.beyond(features, shape, inner.witness)
+        n_norms = sum(not term.is_constraint for term in penalty.others.values())
+        if n_norms == 1 and not (iterative or penalty.ridge):  # It takes what the others leave.
+            others = _suspects(beyond, U, features)
+        else:
+            others = np.delete(np.arange(len(U)), features)
+        if len(others):
+            outside = beyond.restricted(others, shape).excess_at_zero(U[others])[1]
+
+    def whole(inside: Array | None, outside: Array | None) -> Array | None:
+        if inside is None:
+            return None
+        matrix = np.zeros((shape[0], inside.shape[1]))
+        matrix[features], matrix[others] = inside, 0.0 if outside is None else outside
+        return matrix
 
     def merged(inside: Witness, outside: Witness) -> Witness:
-        W = None if inside.W is None else np.zeros(shape)
-        for whole, part in ((W, inside.W), (outside.U, inside.U), (outside.Z, inside.Z)):
-            if whole is not None and part is not None:
-                whole[features] = part
-        terms = (merged(term, outside.term(k)) for k, term in enumerate(inside.terms))
-        return Witness(W, outside.U, Z=outside.Z, terms=tuple(terms))
+        terms = tuple(merged(term, outside.term(k)) for k, term in enumerate(inside.terms))
+        U, Z = whole(inside.U, outside.U), whole(inside.Z, outside.Z)
+        return Witness(whole(inside.W, None), U, Z=Z, terms=terms)
 
     witness = merged(inner.witness, outside)
     return replace(inner, W=witness.W, witness=witness)
