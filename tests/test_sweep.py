@@ -16,6 +16,15 @@ def test_a_nearly_free_mean_does_not_hide_the_deviations():
     assert mtlcvx.solve(draw(109, most_tasks=25, family="means")[0]).converged
 
 
+@pytest.mark.filterwarnings("ignore:The reference stopped")
+@pytest.mark.parametrize("seed", range(24, 48))
+def test_building_blocks_converge_with_true_bounds(seed):
+    problem, description = draw(seed, most_tasks=10, family="blocks")
+    solution = mtlcvx.solve(problem)
+    assert solution.converged, description
+    assert fault(problem, solution, against_reference=True) is None, description
+
+
 @pytest.mark.filterwarnings("ignore:The reference stopped")  # Its point is feasible all the same.
 @pytest.mark.parametrize("seed", range(132))
 def test_defaults_converge_with_true_bounds(seed):

@@ -80,8 +80,9 @@ class Blocks:
 
     def gauge(self, U: Array, Z: Array) -> float:
         """A bound on U's dual norm: the longest block of Z, once that is corrected to A' Z = U."""
-        Z = Z + self.least_dual(U - self.adjoint(Z))
-        if self.compares and not negligible(U - self.adjoint(Z), U):
+        given = self.adjoint(Z)
+        Z = Z + self.least_dual(U - given)
+        if self.compares and not any(negligible(U - self.adjoint(Z), whole) for whole in (U, given)):
             return np.inf
         if not self.compares and any(
             part.any() for part in (U[self.counts[0][:, 0] == 0], U[:, self.counts[1] == 0])

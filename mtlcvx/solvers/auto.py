@@ -62,6 +62,8 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
         affordable /= cheap[0].step_seconds
         expected = tuning.FIRST_ORDER_STEPS[corners]
         expected *= tuning.LEARNED_ENTRIES_STEPS if learns_entries(problem) else 1
+        if corners and not wide and exact[0].name == "sparse_interior_point":
+            expected *= tuning.DOUBLE_CORNERS_STEPS
         if affordable > (expected if start is None else expected / 2):
             stages.append(cheap[0]._replace(budget=int(2 * affordable), patience=tuning.PATIENCE))
     elif len(cheap) > 1:

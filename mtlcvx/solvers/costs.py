@@ -39,6 +39,7 @@ def _splitting(problem: Problem) -> float:
     if D * T > tuning.LARGEST_SPLIT and penalty.others and not uses_working_sets(problem):
         return np.inf
     seconds = tuning.SPLITTING_STEP + tuning.SPLITTING_WEIGHT * D * T * len(penalty.terms)
+    seconds += tuning.ITERATIVE_PROX * sum(term.iterative_prox for term in penalty.simple_terms())
     forms = (term.kernel_form() for term in penalty.simple_terms())
     if learns_entries(problem):
         seconds += _eigendecomposition(D + T)

@@ -26,9 +26,11 @@ OPTIMISM = 1.2  # Certify once the predicted gap is within this multiple of the 
 # The choice of method: iterations expected, under a smooth loss and under one with corners.
 SECOND_ORDER_STEPS = (9, 20)
 FIRST_ORDER_STEPS = (15, 60)
-LEARNED_ENTRIES_STEPS = 5  # A factor on the latter, under a kernel with constrained entries.
+DOUBLE_CORNERS_STEPS = 4  # A factor on the latter, where the penalty has corners as well.
+LEARNED_ENTRIES_STEPS = 5  # The same under a kernel with constrained entries.
 
 # Seconds on one core: for an iteration, for a row, for an entry of X or W, and so on.
+ITERATIVE_PROX = 5e-4
 SPLITTING_STEP, SPLITTING_WEIGHT = 6e-5, 2e-8
 NEWTON_ROW, NEWTON_ENTRY, NEWTON_GRAM, NEWTON_CORNERS = 5e-9, 5e-10, 1e-11, 5
 DESCENT_ENTRY, LEAST_SQUARES_PRODUCT = 3e-9, 3e-10
