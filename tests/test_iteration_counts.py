@@ -73,6 +73,8 @@ LIMITS = {
     ("mean_regularized", "hinge", "tall", "interior_point"): 15,
     ("l1", "hinge", "tall", "sparse_interior_point"): 28,
     ("fused", "hinge", "tall", "sparse_interior_point"): 33,
+    ("l21", "hinge", "many", "sparse_interior_point"): 20,
+    ("dirty", "hinge", "tall", "sparse_interior_point"): 24,
     ("robust_low_rank", "logistic", "tall", "sparse_interior_point"): 12,
     ("mtrl", "hinge", "tall", "splitting"): 65,
     ("mtrl", "squared", "many", "splitting"): 13,

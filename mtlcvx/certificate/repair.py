@@ -18,6 +18,7 @@ from mtlcvx.problem.observations import Observations
 
 LARGEST_PROJECTION = 4_000  # Constraints that are met together; past this, theta = 0.
 MANY_TASKS = 200  # From here, a loop over the tasks is too slow.
+SOME_TASKS = 16  # Where features are unpenalised, it is already the slower way from here.
 ROUNDS = 8  # Of projecting and clipping.
 DENSE_ENOUGH = 0.1  # The share of stored entries from which products are faster dense.
 
@@ -131,7 +132,8 @@ def _same(first: Any, second: Any) -> bool:
 def _constraints(rows: Observations, free: Freedom) -> GroupConstraints | BlockConstraints | None:
     design, directions, entries = rows.design, free.directions, free.entries
     in_groups, alike = _are_groups(design, directions), (entries == entries[:, :1]).all()
-    many = design.n_tasks > MANY_TASKS and not (directions.size or free.patches)
+    few_tasks = SOME_TASKS if entries.any() and not len(free.features) else MANY_TASKS
+    many = design.n_tasks > few_tasks and not (directions.size or free.patches)
     if (in_groups or many) and alike and free.span is None:
         # These features are free in every task, and the others in every group.
         own = np.flatnonzero(np.broadcast_to(entries[:, 0], design.n_features))

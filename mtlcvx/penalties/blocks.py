@@ -82,7 +82,9 @@ class Blocks:
         """A bound on U's dual norm: the longest block of Z, once that is corrected to A' Z = U."""
         given = self.adjoint(Z)
         Z = Z + self.least_dual(U - given)
-        if self.compares and not any(negligible(U - self.adjoint(Z), whole) for whole in (U, given)):
+        if self.compares and not any(
+            negligible(U - self.adjoint(Z), whole) for whole in (U, given)
+        ):
             return np.inf
         if not self.compares and any(
             part.any() for part in (U[self.counts[0][:, 0] == 0], U[:, self.counts[1] == 0])

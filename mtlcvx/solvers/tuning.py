@@ -107,7 +107,9 @@ RECENTRING = 0.5
 # Among thousands of rows, some always block a long step. So the step may be this many times
 # what the bounds allow, and those few rows stop short, at this fraction of where they were.
 OVERSHOOT, ROW_FLOOR = 3.0, 0.15
-BANDED_PASSES = 2
+LATE = 1e-5  # Of the first mu: from here, each step is refined.
+BANDED_SHARE = 0.03  # In place of PENALTY_SHARE.
+FAR = 3e-3  # Of the loss: a complementarity at which no certificate is worth its cost yet.
 LEAST_COMPLEMENTARITY = 1e-7  # Of the least scale of the objective: below it lies only rounding.
 KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the method.
 

@@ -6,7 +6,7 @@ after task, all but the groups that span distant tasks lie in a band. Those are 
 widening the band, or kept apart by the Woodbury identity, whichever is cheaper.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -40,43 +40,33 @@ class BandedNewton(TermNewton):
         self.order = np.arange(len(self.z)).reshape(-1, self.shape[1]).T.ravel()
         self.maps = [map[:, self.order] for _, map in self.terms]  # On the weights, task by task.
         self.transposed = [map.T.tocsr() for map in self.maps]
-        self.h, self.width = np.array(np.nan), -1
+        self.h, self.regularisation = np.array(np.nan), self.regularisation[self.order]
+        pairs = zip(self.terms, self.maps, strict=True)
+        self.groups = [Groups(term, map) for (term, _), map in pairs if term.group is not None]
+        self._choose_width(np.concatenate([np.zeros(0, int), *(g.spans for g in self.groups)]))
+        self.largest_mu, self.upper = 0.0, np.triu_indices(self.shape[0])
 
     def linearise(self, h: Array) -> None:
         if not np.array_equal(h, self.h):  # With the squared loss it never changes.
             self._weigh(h)
-        downdates = []
+        (i, j), T = self.upper, self.shape[1]
+        band = np.zeros((len(self.z), self.width + 1))  # Entry (i + k, i) is at [i, k].
+        band.reshape(T, -1, self.width + 1)[:, i, j - i] = self.A[:, i, j]
         for (term, _), map in zip(self.terms, self.maps, strict=True):
             term.linearise()
-            if rank_ones := term.rank_ones():
-                downdates.append((rank_ones[0] @ map, rank_ones[1]))
-        spans = [_spans(V) for V, _ in downdates]
-        if self.width < 0:
-            self._choose_width(np.concatenate([np.zeros(0, dtype=int), *spans]))
-        D, T = self.shape
-        band: Array = np.zeros(
-            (T, len(self.z) // T, self.width + 1)
-        )  # Entry (i + k, i) is at [i, k].
-        for j in range(D):
-            band[:, j, : D - j] = self.A[:, j, j:]
-        band = band.reshape(len(self.z), -1)
-        for (term, _), map in zip(self.terms, self.maps, strict=True):
             _add_outer(band, map.indptr, map.indices, map.data, 1 / term.inverse_hessian)
-        diagonal, apart, pivots = band[:, 0] + self.regularisation[self.order], [], []
-        for (V, q), span in zip(downdates, spans, strict=True):
-            inside = span <= self.width
-            _add_outer(band, V.indptr, V.indices, V.data, -1.0 * inside / q)
-            if not inside.all():
-                apart.append(V[~inside].toarray())
-                pivots.append(q[~inside])
-        self.solve = _factor(band, diagonal, apart, pivots)
+        diagonal = band[:, 0] + self.regularisation
+        apart = [part for groups in self.groups for part in groups.subtract(band)]
+        self.solve = _factor(band, diagonal, [V for V, _ in apart], [q for _, q in apart])
 
     def _weigh(self, h: Array) -> None:
         design, self.h = self.design, h
         self.A, self.totals = design.grams(h), np.maximum(design.task_sums(h), 1e-300)
-        sums = design.correlate(h).T * self.fit_intercept
-        self.means = sums / self.totals[:, None]
-        self.A -= sums[:, :, None] * self.means[:, None, :]
+        self.means = np.zeros(self.shape[::-1])
+        if self.fit_intercept:
+            sums = design.correlate(h).T
+            self.means = sums / self.totals[:, None]
+            self.A -= sums[:, :, None] * self.means[:, None, :]
 
     def _choose_width(self, spans: Array) -> None:
         least = max(self.shape[0] - 1, *(_spans(map).max(initial=0) for map in self.maps))
@@ -92,27 +82,64 @@ class BandedNewton(TermNewton):
         self, theta: Array, target: Array, mu: float, corrected: bool
     ) -> tuple[Array, Array, float]:
         design, (D, T), aimed = self.design, self.shape, theta + self.h * target
-        imbalance = design.task_sums(aimed) * self.fit_intercept
+        imbalance = design.task_sums(aimed) if self.fit_intercept else np.zeros(T)
         gradient = design.correlate(aimed).T - self.means * imbalance[:, None]
         rights = [term.right_side(map @ self.z, mu, corrected) for term, map in self.terms]
         pieces = list(zip(self.terms, rights, self.maps, self.transposed, strict=True))
 
-        def respond(change: Array) -> list[Array]:
-            return [term.eliminate(right, map @ change) for (term, _), right, map, _ in pieces]
-
-        # Forming the matrix loses digits, which passes after the first win back.
+        # As mu falls, forming the matrix loses digits. A second pass wins them back.
+        self.largest_mu = max(self.largest_mu, mu)
+        late = 0 < mu < tuning.LATE * self.largest_mu or not self.largest_mu
         change = np.zeros((T, len(self.z) // T))
-        for _ in range(tuning.BANDED_PASSES):
+        responses = [term.eliminate(right, 0.0) for (term, _), right, _, _ in pieces]
+        for _ in range(1 + late):
             residual = np.zeros_like(change)
             residual[:, :D] = gradient - (self.A @ change[:, :D, None])[:, :, 0]
-            for ((term, _), _, _, back), own in zip(pieces, respond(change.ravel()), strict=True):
+            for ((term, _), _, _, back), own in zip(pieces, responses, strict=True):
                 residual -= (back @ (term.dual + own[: len(term.dual)])).reshape(T, -1)
             change += self.solve(residual.ravel()).reshape(T, -1)
+            responses = [
+                term.eliminate(right, map @ change.ravel()) for (term, _), right, map, _ in pieces
+            ]
 
         self.z_change = change.T.ravel()
         self.intercept_change = imbalance / self.totals - (self.means * change[:, :D]).sum(axis=1)
-        f_change = design.predict(change[:, :D].T) + self.intercept_change[design.task]
-        return self.h * (target - f_change), f_change, self.follow(respond(change.ravel()))
+        f_change = design.predict(change[:, :D].T)
+        if self.fit_intercept:
+            f_change += self.intercept_change[design.task]
+        return self.h * (target - f_change), f_change, self.follow(responses)
+
+
+class Groups:
+    """A term's rank-one parts, ``-v v' / pivot``. A group's v mixes its rows of the map."""
+
+    def __init__(self, term: Any, map: Matrix) -> None:
+        self.term, self.entries, self.n = term, map.tocoo(), map.shape[1]
+        places = term.group[self.entries.row].astype(np.int64) * self.n + self.entries.col
+        places, self.place = np.unique(places, return_inverse=True)
+        self.row, self.column = np.divmod(places, self.n)
+        self.start = np.searchsorted(self.row, np.arange(term.group.max() + 2)).astype(
+            map.indptr.dtype
+        )
+        self.column = self.column.astype(map.indices.dtype)
+        self.spans = self.column[self.start[1:] - 1] - self.column[self.start[:-1]]
+
+    def subtract(self, band: Array) -> Iterator[tuple[Array, Array]]:
+        """Take from the band those that fit in it, and yield the other v with their pivots."""
+        ratios, pivots, whole = self.term.rank_ones()
+        values = np.bincount(self.place, ratios[self.entries.row] * self.entries.data)
+        outside = self.spans >= band.shape[1]
+        _add_outer(band, self.start, self.column, values, (outside - 1.0) / pivots)
+        if outside.any():
+            V, own = np.zeros((outside.sum(), self.n)), outside[self.row]
+            V[(outside.cumsum() - 1)[self.row[own]], self.column[own]] = values[own]
+            yield V, pivots[outside]
+        if whole is not None:
+            shares, pivot = whole
+            yield (
+                np.bincount(self.column, values * shares[self.row], self.n)[None],
+                np.array([pivot]),
+            )
 
 
 def _spans(V: Matrix) -> Array:

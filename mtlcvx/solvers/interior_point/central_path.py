@@ -31,7 +31,7 @@ from mtlcvx.solvers.interior_point.sparse_newton import SparseNewton
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.normal_equations import least_squares
 
-Equations: TypeAlias = type[KernelNewton | BandedNewton | SparseNewton | GraphNewton]
+Equations: TypeAlias = type[KernelNewton | SparseNewton | GraphNewton]
 
 SHORTEST_STEP = 1e-10
 
@@ -56,11 +56,14 @@ def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[I
 
 def _banded(problem: Problem) -> Iterator[Iterate | Deferred]:
     """Its steps cost no more than a certificate, so only some of them get one."""
-    steps: list[Deferred] = []
-    for step in _central_path(problem, BandedNewton, overshoot=True):
-        steps = [*steps, step][-2 * tuning.KEPT_STEPS :]
-        yield Deferred(partial(_cleaned, problem, step), step.residual)
-        if (step.residual or 0.0) < tuning.LEAST_COMPLEMENTARITY * problem.observations.least_scale:
+    rows, size = problem.observations, problem.observations.origin.loss_scale
+    newton, steps = BandedNewton(problem, tuning.BANDED_SHARE * size), list[Deferred]()
+    for step in central_path(problem, LossBarrier(rows, overshoot=True), newton):
+        steps, total = [*steps, step][-2 * tuning.KEPT_STEPS :], step.residual or 0.0
+        yield Deferred(
+            partial(_cleaned, problem, step), total if total < tuning.FAR * size else None
+        )
+        if total < tuning.LEAST_COMPLEMENTARITY * rows.least_scale:
             break
     for step in reversed(steps):
         yield from (_cleaned(problem, step), step.build())

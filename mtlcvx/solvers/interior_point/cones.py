@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dsyevr
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
+from mtlcvx.linalg.compiled import compiled
 
 
 class Orthant:
@@ -41,68 +42,71 @@ class Orthant:
 class SecondOrder(Orthant):
     """Many cones x0 >= ||x1||, with the scaling of Nesterov and Todd (1997).
 
-    A point lists every cone's x0 and then the other entries, each of which has a ``group``.
-    ``members`` adds up each group's. The caller sets ``multiplier_change`` before `follow`.
+    A point lists every cone's x0 and then the other entries, each of which has a ``group``. The
+    caller sets ``multiplier_change`` before `follow`.
     """
 
-    def __init__(
-        self, slack: Array, multiplier: Array, members: Matrix, group: Array, weight: float
-    ) -> None:
-        zeros = np.zeros(len(group))
+    def __init__(self, slack: Array, multiplier: Array, group: Array, weight: float) -> None:
+        zeros, self.n = np.zeros(len(group)), len(slack)
         super().__init__(np.r_[slack, zeros], np.r_[multiplier, zeros], weight)
-        self.members, self.group, self.barrier_parameter = members, group, weight * len(slack)
-        self.cone = np.r_[np.arange(len(slack)), group]
-        self.J = np.r_[np.ones(len(slack)), zeros - 1]
+        self.group, self.barrier_parameter = group, weight * self.n
+        self.cone, self.J = np.r_[np.arange(self.n), group], np.r_[np.ones(self.n), zeros - 1]
 
     def split(self, x: Array) -> tuple[Array, Array]:
-        return x[: self.members.shape[0]], x[self.members.shape[0] :]
+        return x[: self.n], x[self.n :]
 
     def _dot(self, x: Array, y: Array) -> Array:
         return np.bincount(self.cone, x * y)
 
+    def _length(self, x: Array) -> Array:
+        return np.sqrt(np.bincount(self.group, x[self.n :] ** 2))
+
     def _size(self, x: Array) -> Array:
         """The root of x0^2 - ||x1||^2."""
-        head, tail = self.split(x)
-        length = np.sqrt(self.members @ tail**2)
+        head, length = x[: self.n], self._length(x)
         return np.sqrt((head - length) * (head + length))
-
-    def _rotated(self, unit: Array, x: Array) -> Array:
-        """x under the hyperbolic rotation that takes (1, 0) to ``unit``."""
-        (u0, u1), (x0, x1), head = self.split(unit), self.split(x), self._dot(unit, x)
-        return np.concatenate([head, x1 + u1 * ((head + x0) / (1 + u0))[self.group]])
 
     def linearise(self) -> None:
         self.sizes = self._size(self.slack), self._size(self.multiplier)
         s, z = self.slack / self.sizes[0][self.cone], self.multiplier / self.sizes[1][self.cone]
-        self.units, self.eta = (s, z), np.sqrt(self.sizes[0] / self.sizes[1])
-        self.point = (s + self.J * z) / np.sqrt(2 + 2 * self._dot(s, z))[self.cone]
+        self.inverses, self.eta = (self.J * s, self.J * z), np.sqrt(self.sizes[0] / self.sizes[1])
+        self.point = (s + self.inverses[1]) / np.sqrt(2 + 2 * self._dot(s, z))[self.cone]
+        self.scaled = _rotated(self.point, z, self.group)
 
     def goal(self, mu: float, corrected: bool) -> Array:
-        goal = self.J * self.units[0] * (self.weight * mu / self.sizes[0])[self.cone]
+        goal = self.inverses[0] * (self.weight * mu / self.sizes[0])[self.cone]
         if not corrected:
             return goal
         # The product of the scaled changes, divided by the scaled point, in the Jordan algebra.
-        back, size = self.J * self.point, np.sqrt(self.sizes[0] * self.sizes[1])
-        s, z = (
-            self._rotated(back, self.slack_change),
-            self._rotated(self.point, self.multiplier_change),
-        )
-        (s0, s1), (z0, z1) = self.split(s), self.split(z)
-        product = np.concatenate([self._dot(s, z), s0[self.group] * z1 + z0[self.group] * s1])
-        scaled = self._rotated(self.point, self.units[1])
-        (l0, l1), head = self.split(scaled), self._dot(self.J * scaled, product)
-        tail = (self.split(product)[1] - head[self.group] * l1) / l0[self.group]
-        return (
-            goal - self._rotated(back, np.concatenate([head, tail])) / (size * self.eta)[self.cone]
-        )
+        back, group = self.J * self.point, self.group
+        s = _rotated(back, self.slack_change, group)
+        z = _rotated(self.point, self.multiplier_change, group)
+        (s0, s1), (z0, z1), (l0, l1) = self.split(s), self.split(z), self.split(self.scaled)
+        product = s0[group] * z1 + z0[group] * s1
+        head = l0 * self._dot(s, z) - np.bincount(group, l1 * product)
+        quotient = np.concatenate([head, (product - head[group] * l1) / l0[group]])
+        return goal - _rotated(back, quotient, group) / self.sizes[0][self.cone]
 
     def follow(self, slack_change: Array) -> float:
         self.slack_change, most = slack_change, 1e-3
         changes = slack_change, self.multiplier_change
-        for unit, size, change in zip(self.units, self.sizes, changes, strict=True):
-            head, tail = self.split(self._rotated(self.J * unit, change))
-            most = max(most, ((np.sqrt(self.members @ tail**2) - head) / size).max())
+        for inverse, size, change in zip(self.inverses, self.sizes, changes, strict=True):
+            relative = _rotated(inverse, change, self.group)
+            most = max(most, ((self._length(relative) - relative[: self.n]) / size).max())
         return 1 / most
+
+
+@compiled
+def _rotated(unit: Array, x: Array, group: Array) -> Array:
+    """x under the hyperbolic rotation that takes (1, 0) to ``unit``, in each cone."""
+    n, rotated = len(x) - len(group), np.empty(len(x))
+    for g in range(n):
+        rotated[g] = unit[g] * x[g]
+    for k, g in enumerate(group):
+        rotated[g] += unit[n + k] * x[n + k]
+    for k, g in enumerate(group):
+        rotated[n + k] = x[n + k] + unit[n + k] * (rotated[g] + x[g]) / (1 + unit[g])
+    return rotated
 
 
 class Semidefinite(Orthant):

@@ -54,6 +54,7 @@ class Entrywise(TermBarrier):
     """A term without groups."""
 
     inverse_hessian: Array
+    group: Any = None
 
     def block(self) -> Matrix:
         return sparse.diags_array(-self.inverse_hessian)
@@ -61,10 +62,6 @@ class Entrywise(TermBarrier):
     def eliminate(self, right: Array, seen_change: Any) -> Array:
         """The changes in the term's own unknowns that go with a change in y."""
         return (seen_change - right) / self.inverse_hessian
-
-    def rank_ones(self) -> tuple[Matrix, Array] | None:
-        """V and q such that the Hessian is ``diag(1 / inverse_hessian) - V' diag(1 / q) V``."""
-        return None
 
 
 class Quadratic(Entrywise):
@@ -113,16 +110,15 @@ class Levels(Entrywise):
         n_groups, n = group.max() + 1, len(group)
         self.members = sparse.csr_array((np.ones(n), (group, np.arange(n))), (n_groups, n))
 
-    def _weighted(self, values: Array) -> Matrix:
-        members = self.members
-        return sparse.csr_array((values[members.indices], members.indices, members.indptr))
+    def sums(self, values: Array) -> Array:
+        return np.bincount(self.group, values)
 
     def linearise(self) -> None:
         self.ratios = self.coupling / self.inverse_hessian
-        self.pivots = self.curvature + self.members @ (self.coupling * self.ratios)
+        self.pivots = self.curvature + self.sums(self.coupling * self.ratios)
 
     def block(self) -> Matrix:
-        coupling, curvature = self._weighted(self.coupling), self.curvature + 0 * self.pivots
+        coupling, curvature = self.members * self.coupling, self.curvature + 0 * self.pivots
         return sparse.block_array(
             [[super().block(), -coupling.T], [-coupling, sparse.diags_array(curvature)]]
         )
@@ -130,11 +126,16 @@ class Levels(Entrywise):
     def eliminate(self, right: Array, seen_change: Any) -> Array:
         n = len(self.dual)
         moved = seen_change - right[:n]
-        e = (right[n:] + self.members @ (self.ratios * moved)) / self.pivots
+        e = (right[n:] + self.sums(self.ratios * moved)) / self.pivots
         return np.concatenate([moved / self.inverse_hessian - self.ratios * e[self.group], e])
 
-    def rank_ones(self) -> tuple[Matrix, Array]:
-        return self._weighted(self.ratios), self.pivots
+    def rank_ones(self) -> tuple[Array, Array, Any]:
+        """The Hessian is ``diag(1 / inverse_hessian)`` less ``v v' / pivot`` for each group.
+
+        These are the entries of all the v, the pivots, and any further such part: its mix of the
+        v, and its pivot.
+        """
+        return self.ratios, self.pivots, None
 
 
 class LargestEntries(Levels):
@@ -157,7 +158,7 @@ class LargestEntries(Levels):
     def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
         self.goal = self.cone.goal(mu, corrected)
         first = self.base[self.group] - seen - self.inverse_hessian * self.goal
-        return np.concatenate([first, self.members @ self.dual - self.price])
+        return np.concatenate([first, self.sums(self.dual) - self.price])
 
     def follow(self, change: Array, price_change: float = 0.0) -> float:
         self.dual_change, self.level_change = change[: len(self.dual)], change[len(self.dual) :]
@@ -179,7 +180,7 @@ class GroupLengths(Levels):
         super().__init__(price, image.map, np.asarray(image.group))
         levels = np.sqrt(self.members @ (abs(self.map) @ sizes) ** 2)
         weight = 2 * max(size / len(levels), price * levels.min())
-        self.cone = SecondOrder(levels, weight / 2 / levels, self.members, self.group, weight)
+        self.cone = SecondOrder(levels, weight / 2 / levels, self.group, weight)
         self.cones, self.dual, self.lay_out = (self.cone,), np.zeros(len(self.group)), image.lay_out
 
     def linearise(self) -> None:
@@ -193,7 +194,7 @@ class GroupLengths(Levels):
         cone = self.cone
         (levels, y), (goal, goals) = cone.split(cone.slack), cone.split(cone.goal(mu, corrected))
         self.base, self.aim = levels + self.give * (self.price - goal), self.dual + goals
-        second = self.members @ (self.coupling * self.aim) - self.gain * (self.price - goal)
+        second = self.sums(self.coupling * self.aim) - self.gain * (self.price - goal)
         return np.concatenate([self.inverse_hessian * self.aim + (y - seen), second])
 
     def follow(self, change: Array, price_change: float = 0.0) -> float:
@@ -218,7 +219,7 @@ class Budget(Entrywise):
     def __init__(self, levels: LargestEntries | GroupLengths, total: float) -> None:
         self.levels, self.total, self.map, self.dual = levels, total, levels.map, levels.dual
         self.cone = Orthant(np.array([total]), np.array([levels.price]), 2 * total * levels.price)
-        self.cones = (*levels.cones, self.cone)
+        self.cones, self.group = (*levels.cones, self.cone), levels.group
 
     def linearise(self) -> None:
         levels, cone = self.levels, self.cone
@@ -246,10 +247,8 @@ class Budget(Entrywise):
         response = np.concatenate([levels.ratios * self.shares[levels.group], -self.shares])
         return np.r_[change + price * response, price]
 
-    def rank_ones(self) -> tuple[Matrix, Array]:
-        V, pivots = self.levels.rank_ones()
-        whole = sparse.csr_array((self.shares @ V)[None])
-        return sparse.vstack([V, whole], format="csr"), np.r_[pivots, self.pivot]
+    def rank_ones(self) -> tuple[Array, Array, Any]:
+        return self.levels.ratios, self.levels.pivots, (self.shares, self.pivot)
 
     def follow(self, change: Array) -> float:
         cone, length = self.cone, self.levels.follow(change[:-1], change[-1])

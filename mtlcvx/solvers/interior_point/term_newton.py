@@ -51,8 +51,8 @@ class TermNewton:
 
     def _add(
         self, penalty: Penalty, argument: Matrix, parts: Iterator[Matrix], size: float
-    ) -> Callable[[], Witness]:
-        """Add the terms of ``penalty``, and return how to read its witness from z."""
+    ) -> Callable[[], Callable[[], Witness]]:
+        """Add the terms of ``penalty``, and return how to note a point for its witness."""
         readers, barrier = [], None
         if penalty.terms:
             arguments = [argument] * len(penalty.terms)
@@ -64,15 +64,22 @@ class TermNewton:
             barrier = term_barrier(penalty, self.room, size)
             self.terms.append((barrier, barrier.map @ argument))
 
-        def read() -> Witness:
-            W = (argument @ self.z).reshape(self.shape)
-            if barrier is not None:
-                U = (barrier.map.T @ barrier.dual).reshape(self.shape)
-                return replace(barrier.witness(), W=W, U=U)
-            terms = tuple(reader() for reader in readers)
-            duals = [term.U for term in terms if term.U is not None]
-            shared = duals[:1] if penalty.splits else duals
-            return Witness(W, np.sum(shared, axis=0) if shared else None, terms=terms)
+        back = None if barrier is None else barrier.map.T.tocsr()
+
+        def read() -> Callable[[], Witness]:
+            z, later = self.z, [reader() for reader in readers]
+            own, dual = (Witness(), None) if barrier is None else (barrier.witness(), barrier.dual)
+
+            def witness() -> Witness:
+                W = (argument @ z).reshape(self.shape)
+                if back is not None:
+                    return replace(own, W=W, U=(back @ dual).reshape(self.shape))
+                terms = tuple(each() for each in later)
+                duals = [term.U for term in terms if term.U is not None]
+                shared = duals[:1] if penalty.splits else duals
+                return Witness(W, np.sum(shared, axis=0) if shared else None, terms=terms)
+
+            return witness
 
         return read
 
@@ -91,7 +98,7 @@ class TermNewton:
         unmoved, intercept = self._witness(), self.intercept
 
         def build() -> Iterate:
-            witness = within_constraints(self.penalty, unmoved)
+            witness = within_constraints(self.penalty, unmoved())
             return Iterate(witness.W, intercept, theta, witness)
 
         return build
