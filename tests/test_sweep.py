@@ -17,7 +17,7 @@ def test_a_nearly_free_mean_does_not_hide_the_deviations():
 
 
 @pytest.mark.filterwarnings("ignore:The reference stopped")
-@pytest.mark.parametrize("seed", range(24, 48))
+@pytest.mark.parametrize("seed", [*range(24, 48), 119, 511, 523])
 def test_building_blocks_converge_with_true_bounds(seed):
     problem, description = draw(seed, most_tasks=10, family="blocks")
     solution = mtlcvx.solve(problem)

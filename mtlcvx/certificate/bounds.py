@@ -104,6 +104,10 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
             free = free._replace(entries=free.entries | doubtful)
             theta = repaired(rows, theta, free)
     lower = _dual_objective(problem, iterate, theta, free)
+    if lower.bound < 0 and any(term.is_constraint for term in penalty.simple_terms()):
+        # Where weights inside the set fit exactly, any theta but zero pays for the set's size.
+        other = _dual_objective(problem, iterate, np.zeros_like(theta), free)
+        lower = other if other.bound > lower.bound else lower
     # A dominant feature magnifies any error in theta, so its row of U may be better made zero.
     for features in _largest_first(rows.dominant, rows.column_squares):
         free = free._replace(features=features, span=penalty.tied_basis(design.n_tasks))
