@@ -119,6 +119,42 @@ def test_nearly_equal_targets_in_one_of_many_tiny_tasks_are_no_alarm():
     assert mtlcvx.solve(formulations.independent(data, 1.0, fit_intercept=True)).converged
 
 
+@pytest.mark.parametrize(("second_target", "is_luck"), [(1e-7, True), (1e-11, False)])
+def test_luck_explains_more_among_very_many_tasks(second_target, is_luck):
+    y = np.random.default_rng(0).normal(size=40_000)
+    y[:2] = 0, second_target
+    data = TaskData(np.ones((len(y), 1)), y, np.arange(len(y)) // 2)
+    baselines = formulations.independent(
+        data, 1.0, fit_intercept=True
+    ).observations.origin.baselines
+    assert (baselines[0] > 1e-3 * np.median(baselines)) == is_luck
+
+
+def pooled_with_a_large_task(factor, **options):
+    """Only the large task has the first two features, and only the small one the last two."""
+    rng = np.random.default_rng(0)
+    large = np.arange(40) % 2 == 0
+    X = rng.normal(size=(40, 4)) * np.c_[large, large, ~large, ~large]
+    y = (X.sum(axis=1) + rng.normal(size=40)) * np.where(large, factor, 1)
+    data = TaskData(X, y, np.where(large, "large", "small"))
+    return formulations.pooled(data, 0.01, **options)
+
+
+@pytest.mark.parametrize("loss", ["squared", mtlcvx.losses.Huber(1e5)], ids=["squared", "huber"])
+def test_a_pooled_model_resolves_its_small_tasks(loss):
+    problem = pooled_with_a_large_task(1e5, loss=loss)
+    solution = mtlcvx.solve(problem)
+    assert_allclose(solution.W[2:], mtlcvx.solve(pooled_with_a_large_task(1)).W[2:], atol=0.05)
+    flipped = solution.W * [[1], [1], [-1], [-1]]
+    assert mtlcvx.certify(problem, flipped).verdict == "suboptimal"
+    assert_allclose(mtlcvx.solve(problem, warm_start=flipped).W[2:], solution.W[2:], atol=0.05)
+
+
+def test_a_pooled_model_names_the_tasks_that_rounding_hides():
+    with pytest.warns(ConvergenceWarning, match="small tasks 'small', because"):
+        assert mtlcvx.solve(pooled_with_a_large_task(1e9)).status is Status.UNRESOLVED
+
+
 def test_an_offset_in_y_hides_nothing_without_intercepts():
     X, y, tasks = make_arrays(loss="squared")
     data = TaskData(np.c_[X, np.full(len(y), 1e8)], y + 1e6, tasks)

@@ -73,16 +73,15 @@ def upper_bound(problem: Problem, iterate: Iterate) -> Upper:
     rows, W = problem.observations, iterate.W
     assert W is not None
     W = W.compressed() if isinstance(W, KernelWeights) else W
-    losses = rows.design.task_sums(rows.risk.values(predictions(problem, iterate)))
-    size, cost = losses.sum(), 0.0
+    losses = rows.risk.values(predictions(problem, iterate))
+    size, cost = rows.design.task_sums(losses).sum(), 0.0
     if not (np.isfinite(size) and np.isfinite(W).all()):
         return NO_POINT
     for penalty, part, witness in problem.summed_penalty.primal_terms(W, iterate.witness):
         value, kernel_cost = penalty.value_bound(part, witness)
         size, cost = size + value, cost + kernel_cost
-    baselines, least = rows.origin.baselines, rows.origin.least
-    task_scales = np.where(baselines > 0, np.maximum(baselines, losses - least), np.inf)
-    return Upper(float(size + cost), float(max(size - least.sum(), rows.least_scale)), task_scales)
+    scale = max(size - rows.origin.least.sum(), rows.least_scale)
+    return Upper(float(size + cost), float(scale), rows.stated_origin.task_scales(losses))
 
 
 def lower_bound(problem: Problem, iterate: Iterate) -> Lower:

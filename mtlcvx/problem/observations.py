@@ -51,7 +51,7 @@ class Observations:
 
         # ``position`` is each observation's place in the user's order.
         self.position = np.flatnonzero(kept)
-        self.position = self.position[np.argsort(data.task_index[kept], kind="stable")]
+        self.position = self.position[np.argsort(given.task[kept], kind="stable")]
         self.feature_levels, self.design = _design(data, self.position, self.fit_intercept)
         self.target_levels = np.zeros(data.n_tasks)
         self.risk = risk_of(parts, self._centred(given.only(self.position)))
@@ -104,6 +104,16 @@ class Observations:
         return Origin(self.design, self.risk, self.fit_intercept, margins, given_y)
 
     @cached_property
+    def stated_origin(self) -> Origin:
+        """`origin` by the user's tasks, each of which must be resolved even if they were merged."""
+        n_tasks, design = len(self._parts[0][1]), self.design
+        if n_tasks == design.n_tasks:
+            return self.origin
+        design = Design(design.X, design.row, self.risk.rows.task, n_tasks)
+        margins = np.any([tasks & loss.classification for loss, tasks in self._parts], axis=0)
+        return Origin(design, self.risk, self.fit_intercept, margins, self._given.y[self.position])
+
+    @cached_property
     def U_at_zero(self) -> Array:
         """X' theta at W = 0, which is minus the gradient of the loss there."""
         return self.design.correlate(self.origin.theta)
@@ -147,6 +157,7 @@ class Observations:
         other.least_scale = self.least_scale
         other.origin = Origin(design, risk, self.fit_intercept, self.origin.margins, risk.rows.y)
         other.origin.baselines = np.zeros(design.n_tasks)  # Its gap is judged as a whole.
+        other.stated_origin = other.origin
         return other
 
     def _copy(self, *outdated: str) -> Observations:

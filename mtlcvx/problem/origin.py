@@ -9,7 +9,7 @@ from mtlcvx.linalg.design import Design
 from mtlcvx.losses.risk import Risk
 
 EQUAL = 8 * np.finfo(float).eps  # Targets that differ by less, relatively, are the same number.
-CHANCE = 0.01
+CHANCE = 0.01  # Of taking luck for smaller units, in a fit of up to 100 tasks; then 1 / T.
 COINCIDENCE_FLOOR = 1e-7  # Times the number of tasks, and the median baseline.
 
 
@@ -52,6 +52,11 @@ class Origin:
         baselines = np.where(varies, best, 0.0 if self.intercept is self._constants else losses)
         return _without_coincidences(baselines, np.diff(design.start))
 
+    def task_scales(self, row_losses: Array) -> Array:
+        """Each task's baseline, or its loss if larger. Infinite if there is nothing to resolve."""
+        losses = self._design.task_sums(row_losses) - self.least
+        return np.where(self.baselines > 0, np.maximum(self.baselines, losses), np.inf)
+
     @cached_property
     def curvatures(self) -> Array:
         """For each task, the loss's typical second derivative: 1 for the squared loss."""
@@ -92,11 +97,10 @@ def _without_coincidences(baselines: Array, n_rows: Array) -> Array:
     floor = min(COINCIDENCE_FLOOR * len(positive), 1.0)
     if not len(positive) or positive.min() >= floor * positive.max():
         return baselines
+    # The more tasks, the likelier such a mistake is to end in a warning, and a search repeats it.
+    chance = min(CHANCE, 1 / len(positive)) / len(positive)
     # A variance from n rows falls below x times its mean with a chance of about x^((n - 1) / 2).
-    median, luckiest = (
-        np.median(positive),
-        (CHANCE / len(positive)) ** (2 / np.maximum(n_rows - 1, 1)),
-    )
+    median, luckiest = np.median(positive), chance ** (2 / np.maximum(n_rows - 1, 1))
     return np.where(
         baselines >= luckiest * median, np.maximum(baselines, floor * median), baselines
     )

@@ -66,6 +66,7 @@ class Problem:
             raise ValueError(f"fit_intercept must be True or False, got {fit_intercept!r}.")
         self.data, self.loss, self.fit_intercept = copy(data), as_loss(loss), fit_intercept
         self.penalty = self._checked(penalty)
+        self.stated_tasks = data.tasks  # `as_one_task` keeps these.
         self.weights = (
             row_weights(data) if weights is None else checked_weights(data, weights, "weights")
         )

@@ -130,7 +130,7 @@ class Run:
         best.confirm(W, rows.own_intercepts(W, intercept))
         without_rows = TasksWithoutRows(problem)
         objective, bound = best.upper.objective, best.lower.bound
-        small_tasks = problem.data.tasks[:0]
+        small_tasks = problem.stated_tasks[:0]
         status = self.limit or (Status.STALLED if best.can_bound else Status.UNCERTIFIED)
         if best.within(tol):  # At the optimum the bounds may cross by rounding.
             status, bound = Status.CONVERGED, min(bound, objective)
@@ -138,7 +138,7 @@ class Run:
             bound = objective - best.doubt
         if status is not Status.CONVERGED and best.doubt <= tol * best.upper.scale:
             status = self.limit or Status.UNRESOLVED
-            small_tasks = problem.data.tasks[unresolved(tol, best.doubt, best.upper.task_scales)]
+            small_tasks = problem.stated_tasks[unresolved(tol, best.doubt, best.upper.task_scales)]
         self.records[-1] = (*self.records[-1][:2], objective, bound)
         iteration, seconds, upper, lower = map(np.array, zip(*self.records, strict=True))
         return Solution(
