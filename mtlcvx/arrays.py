@@ -16,6 +16,9 @@ MAX_SQUARE = 10_000  # The side of a T x T matrix: 800 MB.
 
 def as_pandas(values: Any) -> Any:
     """An Arrow or Polars table or column as that of pandas. Anything else is kept."""
+    arrow_type = getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)
+    if getattr(arrow_type, "ordered", False):  # Arrow's categories in a column of pandas.
+        values = getattr(values, "array", values).__arrow_array__()
     if not hasattr(values, "to_pandas"):
         return values
     import narwhals.stable.v2 as nw

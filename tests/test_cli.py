@@ -458,3 +458,24 @@ def test_other_losses_are_fitted_predicted_and_checked(run, frame, option, loss)
 def test_a_bad_loss_or_model_is_named(refused, frame, option, message):
     frame.assign(y=np.where(frame.index == 2, -1, frame.index)).to_csv("data.csv", index=False)
     assert message in refused(f"fit data.csv {QUICK} {option}")
+
+
+@pytest.mark.parametrize("fitted_by", ["command", "library"])
+def test_predict_does_not_take_a_spreadsheets_day_counts_for_seconds(run, refused, fitted_by):
+    days = np.arange(12)
+    dates = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=12), "site": days % 2})
+    tables = {"dates": dates, "counts": dates.assign(when=45_292 + days)}
+    for name, frame in tables.items():
+        frame.assign(y=days).to_csv(f"{name}.csv", index=False)
+        if fitted_by == "command":
+            model = "--model independent --alpha 0.01 --no-compare"
+            run(f"fit {name}.csv --task site --target y {model}")
+        else:
+            regressor = mtlcvx.IndependentRegressor(task_column="site", standardize=True)
+            mtlcvx.save(regressor.fit(frame, days), f"{name}.mtlcvx")
+        run(f"predict {name}.mtlcvx {name}.csv -o out.csv")
+        assert np.abs(pd.read_csv("out.csv")["prediction"] - days).max() < 0.1
+    assert "column 'when': the model was fitted to dates" in refused(
+        "predict dates.mtlcvx counts.csv"
+    )
+    assert "fitted to numbers" in refused("predict counts.mtlcvx dates.csv")

@@ -41,6 +41,7 @@ def weights(name, data):
         ["-1", "0.25", "0.5", "1e1"],
         ["week 2", "Week 9", "week 10", "week 100"],
         ["2023-12-31", "2024-1-8", "2024-1-15", "2024-10-01"],
+        ["No.2", "No.9", "No.10", "No.100"],
         ["2023 Q4", "2024 Q1", "2024 Q2", "2025 Q1"],
         [date(2023, 11, 20), date(2024, 1, 8), date(2024, 2, 5), date(2024, 3, 11)],
         list(pd.period_range("2023-11", periods=4, freq="M")),
@@ -62,6 +63,7 @@ def test_labels_with_a_natural_order_are_chained_in_it(name, labels):
         ["20/11/2023", "08/01/2024", "05/02/2024", "11/03/2024"],
         ["Q4 2023", "Q1 2024", "Q2 2024", "Q1 2025"],
         ["dose 0.125", "dose 0.25", "dose 0.5", "dose 0.75"],
+        [".125 mg", ".25 mg", ".5 mg", ".75 mg"],
         ["day -2", "day -1", "day 0", "day 1"],
         ["baseline", "week 1", "week 2", "week 10"],
         ["start", 1, 2, 3],
@@ -177,3 +179,13 @@ def test_the_first_and_the_last_task_without_rows(fit_intercept):
     assert mtlcvx.certify(problem, solution.W).verdict == "optimal"
     assert mtlcvx.certify(problem, 2 * solution.W).verdict == "suboptimal"
     assert len(mtlcvx.plots.decision_boundaries(data, solution.W).lines) == 6
+
+
+def test_arrows_categories_keep_their_order_in_a_column_of_pandas():
+    pa = pytest.importorskip("pyarrow")
+    plain = table(pd.Categorical(by_row(MONTHS), MONTHS, ordered=True))
+    backed = pa.Table.from_pandas(plain).to_pandas(types_mapper=pd.ArrowDtype)
+    assert TaskData(X, Y, backed["when"]).tasks.tolist() == MONTHS
+    model = mtlcvx.MultiTaskRegressor("task_graph", {"graph": PATH, "alpha": 1}, task_column=-1)
+    assert_allclose(model.fit(backed, Y).predict(backed), model.fit(plain, Y).predict(plain))
+    assert model.fit(mtlcvx.append_tasks(backed.iloc[:, :3], backed["when"]), Y).tasks_[0] == "Jan"

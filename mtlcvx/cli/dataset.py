@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.cli.labels import Names, instant, key, tidy
+from mtlcvx.cli.labels import Names, key, tidy
 from mtlcvx.cli.models import MODELS
 from mtlcvx.cli.numbers import looks_numeric
 from mtlcvx.cli.printing import listed, note, quoted
@@ -29,6 +29,7 @@ class Dataset:
     ----------
     tasks, task_index : the labels in order, and each row's position among them
     y : numbers or, if there are ``classes``, -1 for the first and +1 for the second
+    dates : the features that were written as dates
     """
 
     X: Matrix
@@ -38,6 +39,7 @@ class Dataset:
     task_index: Array
     y: Array
     classes: list[str] | None
+    dates: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         sizes = f"{len(self.y):,} rows, {len(self.tasks):,} tasks, {len(self.features):,} features"
@@ -105,7 +107,8 @@ def _from_table(arguments: Namespace, loss: Loss | None) -> Dataset:
             raise ValueError(f"{place}: the {loss.name} loss needs {wanted}, not {y[i]:g}.")
     features = [table.names[j] for j in columns]
     classes, y = _oriented(classes, y, arguments.positive)
-    return Dataset(X, features, table.names[task], tasks, task_index, y, classes)
+    dates = tuple(table.names[j] for j in columns if table.holds_dates(j))
+    return Dataset(X, features, table.names[task], tasks, task_index, y, classes, dates)
 
 
 def is_mat(file: str) -> bool:
@@ -206,7 +209,7 @@ def _require_distinct_tasks(table: Table, column: int, tasks: list[str], index: 
 
 def _remark_on_feature(table: Table, column: int) -> None:
     cells, name = table.text(column), quoted(table.names[column])
-    if instant(cells[0]) is not None:
+    if table.holds_dates(column):
         note(f"the feature {name} is read as seconds since 1970; to leave it out, pass --ignore")
     elif not any(looks_numeric(cell) or key(cell) in ("true", "false") for cell in cells):
         raise ValueError(

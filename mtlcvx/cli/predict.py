@@ -65,11 +65,23 @@ def _from_table(
     task = columns.pop(position)
     labels, index = table.labels(task)
     tasks = _known(labels, model, lambda t: table.place((index == t).argmax(), task))[index]
+    for name, j in zip(names[:position] + names[position + 1 :], columns, strict=True):
+        _require_dates_as_in_training(table, j, name in model._date_columns)
     features = table.numbers(columns)
     if not arguments.as_typed:
         require_no_total(table, features)
     kept = [(table.names[j], table.text(j)) for j in table.columns(arguments.keep) if j != task]
     return features, tasks, [*kept, (names[position], tasks)]
+
+
+def _require_dates_as_in_training(table: Table, column: int, had_dates: bool) -> None:
+    """A spreadsheet may write dates as counts of days, which would be taken for seconds."""
+    if table.holds_dates(column) != had_dates:
+        kind = "dates such as 2024-01-31" if had_dates else "numbers"
+        raise ValueError(
+            f"{table.place(0, column)}: the model was fitted to {kind} in this column, not to "
+            f"cells such as {quoted(table.text(column)[0])}. Write them in the same way."
+        )
 
 
 def _from_mat(

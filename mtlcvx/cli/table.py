@@ -76,6 +76,9 @@ class Table:
     def text(self, column: int) -> Array:
         return self.grid.cells[1:, column]
 
+    def holds_dates(self, column: int) -> bool:
+        return labels.instant(self.text(column)[0]) is not None
+
     def numbers(self, columns: Sequence[int]) -> Array:
         return read_numbers(self.grid, columns, [self._called(j) for j in columns], first=1)
 

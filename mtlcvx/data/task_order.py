@@ -16,6 +16,7 @@ from mtlcvx.arrays import Array, as_labels, as_pandas, encode
 
 NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*")
 DIGITS = re.compile(r"([0-9]+)")
+DECIMAL_MARK = re.compile(r"(^|[\s=])[.,]$")  # Not the point of "No.5".
 
 
 def ordered_tasks(tasks: Any) -> tuple[Array, Array, bool]:
@@ -70,8 +71,8 @@ def is_natural(labels: Sequence[Any]) -> bool:
     values = [list(map(float, column)) for column in numbers]
     if len(set(zip(*values, strict=True))) < len(labels):
         return False
-    for k in range(1, len(numbers)):
-        if words[k] in (".", ",") and len(set(map(len, numbers[k]))) > 1:
+    for k in range(len(numbers)):
+        if DECIMAL_MARK.search(words[k]) and len(set(map(len, numbers[k]))) > 1:
             return False  # 0.5 follows 0.25 as a dose, and precedes it as a version.
     varying = sum(len(set(column)) > 1 for column in values)
     return varying == 1 or all(len(year) == 4 for year in numbers[0])

@@ -84,6 +84,7 @@ class Estimator(BaseEstimator):
         X = tables.as_indexable(X)
         validate_data(self, X, skip_check_array=True)
         self._columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        self._date_columns = tables.date_columns(X)
         self._task_position = tables.column_position(X, self.task_column)
         self._offset_position = tables.column_position(X, self.offset_column, "offset_column")
         if self._offset_position is not None and self._offset_position == self._task_position:

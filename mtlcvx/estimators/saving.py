@@ -29,6 +29,7 @@ FITTED = {
     "classes": "classes_",
     "n_columns": "n_features_in_",
     "columns": "_columns",
+    "date_columns": "_date_columns",
     "task_position": "_task_position",
     "offset_position": "_offset_position",
     "task_classes": "_task_classes",
@@ -125,6 +126,7 @@ def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[A
     """It had no offsets and one loss for all the tasks, whose noise was its dispersion too."""
     noise = np.full(len(arrays["intercept"]), float(header["noise"]))
     added: dict[str, Any] = {"offset_position": None, "task_classes": to_plain({}), "unreached": []}
+    added["date_columns"] = []  # Dates could not be features.
     return header | added, arrays | {"noise": noise, "dispersion": noise}
 
 

@@ -117,7 +117,7 @@ def read_tasks(X: Any, position: int) -> Any:
     An ordered categorical stays one.
     """
     if isinstance(X, pd.DataFrame):
-        column, name = X.iloc[:, position], f"The task column {X.columns[position]!r}"
+        column, name = as_pandas(X.iloc[:, position]), f"The task column {X.columns[position]!r}"
         if column.dtype.kind in "mM" or column.dtype == "category":
             labels = as_labels(column.astype(object), name)
             return column.array if _is_ordered(column) else labels
@@ -166,6 +166,16 @@ def read_features(X: Any, position: int | None, offset_position: int | None = No
     elif X.dtype.kind in "mM" or (X.dtype == object and any(map(_is_time, X[0]))):
         X = as_floats(X, "X")
     return as_matrix(check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X"))
+
+
+def date_columns(X: Any) -> list[Hashable]:
+    """The names of a data frame's columns of dates."""
+    if not (isinstance(X, pd.DataFrame) and len(X)):
+        return []
+    kinds = enumerate(X.dtypes)
+    return [
+        X.columns[j] for j, kind in kinds if kind.kind in "MO" and isinstance(X.iat[0, j], date)
+    ]
 
 
 def _is_time(value: Any) -> bool:
