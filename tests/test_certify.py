@@ -233,6 +233,13 @@ def test_weights_in_any_container(labelled):
     assert np.array_equal(best.W, before)
 
 
+def test_a_solutions_tasks_are_matched_by_label():
+    data = make_data(loss="squared")
+    best = solve(formulations.l21(data, 0.1, fit_intercept=True), tol=1e-8)
+    reordered = data.with_tasks(np.roll(data.tasks, 1))
+    assert certify(formulations.l21(reordered, 0.1, fit_intercept=True), best).optimal
+
+
 def test_a_single_task_takes_a_vector():
     problem = formulations.mtrl(make_data(sizes=(20,)), 0.02, 0.1, fit_intercept=True)
     best = solve(problem, tol=1e-8)

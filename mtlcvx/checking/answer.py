@@ -36,8 +36,10 @@ def read_answer(problem: Problem, W: Any, intercept: Any, task_matrix: Any, part
     data, hint = problem.data, Witness()
     if isinstance(W, Solution):
         hint = W.witness if W.penalty is problem.penalty else hint
-        intercept = W.intercept if intercept is None else intercept
-        W = W.W
+        same_tasks = _names(W.tasks) == _names(data.tasks)
+        order = _order(W.tasks, data.tasks, "W") if same_tasks else slice(None)
+        intercept = W.intercept[order] if intercept is None else intercept
+        W = W.W[:, order]
     W, transposed = _weights(data, W, "W")
     if task_matrix is not None:
         task_matrix = labelled(task_matrix, data.tasks)
