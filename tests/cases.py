@@ -115,7 +115,7 @@ MODELS = {
         )
     ),
     "overlapping_groups": _by_width(
-        lambda D: penalties.GroupNorm(0.03, [[0, 1, 2], [2, 3]], _windows(D))
+        lambda D: penalties.GroupNorm(0.02, [[0, 1, 2], [2, 3]], _windows(D))
     ),
     "ball_and_sparse": _penalised(
         penalties.Decomposed(penalties.Ball(penalties.L21(1.0), 1.0), penalties.L1(0.05))

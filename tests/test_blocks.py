@@ -86,6 +86,12 @@ def test_returned_weights_meet_bounds_and_balls(solver, max_iter):
     assert W.min() >= 0.1 and W.max() <= 0.3 and np.abs(W).sum() <= 2.0 * (1 + 1e-12)
 
 
+def test_constraints_that_contradict_each_other_give_no_weights():
+    problem = Problem(make_data(), "hinge", P.Bounds(lower=1.0) + P.Ball(P.L1(1.0), 1.0))
+    with pytest.raises(RuntimeError, match="may contradict each other"):
+        mtlcvx.solve(problem, max_iter=10)
+
+
 def test_certify_names_the_broken_constraint():
     problem = Problem(make_data(), "hinge", P.L21(0.02) + P.Bounds(lower=0.0))
     assert "Bounds" in mtlcvx.certify(problem, -np.ones((3, 4))).violation

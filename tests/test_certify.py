@@ -19,7 +19,10 @@ def true_objective(problem, W):
     """By CVXPY, with W held and everything else optimised."""
     program = mtlcvx_reference.formulate(problem)
     held = cp.Problem(program.objective, [*program.constraints, program.var_dict["W"] == W])
-    return held.solve(cp.CLARABEL)
+    try:
+        return held.solve(cp.CLARABEL)
+    except cp.SolverError:  # It breaks down on overlapping groups under the squared hinge.
+        return held.solve(cp.SCS, eps=1e-9)
 
 
 def assert_brackets_the_excess(problem, W, optimum):
@@ -45,9 +48,11 @@ def test_every_model_is_judged_as_the_reference_judges_it(number, model, shape):
     assert report.objective == pytest.approx(optimum.objective, abs=1.2e-6 * optimum.scale)
     assert report.lower_bound <= optimum.objective + 1e-9 * optimum.scale
 
-    # Mixing the features, and adding to all tasks alike, keeps W within any model's constraints.
+    # Mixing the features, and adding to all tasks alike, keeps W within any kernel's range.
     rng, D = np.random.default_rng(number), len(optimum.W)
     W = (np.eye(D) + 0.05 * rng.normal(size=(D, D))) @ optimum.W + 0.03 * rng.normal(size=(D, 1))
+    for term in problem.summed_penalty.terms:
+        W = term.into_domain(W)
     assert_brackets_the_excess(problem, W, optimum)
 
 

@@ -107,6 +107,7 @@ LIMITS = {
     ("mean_mtrl", "squared", "long_texts", "dual_descent"): 23,
     ("mtrl", "hinge", "corpus", "auto"): 92,
     ("mtrl", "hinge", "many", "auto"): 15,
+    ("dirty", "hinge", "tall", "auto"): 24,
     ("l21", "hinge", "tall", "auto"): 33,
 }
 

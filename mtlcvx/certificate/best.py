@@ -56,7 +56,7 @@ class Best:
         for witness in (self.primal.witness, Witness()):
             zero = replace(origin(self.problem), witness=witness)
             upper = upper_bound(self.problem, zero)
-            if upper.objective <= self.upper.objective + self.allowed(1e-13):
+            if upper.objective <= self.upper.objective + self.allowed(1e-13) < np.inf:
                 self.upper, self.primal = upper, zero
 
     def confirm(self, W: Array, intercept: Array) -> None:

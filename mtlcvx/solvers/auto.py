@@ -62,8 +62,11 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
         affordable /= cheap[0].step_seconds
         expected = tuning.FIRST_ORDER_STEPS[corners]
         expected *= tuning.LEARNED_ENTRIES_STEPS if learns_entries(problem) else 1
-        if corners and not wide and exact[0].name == "sparse_interior_point":
-            expected *= tuning.DOUBLE_CORNERS_STEPS
+        if corners and exact[0].name == "sparse_interior_point":
+            if _is_polyhedral(problem) and cheapest_prox(rows).exact:
+                expected *= tuning.POLYHEDRAL_STEPS
+            elif not wide:
+                expected *= tuning.DOUBLE_CORNERS_STEPS
         if affordable > (expected if start is None else expected / 2):
             stages.append(cheap[0]._replace(budget=int(2 * affordable), patience=tuning.PATIENCE))
     elif len(cheap) > 1:
@@ -84,6 +87,12 @@ def named(name: str, problem: Problem, start: Iterate | None) -> list[Stage]:
 def gains_from_threads(problem: Problem) -> bool:
     """Whether the matrices that go to BLAS are large enough to pay for waking its threads."""
     return min(problem.data.n_features, problem.data.n_tasks) > tuning.THREADED_SIZE
+
+
+def _is_polyhedral(problem: Problem) -> bool:
+    D, T = problem.observations.design.n_features, problem.data.n_tasks
+    forms = (term.group_form(D, T) for term in problem.summed_penalty.simple_terms())
+    return all(form and form.kind in ("largest", "limits") for form in forms)
 
 
 def _is_large_graph(problem: Problem) -> bool:

@@ -27,6 +27,7 @@ OPTIMISM = 1.2  # Certify once the predicted gap is within this multiple of the 
 SECOND_ORDER_STEPS = (9, 20)
 FIRST_ORDER_STEPS = (15, 60)
 DOUBLE_CORNERS_STEPS = 4  # A factor on the latter, where the penalty has corners as well.
+POLYHEDRAL_STEPS = 20  # The same where it is piecewise linear.
 LEARNED_ENTRIES_STEPS = 5  # The same under a kernel with constrained entries.
 
 # Seconds on one core: for an iteration, for a row, for an entry of X or W, and so on.

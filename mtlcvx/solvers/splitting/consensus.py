@@ -172,7 +172,8 @@ class SumNode(Node):
         (confined, _), W = max(own, key=lambda pair: pair[0]) if own else ((True, 0), self.W)
         for k in () if confined or len(own) == 1 else self.nodes:
             term, inside = self.penalty.terms[k], terms[k].W
-            if term.is_constraint and inside is not None:  # Keep its weights on their edges.
+            assert inside is not None and W is not None
+            if term.is_constraint:  # Keep its weights on their edges.
                 edge = (terms[k].U != 0) if term.by_feature else (inside == 0)
                 W = np.where(edge & (W != 0), inside, W)
         return Witness(W=W, terms=terms)
