@@ -2,6 +2,7 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.prototyping [twelve] [landmine] [acl] [by_hand]
 
+With no argument it runs ``twelve``, the published penalties of `benchmarks.published_penalties`.
 Times are processor seconds. Those of `mtlcvx.solve` include building the `Problem`, and those of
 the direct solve include CVXPY's compilation. The data is read from MTLCVX_DATA.
 """
@@ -9,6 +10,7 @@ the direct solve include CVXPY's compilation. The data is read from MTLCVX_DATA.
 import sys
 import warnings
 from functools import partial
+from itertools import takewhile
 
 import cvxpy as cp
 import numpy as np
@@ -124,14 +126,21 @@ def plain_script(problem, form, backend, **options):
 
 def loosest_plain(problem, form, optimum, backend):
     """Seconds at the loosest tolerance whose own objective is within 1e-6 of the optimum."""
-    names = ["tol_gap_abs", "tol_gap_rel", "tol_feas"]
-    for eps in 10.0 ** -np.arange(5, 10):
-        options = dict.fromkeys(["eps_abs", "eps_rel"] if backend == "SCS" else names, eps)
-        run = partial(plain_script, problem, form, backend, **options)
+    names = (
+        ["eps_abs", "eps_rel"] if backend == "SCS" else ["tol_gap_abs", "tol_gap_rel", "tol_feas"]
+    )
+
+    def seconds_at(eps):
+        run = partial(plain_script, problem, form, backend, **dict.fromkeys(names, eps))
         value, seconds = cpu_timed(run)
-        if abs(value - optimum.objective) <= 1e-6 * optimum.scale:
-            return min(seconds, cpu_timed(run, 4)[1]) if seconds < 0.3 else seconds
-    return np.inf
+        if not abs(value - optimum.objective) <= 1e-6 * optimum.scale:
+            return np.inf
+        return min(seconds, cpu_timed(run, 4)[1]) if seconds < 0.3 else seconds
+
+    best = seconds_at(1e-6)
+    if best == np.inf:
+        return next(filter(np.isfinite, map(seconds_at, (1e-7, 1e-8, 1e-9))), np.inf)
+    return min([best, *takewhile(np.isfinite, map(seconds_at, (1e-5, 1e-4, 1e-3)))])
 
 
 def twelve():
@@ -148,7 +157,8 @@ def twelve():
         with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
             solution, ours = cpu_timed(lambda: mtlcvx.solve(build()), repeats=3)
             assert solution.converged, solution
-            plain = loosest_plain(build(), formulation.form, solution, backend)
+            optimum = mtlcvx.solve(build(), tol=2e-7)
+            plain = loosest_plain(build(), formulation.form, optimum, backend)
         ratios.append(plain / ours)
         cells = name, show(ours), solution.solver, f"{show(plain)} ({backend})", f"{ratios[-1]:.1f}"
         print(f"| {' | '.join(cells)} |", flush=True)
@@ -196,5 +206,5 @@ def by_hand():
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (twelve, landmine, acl, by_hand)}
-    for chosen in sys.argv[1:] or parts:
+    for chosen in sys.argv[1:] or ["twelve"]:
         parts[chosen]()
