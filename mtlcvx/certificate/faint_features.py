@@ -49,6 +49,9 @@ def _cancelling(rows: Observations) -> Array:
         X = as_dense(X[:, used])
         lengths = np.linalg.norm(X, axis=0)
         centred = X - X.mean(axis=0) * rows.fit_intercept
+        s = np.linalg.svd(centred / lengths, compute_uv=False)
+        if not ((s > least) & (s < most)).any():
+            continue
         _, s, combinations = np.linalg.svd(centred / lengths, full_matrices=False)
         forces[used, t] = lengths * combinations[(s > least) & (s < most)].sum(axis=0)
     return forces

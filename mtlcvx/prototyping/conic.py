@@ -94,6 +94,7 @@ class Program:
         workspace = Workspace(self, FEW_STEPS)
         answer = workspace.solve(self.c, self.b, None)
         if self.work <= INTERIOR_POINT_WORK and not self.error(answer) <= TRUSTED:
+            clock.check()
             answer = self.interior_point()
             if not self.error(answer) <= TRUSTED:
                 answer = workspace.solve(self.c, self.b, answer)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties.conic_form import ConicForm
@@ -60,6 +61,7 @@ def _least_squares(problem: Problem, form: ConicForm, patient: bool) -> Iterate 
 def _interior_point(problem: Problem, form: ConicForm) -> Iterator[Iterate | Deferred]:
     """A point that misses its equations is passed over: certifying it would take conic solves."""
     rows = problem.observations
+    clock.check()
     newton = ConicNewton(problem, form, tuning.CONIC_SHARE * rows.origin.loss_scale)
     losses = LossBarrier(rows, overshoot=False)
     losses.z *= newton.head_start
@@ -70,5 +72,6 @@ def _interior_point(problem: Problem, form: ConicForm) -> Iterator[Iterate | Def
         stalled = len(recent) == recent.maxlen and (recent[-1] > recent[0] / 2).all()
         if stalled or gap < tuning.LEAST_GAP * rows.origin.loss_scale:
             break
-        yield step.build() if error <= tuning.CONIC_RESIDUAL else Deferred(step.build)
+        near = error <= tuning.CONIC_RESIDUAL and gap <= tuning.CONIC_GAP * rows.origin.loss_scale
+        yield step.build() if near else Deferred(step.build)
     yield newton.iterate(losses.theta)()

@@ -155,7 +155,8 @@ class ConicNewton:
         dual = self._dual_terms(x, self.v, slacks.y, theta)
         primal = np.r_[self.E @ x - self.d, self.A @ x + slacks.s - self.b]
         primal_size = max(map(_largest, (x, slacks.s, self.b, self.d))) or 1.0
-        dual_size = max(map(_largest, dual)) or 1.0
+        # The certificate compares with X'theta, which may be far smaller than the other terms.
+        dual_size = max(_largest(dual[-1]), 1e-3 * max(map(_largest, dual))) or 1.0
         return max(_largest(primal) / primal_size, _largest(np.sum(dual, axis=0)) / dual_size)
 
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
