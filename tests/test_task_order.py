@@ -64,6 +64,11 @@ def test_labels_with_a_natural_order_are_chained_in_it(name, labels):
         ["Q4 2023", "Q1 2024", "Q2 2024", "Q1 2025"],
         ["dose 0.125", "dose 0.25", "dose 0.5", "dose 0.75"],
         [".125 mg", ".25 mg", ".5 mg", ".75 mg"],
+        ["1230_2023", "0115_2024", "0301_2024", "0302_2024"],
+        [
+            f"2024-01-01T{h}:00{zone}"
+            for h, zone in [(12, "+09:00"), (10, "+01:00"), (11, "+01:00"), (13, "+01:00")]
+        ],
         ["day -2", "day -1", "day 0", "day 1"],
         ["baseline", "week 1", "week 2", "week 10"],
         ["start", 1, 2, 3],

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import mtlcvx
 import mtlcvx_reference
-from cases import MODELS, make_arrays, make_data
+from cases import MODELS, SINGULAR_KERNEL, make_arrays, make_data
 from mtlcvx import Problem, Status, TaskData, clock, formulations, penalties
 from mtlcvx.certificate import Iterate, bounds, lower_bound, signs
 from mtlcvx.solvers import auto
@@ -189,6 +189,13 @@ def test_timestamps_converge_in_seconds_and_nanoseconds(model, shape, loss, fit_
     if shape == "tall":
         for exact in (mtlcvx_reference.solve(problem, tol=1e-6) for problem in problems):
             assert seconds.objective == pytest.approx(exact.objective, abs=3e-6 * exact.scale)
+
+
+def test_nanoseconds_converge_under_a_sum_whose_kernel_ties_tasks():
+    data = stamped("tall", "hinge", 1e9)
+    assert mtlcvx.solve(
+        formulations.task_kernel(data, SINGULAR_KERNEL, 0.1, "hinge", l1=0.01)
+    ).converged
 
 
 @pytest.mark.parametrize("solver", ["dual_descent", "splitting"])

@@ -8,7 +8,7 @@ intercept, and U = X' theta, which must vanish wherever the penalty leaves W fre
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,9 +132,21 @@ def _dual_objective(problem: Problem, iterate: Iterate, theta: Array, free: Free
         U = W.root_at(theta)
     if not (is_balanced(rows, theta) and free.is_respected(rows, theta, U)):
         return Lower(-np.inf, theta)
-    terms = problem.summed_penalty.dual_terms(free.cleared(U), iterate.witness)
+    witness = _without_shares(iterate.witness, free.features)
+    terms = problem.summed_penalty.dual_terms(free.cleared(U), witness)
     scale = min(rows.risk.dual_scale(theta), *(p.dual_scale(share) for p, share, _ in terms))
-    conjugate = sum(p.conjugate_bound(scale * share, witness) for p, share, witness in terms)
+    conjugate = sum(p.conjugate_bound(scale * share, own) for p, share, own in terms)
     theta = scale * theta
     bound = -rows.risk.conjugates(theta).sum() - conjugate
     return Lower(-np.inf if np.isnan(bound) else float(bound), theta)
+
+
+def _without_shares(witness: Witness, features: Array) -> Witness:
+    """The witness with no term's share of U in these features, since U itself has none."""
+    if not len(features):
+        return witness
+    U = None if witness.U is None else witness.U.copy()
+    if U is not None:
+        U[features] = 0.0
+    terms = tuple(_without_shares(term, features) for term in witness.terms)
+    return replace(witness, U=U, terms=terms)

@@ -16,6 +16,8 @@ from mtlcvx.arrays import Array, as_labels, as_pandas, encode
 
 NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*")
 DIGITS = re.compile(r"([0-9]+)")
+YEAR = re.compile(r"(1[5-9]|2[01])\d\d")
+TIME_ZONE = re.compile(r":\d\d(?:\.\d+)? ?([+-]\d\d:?\d\d)$")
 DECIMAL_MARK = re.compile(r"(^|[\s=])[.,]$")  # Not the point of "No.5".
 
 
@@ -75,7 +77,8 @@ def is_natural(labels: Sequence[Any]) -> bool:
         if DECIMAL_MARK.search(words[k]) and len(set(map(len, numbers[k]))) > 1:
             return False  # 0.5 follows 0.25 as a dose, and precedes it as a version.
     varying = sum(len(set(column)) > 1 for column in values)
-    return varying == 1 or all(len(year) == 4 for year in numbers[0])
+    zones = {zone[1] for zone in map(TIME_ZONE.search, labels) if zone}
+    return len(zones) <= 1 and (varying == 1 or all(map(YEAR.fullmatch, numbers[0])))
 
 
 def positions(labels: Array, known: Array, fault: str = "was not seen in training") -> Array:
