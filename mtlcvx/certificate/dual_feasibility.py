@@ -34,10 +34,12 @@ class Freedom(NamedTuple):
             return True
         # By the Cauchy-Schwarz inequality, no term of a sum in row j of U is larger than this.
         limits = ROUNDING * np.sqrt(rows.column_squares * (theta @ (theta / rows.c)))[:, None]
+        entries = np.broadcast_to(self.entries, (len(U), self.entries.shape[1]))
+        own_rows = np.flatnonzero(entries.any(axis=1))
         chosen = U[self.features] if self.span is None else U[self.features] @ self.span
         return bool(
-            (np.abs(U @ self.directions) <= limits).all()
-            and (np.abs(U * self.entries) <= limits).all()
+            (not self.directions.size or (np.abs(U @ self.directions) <= limits).all())
+            and (np.abs(U[own_rows] * entries[own_rows]) <= limits[own_rows]).all()
             and (np.abs(chosen) <= limits[self.features]).all()
             and all((np.abs(U[own] @ column) <= limits[own]).all() for own, column in self.patches)
         )

@@ -161,9 +161,9 @@ def _blocks(design: Design, free: Freedom) -> list[Block] | None:
     used = np.unique(
         np.concatenate([np.flatnonzero(entries.any(axis=1)), *(f for f, _ in coupled)])
     )
-    X = design.X[:, used]
+    entries, X = entries[used], design.X[:, used]
     if not coupled or (design.is_sparse and X.nnz > DENSE_ENOUGH * X.shape[0] * len(used)):
-        X = as_dense(X) if entries.sum(axis=0).max() <= LARGEST_PROJECTION else X
+        X = as_dense(X) if entries.sum(axis=0).max(initial=0) <= LARGEST_PROJECTION else X
 
     blocks = []
     for tasks in _linked_tasks(shape[1], [directions for _, directions in coupled]):
@@ -175,7 +175,7 @@ def _blocks(design: Design, free: Freedom) -> list[Block] | None:
             for direction in directions[tasks].T[directions[tasks].any(axis=0)]
         ]
         for t in tasks[entries[:, tasks].any(axis=0)] if entries.size else ():
-            pieces.append((np.flatnonzero(entries[used, t]), 1.0 * (tasks == t)))
+            pieces.append((np.flatnonzero(entries[:, t]), 1.0 * (tasks == t)))
         if sum(len(columns) for columns, _ in pieces) > LARGEST_PROJECTION:
             return None
         if pieces and len(own):

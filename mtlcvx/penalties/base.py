@@ -349,7 +349,13 @@ def without(U: Array, directions: Array) -> Array:
 
 def cleared(U: Array, entries: Array) -> Array:
     """U with zeros in the given entries."""
-    return np.where(entries, 0.0, U) if entries.any() else U
+    if not entries.any():
+        return U
+    if entries.shape != (len(U), 1):
+        return np.where(entries, 0.0, U)
+    U = U.copy()  # For whole rows, this is several times as fast.
+    U[entries[:, 0]] = 0.0
+    return U
 
 
 def negligible(part: Array, whole: Array) -> bool:

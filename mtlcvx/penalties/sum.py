@@ -175,7 +175,7 @@ class Sum(Penalty):
         others, n_tasks = self.others, U.shape[1]
         free_in_last = NO_ENTRIES
         if not self.ridge:
-            position = min(others, key=lambda k: self._freedom(k, U.shape, witness))
+            position = self._last(U.shape, witness)
             last = others.pop(position)
             free_in_last = last.free_entries(*U.shape)
         terms: list[Term] = []
@@ -197,8 +197,9 @@ class Sum(Penalty):
             share = without(share, term.free_directions(n_tasks))
             pieces = term.dual_terms(share, witness.term(k))
             scale = 1.0 if takes_all else min(p.dual_scale(matrix) for p, matrix, _ in pieces)
-            terms += [piece._replace(matrix=scale * piece.matrix) for piece in pieces]
-            rest = rest - scale * share
+            if scale < 1:
+                share, pieces = scale * share, [p._replace(matrix=scale * p.matrix) for p in pieces]
+            terms, rest = terms + pieces, rest - share
         if self.ridge:
             return [*terms, Term(Ridge(self.ridge), rest, Witness())]
         if last.free_directions(n_tasks).shape != self.free_directions(n_tasks).shape:
@@ -215,13 +216,23 @@ class Sum(Penalty):
         step = float(np.linalg.norm(own.W) / (np.linalg.norm(U) or 1.0)) or 1 / self.ridge
         return Tangent.at(term, own.W + step * own.U, step)
 
-    def _freedom(self, k: int, shape: tuple[int, ...], witness: Witness) -> tuple[float, ...]:
-        """How much of W term k leaves free. Ties go to the larger share of U."""
-        term, share = self.terms[k], witness.term(k).U
-        size = 0.0 if share is None else float(np.linalg.norm(share))
+    def _last(self, shape: tuple[int, ...], witness: Witness) -> int:
+        """The term that leaves least of W free. Ties go to the larger share of U."""
+        if len(others := list(self.others)) == 1:
+            return others[0]
+        freedom = {k: self._freedom(k, shape) for k in others}
+        tied = [k for k in others if freedom[k] == min(freedom.values())]
+        shares = {k: share for k in tied if (share := witness.term(k).U) is not None}
+        if len(tied) == 1 or not shares:
+            return tied[0]
+        return max(shares, key=lambda k: float(np.linalg.norm(shares[k])))
+
+    def _freedom(self, k: int, shape: tuple[int, ...]) -> tuple[float, ...]:
+        """How much of W term k leaves free."""
+        term = self.terms[k]
         falls, rises = term.open_sides(*shape)
         directions = term.free_directions(shape[1]).shape[1]
-        return directions, (falls != rises).any(), term.is_constraint, (falls | rises).mean(), -size
+        return directions, (falls != rises).any(), term.is_constraint, (falls | rises).mean()
 
 
 def _is_ridge(term: Penalty) -> TypeGuard[Ridge]:

@@ -59,6 +59,8 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         else:
             settled = len(violators) <= tuning.FEW_VIOLATORS * len(used)
             digits = 2 * (digits // 2 + 1) if settled else digits // 1 + 1
+            if len(penalty.others) > 1 and not len(violators):
+                digits += 2  # Dividing U among the terms makes each round's certificate dear.
         chosen = np.union1d(kept, violators[:room] if len(violators) or len(kept) else [0])
         place = np.where(np.isin(chosen, features), np.searchsorted(features, chosen), -1)
         witness = _moved(replace(inner.witness, W=inner.dense_W()), len(features), place)
