@@ -13,6 +13,7 @@ from agreement import assert_agrees
 from cases import LOSSES, SIZES, make_data
 from mtlcvx import Problem, Status
 from mtlcvx import penalties as P
+from mtlcvx.errors import InconsistentBoundsError
 from mtlcvx.solvers.splitting.working_set import uses_working_sets
 from mtlcvx_reference import penalty_form
 from test_iteration_counts import words
@@ -97,3 +98,28 @@ def test_anything_else_is_solved_but_uncertified(loss):
     assert solution.n_iter < 1_000
     assert mtlcvx.certify(problem, solution).verdict == "undecided"
     assert mtlcvx.certify(problem, 0.5 * solution.W).verdict == "suboptimal"
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.1])
+@pytest.mark.parametrize(
+    "prox",
+    [
+        lambda V, step: P.L21(2.0).prox(V, step),
+        lambda V, step: P.L21(1.01).prox(V, step),
+        lambda V, step: P.L21(1.0).prox(V, 1.0),
+        P.L1(1.0).prox,
+        P.TaskL21(1.0).prox,
+    ],
+    ids=["twice", "a little more", "no step", "entries", "columns"],
+)
+def test_a_prox_that_is_not_the_values_proves_nothing(prox, ridge):
+    class Wrong(P.Penalty):
+        def value(self, W):
+            return np.linalg.norm(W, axis=1).sum()
+
+        def prox(self, V, step):
+            return prox(V, step)
+
+    problem = Problem(make_data(loss="squared"), "squared", Wrong() + P.Ridge(ridge))
+    with pytest.raises(InconsistentBoundsError, match="its prox does not minimise"):
+        mtlcvx.solve(problem, max_iter=1)

@@ -10,9 +10,39 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.errors import InconsistentBoundsError
 from mtlcvx.penalties.base import Penalty, Term, Witness
 
 ROUNDING = 1e-12  # A rescaled point may round outward by this much.
+PROBE_STEPS = (0.1, 0.9)  # Of the step at which the prox of a norm would be about zero.
+PROBE_MOVE = 1e-3  # How far the prox is moved, as a share of the way to another point.
+PROBE_SLACK = 1e-9  # What it may gain by that, as a share of its objective.
+
+
+def require_prox_of_value(penalty: Penalty, shape: tuple[int, int]) -> None:
+    """A wrong prox agrees with the bounds that are built from it, so test it against the value.
+
+    No small move from the prox of a random point may lower the objective that defines it.
+    """
+    V = np.random.default_rng(0).standard_normal(shape)
+    V *= 1 + np.arange(shape[0])[:, None] % 3  # Rows of unequal length tell more norms apart.
+    size = abs(penalty.value(V))
+    unit = np.vdot(V, V) / size if 0 < size < np.inf else 1.0
+
+    def objective(W: Array, step: float) -> float:
+        return step * penalty.value(W) + np.vdot(W - V, W - V) / 2
+
+    for step in (share * unit for share in PROBE_STEPS):
+        W = penalty.prox(V.copy(), step)
+        found = objective(W, step)
+        nearby = (W + sign * PROBE_MOVE * move for move in (W, V - W) for sign in (1, -1))
+        best = min(objective(other, step) for other in nearby)
+        if best + PROBE_SLACK * (abs(found) + np.vdot(V, V)) < found:
+            raise InconsistentBoundsError(
+                f"The suspect is the penalty {penalty!r}: its prox does not minimise step * "
+                "value(W) + ||W - V||^2 / 2, so no bound can rest on it. "
+                "mtlcvx.testing.check_penalty tests it."
+            )
 
 
 def zeroing_step(penalty: Penalty, U: Array) -> float:

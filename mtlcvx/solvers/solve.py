@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from mtlcvx.arrays import Array, as_floats, require_finite, require_non_negative, require_positive
 from mtlcvx.certificate import Iterate
+from mtlcvx.penalties.from_prox import require_prox_of_value
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution, Status, listed
 from mtlcvx.solvers import auto
@@ -69,6 +70,9 @@ def solve(
             "The problem has no regularisation at all, so the fast solvers cannot certify it. "
             "Make a strength (such as lambda1 or lambda2) positive, or use mtlcvx_reference.solve."
         )
+    for term in problem.penalty.simple_terms():
+        if not term.has_conjugate:
+            require_prox_of_value(term, (problem.data.n_features, problem.data.n_tasks))
     # A pooled model without an intercept for each task is a model of one task.
     alike = not problem.fit_intercept and len(problem.loss_parts) == 1
     one_task = problem.penalty.pools and (alike or problem.fit_intercept == "shared")
