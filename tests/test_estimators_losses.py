@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 import mtlcvx
-from mtlcvx import IndependentRegressor, MultiTaskRegressor, MultiTaskRegressorCV, losses
+from mtlcvx import IndependentRegressor, MultiTaskRegressor, MultiTaskRegressorCV, losses, penalties
 from mtlcvx.model_selection import TaskKFold, held_out_scores
 
 N, TASKS = 40, ["a", "b", "c"]
@@ -352,3 +352,18 @@ def test_a_task_without_rows_takes_the_level_of_its_own_loss():
     model = IndependentRegressor(loss=MIXED | {"d": "poisson"}, all_tasks=[*TASKS, "d"], **SITE)
     model.fit(X, np.where(TASK == "c", 1000 * Y, Y_MIXED))
     assert model.intercept_[3] == pytest.approx(model.intercept_[1], abs=0.1)
+
+
+def test_a_task_of_zero_weight_keeps_its_position_in_a_penalty():
+    penalty = penalties.GroupNorm(0.05, task_groups=[[0], [1]]) + penalties.Ridge(0.01)
+    found = MultiTaskRegressor(penalty, **SITE).fit(X, Y, sample_weight=TASK != "a")
+    listed = MultiTaskRegressor(penalty, all_tasks=TASKS, **SITE)
+    assert_allclose(found.coef_, listed.fit(X[TASK != "a"], Y[TASK != "a"]).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_bounds_hold_in_the_units_that_are_penalised(standardize):
+    penalty = penalties.Bounds(0.0, 0.2) + penalties.Ridge(0.01)
+    model = MultiTaskRegressor(penalty, standardize=standardize, **SITE).fit(X.assign(u=X.u / 2), Y)
+    unit = X.u.std(ddof=0) / 2 if standardize else 1.0
+    assert_allclose(model.coef_[:, :2], [[0.2 / unit, 0.0]] * 3, atol=1e-6)

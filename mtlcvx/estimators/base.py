@@ -131,8 +131,8 @@ class Estimator(BaseEstimator):
 
     def _observations(self, features: Matrix, y: Any, tasks: Any) -> TaskData:
         """The rows, with every task that ``all_tasks`` or the formulation's parameters name."""
-        params = self._model()[1]
-        keep_empty = self.all_tasks is not None or relates_tasks(params)
+        formulation, params = self._model()
+        keep_empty = self.all_tasks is not None or relates_tasks(formulation, params)
         data = tables.observations(features, y, tasks, keep_empty)
         if self.all_tasks is not None:
             return data.with_tasks(self.all_tasks)

@@ -83,8 +83,10 @@ class Training:
         return problem
 
 
-def relates_tasks(params: Mapping[str, Any]) -> bool:
-    """Whether the parameters speak of single tasks, none of which may then be dropped."""
+def relates_tasks(formulation: Formulation, params: Mapping[str, Any]) -> bool:
+    """Whether the model may speak of single tasks, none of which may then be dropped."""
+    if isinstance(formulation, Penalty):  # It knows the tasks by their positions.
+        return True
     return any(params.get(name) is not None for name in MATRICES) or any(
         np.size(np.array(params.get(name, ()), dtype=object)) for name in LINKS
     )

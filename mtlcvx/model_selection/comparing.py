@@ -223,9 +223,10 @@ def _with_every_task(model: Any, data: TaskData, known: Array) -> Any:
     model = clone(model)
     inner = inner_estimator(model)
     if inner is not None and inner.all_tasks is None:
-        params = inner._model()[1]
+        formulation, params = inner._model()
+        related = relates_tasks(formulation, params)
         # Listing the tasks states their order, which the alphabet must not do for a chain.
-        if data.order_stated or is_natural(data.tasks.tolist()) or relates_tasks(params):
+        if data.order_stated or is_natural(data.tasks.tolist()) or related:
             inner.all_tasks = with_nodes(data, params).tasks
     return model
 
