@@ -63,10 +63,10 @@ def proximal_gradient(problem, prox_step=1.0, mean=True):
     data = problem.data
     tasks = [data.task(t) for t in range(data.n_tasks)]
     grams = np.array([X.T @ X / (len(y) if mean else 1) for X, y in tasks])
-    pulls = np.array([X.T @ y / (len(y) if mean else 1) for X, y in tasks]).T
-    step, W = 1 / np.linalg.eigvalsh(grams).max(), np.zeros_like(pulls)
+    correlations = np.array([X.T @ y / (len(y) if mean else 1) for X, y in tasks]).T
+    step, W = 1 / np.linalg.eigvalsh(grams).max(), np.zeros_like(correlations)
     for _ in range(300):
-        gradient = np.einsum("tjk,kt->jt", grams, W) - pulls
+        gradient = np.einsum("tjk,kt->jt", grams, W) - correlations
         W = problem.penalty.prox(W - step * gradient, prox_step * step)
     return W
 

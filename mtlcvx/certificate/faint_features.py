@@ -40,9 +40,9 @@ def has_doubtful_combination(problem: Problem, U: Array, directions: Array, free
 
 
 def _cancelling(rows: Observations) -> Array:
-    """For each task, a force along the combinations of its columns that nearly vanish."""
+    """For each task, a column of U along the combinations of its columns that nearly vanish."""
     design, (least, most) = rows.design, NEARLY_CANCELLING
-    forces = np.zeros((design.n_features, design.n_tasks))
+    probes = np.zeros((design.n_features, design.n_tasks))
     for t in np.flatnonzero(np.diff(design.start)):
         X = design.X[design.row[design.start[t] : design.start[t + 1]]]
         used = np.flatnonzero(abs(X).sum(axis=0))
@@ -53,8 +53,8 @@ def _cancelling(rows: Observations) -> Array:
         if not ((s > least) & (s < most)).any():
             continue
         _, s, combinations = np.linalg.svd(centred / lengths, full_matrices=False)
-        forces[used, t] = lengths * combinations[(s > least) & (s < most)].sum(axis=0)
-    return forces
+        probes[used, t] = lengths * combinations[(s > least) & (s < most)].sum(axis=0)
+    return probes
 
 
 def _holds(penalty: Sum, probe: Array, U: Array) -> bool:

@@ -16,7 +16,7 @@ from mtlcvx_reference.robust.units import Units
 from mtlcvx_reference.robust.values import Valued
 from mtlcvx_reference.rows import Rows
 
-# A solver leaves margins a hair short, and zero weights a hair long. These multiples mend both.
+# A solver leaves margins a hair short, and zero weights a hair long. These multiples fix both.
 STRETCHES = (1.0, *(1 + np.logspace(-13, -7, 7)), 0.0)
 PASSES = 3  # Solves of one route, each in the units of the answer before.
 NEWTON_STEPS = 40
