@@ -4,6 +4,7 @@ import pickle
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -36,6 +37,8 @@ BLOCKS = {
     "fused_non_negative": P.Fused(0.05) + P.Bounds(lower=0.0),
     "network": P.NetworkLasso(0.05, sparse.csr_array(RING)),
     "network_free": P.NetworkLasso(0.1, TWO_PARTS) + P.L1(0.05, factors=FREE),
+    "graph_free_in_a_box": P.Bounds(-1, 1) + P.L21(0.1, factors=FREE) + P.TaskGraph(0.2, RING),
+    "free_in_two": P.Bounds(lower=0.1) + P.L21(0.1, factors=FREE) + P.GroupNorm(0.05, [[0, 1]]),
     "mtrl_bounded": P.TaskCovariance(0.1, 4) + P.Bounds(-0.3, 0.3),
 }
 
@@ -84,6 +87,21 @@ def test_returned_weights_meet_bounds_and_balls(solver, max_iter):
     problem = Problem(make_data(), "hinge", penalty)
     W = mtlcvx.solve(problem, solver=solver, max_iter=max_iter).W
     assert W.min() >= 0.1 and W.max() <= 0.3 and np.abs(W).sum() <= 2.0 * (1 + 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_part_stays_in_its_ball_when_bounds_move_the_weights(order):
+    terms = [P.L1(0.5), P.Ball(P.TraceNorm(1.0), 0.1)][::order]
+    problem = Problem(make_data(), "logistic", P.Bounds(lower=0.1) + P.Decomposed(*terms))
+    solution = mtlcvx.solve(problem, solver="splitting", max_iter=2)
+    assert solution.W.min() >= 0.1
+    assert np.linalg.norm(solution.parts[::order][1], "nuc") <= 0.1 * (1 + 1e-12)
+
+
+def test_the_network_lasso_refuses_labels_that_it_would_ignore():
+    with pytest.raises(ValueError, match="ignore the graph's labels"):
+        P.NetworkLasso(0.1, pd.DataFrame(RING, list("dbca"), list("dbca")))
 
 
 def test_constraints_that_contradict_each_other_give_no_weights():

@@ -92,7 +92,11 @@ class Decomposed(Penalty):
         if P is not None and Q is not None and np.array_equal(P + Q, W):
             return P, Q
         if (k := self._mean_position) is None:
-            return (W, 0 * W) if P is None or Q is None else (P, W - P)
+            if P is None or Q is None:
+                return W, 0 * W
+            # A part that has been put inside its constraints must stay there.
+            held = any(term.is_constraint for term in self.second.simple_terms())
+            return (W - Q, Q) if held else (P, W - P)
         mean = self._mean(W, witness.term(k)).repeat(W.shape[1], axis=1)
         return (mean, W - mean) if k == 0 else (W - mean, mean)
 

@@ -173,11 +173,12 @@ class Sum(Penalty):
         if mixed := self.mixed_freedom(*U.shape):
             return mixed.dual_terms(U, witness)
         others, n_tasks = self.others, U.shape[1]
-        free_in_last = NO_ENTRIES
+        left_over: dict[int, Array] = {}
         if not self.ridge:
             position = self._last(U.shape, witness)
             last = others.pop(position)
-            free_in_last = last.free_entries(*U.shape)
+            left_over = self._left_over(list(others), last, U.shape)
+            others = {k: others[k] for k in left_over}
         terms: list[Term] = []
         rest = U
         for k, term in others.items():
@@ -190,10 +191,9 @@ class Sum(Penalty):
                 share = term.share_beside_ridge(U, self.ridge, witness.term(k))
             elif share is None:
                 share = np.zeros_like(U)
-            # The last term's share must vanish where it leaves W free, so this one takes all that.
-            free = term.free_entries(*U.shape)
-            takes_all = free_in_last.any() and (free_in_last & ~free).any()
-            share = cleared(np.where(free_in_last, rest, share) if takes_all else share, free)
+            takes_all = left_over.get(k, NO_ENTRIES).any()
+            share = np.where(left_over[k], rest, share) if takes_all else share
+            share = cleared(share, term.free_entries(*U.shape))
             share = without(share, term.free_directions(n_tasks))
             pieces = term.dual_terms(share, witness.term(k))
             scale = 1.0 if takes_all else min(p.dual_scale(matrix) for p, matrix, _ in pieces)
@@ -226,6 +226,17 @@ class Sum(Penalty):
         if len(tied) == 1 or not shares:
             return tied[0]
         return max(shares, key=lambda k: float(np.linalg.norm(shares[k])))
+
+    def _left_over(self, others: list[int], last: Penalty, shape: Any) -> dict[int, Array]:
+        """The other terms in turn, each with the entries where it must take all that remains of U.
+
+        Those are the entries that every later term leaves free, so the freest terms go first.
+        """
+        entries, free_later = {}, last.free_entries(*shape)
+        for k in sorted(others, key=lambda k: self._freedom(k, shape)):
+            free = self.terms[k].free_entries(*shape)
+            entries[k], free_later = free_later & ~free, free_later & free
+        return dict(reversed(entries.items()))
 
     def _freedom(self, k: int, shape: tuple[int, ...]) -> tuple[float, ...]:
         """How much of W term k leaves free."""
