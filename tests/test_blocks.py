@@ -99,6 +99,12 @@ def test_a_part_stays_in_its_ball_when_bounds_move_the_weights(order):
     assert np.linalg.norm(solution.parts[::order][1], "nuc") <= 0.1 * (1 + 1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_no_iteration_is_spent_on_zero_where_bounds_exclude_it():
+    problem = Problem(make_data(), "hinge", P.L21(100.0) + P.Bounds(lower=0.1))
+    assert mtlcvx.solve(problem, max_iter=1).W.min() >= 0.1
+
+
 def test_the_network_lasso_refuses_labels_that_it_would_ignore():
     with pytest.raises(ValueError, match="ignore the graph's labels"):
         P.NetworkLasso(0.1, pd.DataFrame(RING, list("dbca"), list("dbca")))

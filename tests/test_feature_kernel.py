@@ -13,6 +13,7 @@ import mtlcvx_reference
 from cases import LOSSES, make_data
 from mtlcvx import LearnedFeatureKernel, Problem
 from mtlcvx import penalties as P
+from mtlcvx.prototyping.kernel_set import _odds
 
 
 def two_blocks():
@@ -121,3 +122,10 @@ def test_it_survives_pickling_and_a_warm_start():
 def test_too_many_features_are_refused_at_once():
     with pytest.raises(ValueError, match=r"limited to 500 features.* 501 features"):
         Problem(make_data("wide", n_features=501), "hinge", two_blocks())
+
+
+def test_the_repair_of_a_kernel_takes_repeated_eigenvalues():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        noise = 1e-17 * rng.normal(size=(14, 14))
+        assert _odds(-0.3 * np.eye(14) + (noise + noise.T), np.eye(14) * 5 / 14) == 0

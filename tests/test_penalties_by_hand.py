@@ -123,3 +123,12 @@ def test_a_prox_that_is_not_the_values_proves_nothing(prox, ridge):
     problem = Problem(make_data(loss="squared"), "squared", Wrong() + P.Ridge(ridge))
     with pytest.raises(InconsistentBoundsError, match="its prox does not minimise"):
         mtlcvx.solve(problem, max_iter=1)
+
+
+def test_a_ball_refuses_a_norm_with_a_wrong_prox():
+    class Wrong(Weighted):
+        def prox(self, V, step):
+            return super().prox(V, 2 * step)
+
+    with pytest.raises(InconsistentBoundsError, match="its prox does not minimise"):
+        Problem(make_data(), "hinge", P.Ball(Wrong(1.0, np.ones(3)), 1.0))

@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 
 from mtlcvx.arrays import Array, as_floats, read_only, require_positive
 from mtlcvx.penalties.base import Penalty, Witness, negligible
+from mtlcvx.penalties.from_prox import require_prox_of_value
 from mtlcvx.penalties.group_form import GroupForm, Image
 from mtlcvx.penalties.norms import L1, ZEROING_STEP, Norm
 from mtlcvx.penalties.spectral import TraceNorm, singular_values
@@ -136,6 +137,8 @@ class Ball(Penalty):
 
     def check(self, n_features: int, n_tasks: int) -> None:
         self.norm.check(n_features, n_tasks)
+        if not self.norm.has_conjugate:  # Then the ball's conjugate comes from the norm's prox.
+            require_prox_of_value(self.norm, (n_features, n_tasks))
 
     @property
     def rotation_invariant(self) -> bool:

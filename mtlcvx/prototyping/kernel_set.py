@@ -277,8 +277,8 @@ class SpectralKernelSet(KernelSet):
 
 def _odds(deficit: Array, definite: Array) -> float:
     """The least r >= 0 for which ``r * definite - deficit`` is psd."""
-    last = len(deficit) - 1
-    return max(eigh(deficit, definite, eigvals_only=True, subset_by_index=(last, last))[0], 0.0)
+    # LAPACK's search for one eigenvalue can fail where it is repeated, so all are found.
+    return max(eigh(deficit, definite, eigvals_only=True)[-1], 0.0)
 
 
 def _power_of_ten(size: float) -> float:

@@ -145,11 +145,9 @@ def _require_certifiable(problem: Problem, has_method: bool) -> None:
 
 def _zero_is_optimal(problem: Problem) -> bool:
     """Whether minus the loss's gradient at W = 0 is a subgradient of one of the terms there."""
-    terms = problem.summed_penalty.others.values()
-    return any(
-        term.is_norm and term.has_conjugate and term.conjugate(problem.observations.U_at_zero) == 0
-        for term in terms
-    )
+    terms, rows = problem.summed_penalty.others.values(), problem.observations
+    holds = any(t.is_norm and t.has_conjugate and t.conjugate(rows.U_at_zero) == 0 for t in terms)
+    return holds and not any(t.is_constraint and t.value(0 * rows.U_at_zero) for t in terms)
 
 
 def _origin(problem: Problem, start: Iterate | None) -> Iterator[Iterate]:
