@@ -124,7 +124,7 @@ def test_every_method_takes_every_tabulated_loss_and_an_offset(name, shape):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("square_root", 12), ("expectile", 7), ("berhu", 38), ("exponential", 9)]
+    ("name", "most"), [("square_root", 12), ("expectile", 7), ("berhu", 16), ("exponential", 9)]
 )
 def test_models_of_a_loss_need_few_solves(name, most):
     problem = MODELS["l21"](data_for(ALL[name]), ALL[name], fit_intercept=True)

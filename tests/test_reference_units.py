@@ -111,4 +111,7 @@ def test_a_task_without_rows_is_still_in_the_penalty(model, shape):
     for form in reference.available_forms(problem):
         solution = reference.solve(problem, form=form)
         assert solution.objective == pytest.approx(expected, rel=1e-6)
-        assert solution.W.shape[1] == 4 and solution.intercept[3] == 0
+        assert solution.W.shape[1] == 4
+        # At the mean row, the task without rows predicts between the others.
+        levels = X[kept].mean(axis=0) @ solution.W + solution.intercept
+        assert levels[:3].min() < levels[3] < levels[:3].max()

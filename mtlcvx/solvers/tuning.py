@@ -127,6 +127,7 @@ MOST_CONJUGATE_GRADIENTS = 300  # In one Newton step.
 MODEL_ACCURACY, MODEL_ITERATIONS = 1e-3, 5_000  # Each is solved to this share of the problem's gap.
 NEWTON_BUDGET, NEWTON_PATIENCE, MODEL_PATIENCE = 25, 5, 30
 MODEL_TRIALS = 30
+SHORT_MODEL_STEP, MOST_SHORT_STEPS = 0.2, 3  # After these, tangents take over.
 FEW_CURVED = 0.02  # With fewer rows than this on a curved part, Newton's method is not tried.
 LEAST_WEIGHT = 1e-9  # Of the loss's typical curvature.
 FARTHEST_TARGET = 100.0  # In typical predictions.

@@ -56,7 +56,7 @@ def _iterations(
     if any(model.is_blind for model, _ in models):
         return
 
-    accuracy = np.inf
+    accuracy, short_steps = np.inf, 0
     while True:
         gap = min(best.doubt, rows.origin.loss_scale)
         if any(model.needs_exact_answers for model, _ in models):
@@ -77,6 +77,9 @@ def _iterations(
         if not np.isfinite(reached):  # An exponential has overflowed.
             rest_change = 0.0
         length = _line_search(searched, f, step, rest_change) if np.isfinite(objective) else 1.0
+        short_steps += length < tuning.SHORT_MODEL_STEP
+        if short_steps >= tuning.MOST_SHORT_STEPS:  # The loss has corners that the model misses.
+            return
         for model, own in models:
             model.move(step[own], length)
         f = f + length * step

@@ -22,6 +22,7 @@ PASSES = 3  # Solves of one route, each in the units of the answer before.
 NEWTON_STEPS = 40
 FAR_LARGER = 1e3
 LEAST_SCALE = 1e-9  # Of the loss under each task's best constant.
+FINEST_RESOLUTION = 1e-3  # Of one task's: what the fast solvers ask at their default tolerance.
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Search:
         self.at_zero = abs(self.loss.at_zero) if np.isfinite(self.loss.at_zero) else 1.0
         self.floor = LEAST_SCALE * (constant_losses.sum() or self.at_zero or 1.0)
         # The largest gap that leaves each task resolved, however small it is beside the others.
-        resolution = np.sqrt(tol) * constant_losses
+        resolution = max(np.sqrt(tol), FINEST_RESOLUTION) * constant_losses
         self.task_goals = np.where(resolution > 0, resolution, np.inf)
         self.best: Point | None = None
         self.bounds = [0.0 if penalty.never_negative and self.loss.never_negative else -np.inf]

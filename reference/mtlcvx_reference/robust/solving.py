@@ -40,7 +40,7 @@ def solve(
     backend : "CLARABEL", "SCS" or "MOSEK"; by default, whichever suits the size
     form : one of `available_forms`: "primal", "blocks" or "dual"; by default, the quickest
     tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be below
-        its square root times each task's loss under its best constant, where that is not zero
+        its square root, or 1e-3 if larger, times each task's loss under its best constant
     time_limit : seconds, after which the best point so far is returned with a warning
     max_memory : bytes. A program estimated to need more raises `TooLargeError` at once
 
