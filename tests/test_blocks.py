@@ -128,6 +128,7 @@ def wide_blocks(D):
         "factors": P.L21(0.03, factors=factors),
         "bounds": P.L21(0.02) + P.Bounds(lower=0.0, upper=np.linspace(0.5, 3, D)[:, None]),
         "ball": P.Ball(P.L21(1.0), 10.0),
+        "ball_and_norm": P.Ball(P.L1(1.0), 5.0) + P.L21(0.01),
         "tree": P.GroupNorm(0.01, TREE),
         "windows": P.GroupNorm(0.02, feature_groups=windows) + P.Ridge(0.001),
     }

@@ -124,7 +124,8 @@ def _embedded(problem: Problem, features: Array, inner: Iterate, U: Array | None
         assert inner.theta is not None
         U = design.correlate(inner.theta) if U is None else U
         beyond = penalty.beyond(features, shape, inner.witness)
-        n_norms = sum(not term.is_constraint for term in penalty.others.values())
+        # Out there a ball acts as a norm, and needs its share too.
+        n_norms = sum(not (term.is_constraint or term.is_zero) for term in beyond.terms)
         if n_norms == 1 and not (iterative or penalty.ridge):  # It takes what the others leave.
             others = _suspects(beyond, U, features)
         else:
