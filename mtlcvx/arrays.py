@@ -108,6 +108,16 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
     return X
 
 
+def row_labels(table: Any) -> list[Any] | None:
+    """The labels of a table's rows, or of its columns if it is square and only they are named."""
+    table = as_pandas(table)
+    if not hasattr(table, "columns"):
+        return None
+    labels = table.index.tolist()
+    only_numbered = labels == list(range(len(labels))) and len(labels) == len(table.columns)
+    return table.columns.tolist() if only_numbered else labels
+
+
 def as_dense(values: Any) -> Any:
     """A sparse matrix as an array. Anything else is kept."""
     return values.toarray() if sparse.issparse(values) else values

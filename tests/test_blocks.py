@@ -105,9 +105,16 @@ def test_no_iteration_is_spent_on_zero_where_bounds_exclude_it():
     assert mtlcvx.solve(problem, max_iter=1).W.min() >= 0.1
 
 
-def test_the_network_lasso_refuses_labels_that_it_would_ignore():
-    with pytest.raises(ValueError, match="ignore the graph's labels"):
-        P.NetworkLasso(0.1, pd.DataFrame(RING, list("dbca"), list("dbca")))
+@pytest.mark.parametrize(
+    ("penalty", "matrix"), [(P.NetworkLasso, RING), (P.TaskGraph, RING), (P.TaskKernel, KERNEL)]
+)
+def test_a_table_with_the_tasks_in_another_order_is_refused(penalty, matrix):
+    data = make_data()
+    table, shuffled = pd.DataFrame(matrix, data.tasks, data.tasks), data.tasks[[2, 0, 1, 3]]
+    in_order, plain = (Problem(data, "squared", penalty(0.1, given)) for given in (table, matrix))
+    assert_allclose(mtlcvx.solve(in_order).W, mtlcvx.solve(plain).W)
+    with pytest.raises(ValueError, match=r"another order than data\.tasks"):
+        Problem(data, "hinge", penalty(0.1, table.loc[shuffled, shuffled]))
 
 
 def test_constraints_that_contradict_each_other_give_no_weights():

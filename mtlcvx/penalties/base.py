@@ -44,6 +44,7 @@ class Penalty:
 
     splits: ClassVar[bool] = False  # Whether `terms` divide W among them, or each take all of it.
     pools: ClassVar[bool] = False  # Whether all the tasks have one weight vector, and one cost.
+    task_labels: ClassVar[Any] = None  # Those of a table that it was given with a row a task.
     strength_names: ClassVar[tuple[str, ...]] = ("alpha", "strength")  # Fields that multiply it.
     proportional: ClassVar[bool] = False  # Whether c times those fields gives exactly c R.
     is_constraint: ClassVar[bool] = False  # Whether R is 0 or infinite, and has `into_domain`.

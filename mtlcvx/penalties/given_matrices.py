@@ -14,6 +14,7 @@ from mtlcvx.arrays import (
     read_only,
     require_few_tasks,
     require_positive,
+    row_labels,
 )
 from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
 from mtlcvx.penalties.fixed_kernel import FixedKernel
@@ -30,6 +31,7 @@ class _GivenMatrix(FixedKernel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        vars(self)["task_labels"] = row_labels(self.matrix)
         single = getattr(self.matrix, "dtype", None) == np.float32
         matrix = as_matrix(self.matrix, self._name)
         require_few_tasks(matrix.shape[0], type(self).__name__)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import Array, Matrix, as_dense, as_pandas, read_only
+from mtlcvx.arrays import Array, Matrix, as_dense, read_only, row_labels
 from mtlcvx.linalg.graph import Graph, without_loops
 from mtlcvx.penalties import blocks as layouts
 from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness
@@ -234,12 +234,7 @@ class NetworkLasso(BlockNorm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        labels = list(getattr(as_pandas(self.graph), "columns", ()))
-        if labels != list(range(len(labels))):
-            raise ValueError(
-                "NetworkLasso knows the tasks by position, and would ignore the graph's labels. "
-                "Pass graph.loc[tasks, tasks].to_numpy(), with the tasks in the data's order."
-            )
+        vars(self)["task_labels"] = row_labels(self.graph)
         A = without_loops(edge_weights(self.graph, "The graph of NetworkLasso"))
         vars(self).update(graph=read_only(A), _edges=sparse.find(sparse.triu(A)))
 

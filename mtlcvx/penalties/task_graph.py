@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import MAX_SQUARE, Array, Matrix, as_dense, as_matrix, read_only
+from mtlcvx.arrays import MAX_SQUARE, Array, Matrix, as_dense, as_matrix, read_only, row_labels
 from mtlcvx.linalg.graph import Graph, without_loops
 from mtlcvx.linalg.multigrid import GraphSystem
 from mtlcvx.linalg.rounding import SAVED_PRECISION
@@ -31,6 +31,7 @@ class TaskGraph(FixedKernel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        vars(self)["task_labels"] = row_labels(self.matrix)
         A = edge_weights(self.matrix, NAME)
         small = A.shape[0] <= SMALL_GRAPH
         vars(self).update(matrix=read_only(as_dense(A) if small else A), _small=small)

@@ -8,9 +8,10 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from mtlcvx.arrays import Array, as_floats, read_only, require_finite
+from mtlcvx.arrays import Array, as_floats, as_labels, read_only, require_finite
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import checked_weights, row_weights
+from mtlcvx.data.task_order import find
 from mtlcvx.losses.builtin import LOSSES
 from mtlcvx.losses.by_task import LossLike, as_loss, risk_of
 from mtlcvx.losses.risk import Risk, Rows
@@ -87,6 +88,8 @@ class Problem:
                 "not have. Use a penalty that depends on W only through W'W."
             )
         penalty.check(data.n_features, data.n_tasks)
+        for term in penalty.simple_terms():
+            _require_task_order(term, data)
         return penalty
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -177,6 +180,18 @@ class Problem:
         return (
             f"Problem({self.data!r}, loss={loss!r}, penalty={self.penalty!r}, "
             f"fit_intercept={self.fit_intercept!r})"
+        )
+
+
+def _require_task_order(term: Penalty, data: TaskData) -> None:
+    """A penalty reads its table by position, so labels in another order would go unheeded."""
+    if term.task_labels is None:
+        return
+    found = find(as_labels(term.task_labels, "The table's labels"), data.tasks)
+    if (found >= 0).all() and (found != np.arange(len(found))).any():
+        raise ValueError(
+            f"{type(term).__name__} takes the tasks by position, but its table lists them in "
+            "another order than data.tasks. Pass table.loc[data.tasks, data.tasks]."
         )
 
 
