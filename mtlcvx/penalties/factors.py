@@ -34,7 +34,8 @@ class Factors:
 
     @property
     def is_zero(self) -> bool:
-        return super().is_zero or not np.any(self.column)  # type: ignore[misc]
+        all_free = self.factors is not None and not np.any(self.column)
+        return all_free or super().is_zero  # type: ignore[misc]
 
     def over_factors(self, column: Array) -> Array:
         """A column >= 0 divided by the factors. Zero stays zero, even where its factor is."""

@@ -29,6 +29,10 @@ class Sum(Penalty):
             for penalty in penalties
             for term in (penalty.terms if isinstance(penalty, Sum) else (penalty,))
         )
+        self._ridge = sum(term.strength for term in self._terms if _is_ridge(term))
+        self._others = {
+            k: term for k, term in enumerate(self._terms) if not (term.is_zero or _is_ridge(term))
+        }
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.terms))
@@ -40,14 +44,12 @@ class Sum(Penalty):
     @property
     def ridge(self) -> float:
         """The strength of all the ridge terms together."""
-        return sum(term.strength for term in self.terms if _is_ridge(term))
+        return self._ridge
 
     @property
     def others(self) -> dict[int, Penalty]:
         """The terms that are neither a ridge nor zero, by position."""
-        return {
-            k: term for k, term in enumerate(self.terms) if not (term.is_zero or _is_ridge(term))
-        }
+        return self._others.copy()
 
     @property
     def rotation_invariant(self) -> bool:

@@ -74,7 +74,7 @@ class KernelSweeps:
         self.swept, self.free_gains = SweptRows.of(free, self.large), free.gains(design.row_squares)
         self.reflection: Reflection | None = None
         self.mean, self.S = mean, np.zeros((0, 0))
-        if self.swept.free.size:
+        if self.swept.free.size and design.n_rows < tuning.SMALL_TASK * design.n_tasks:
             self.passes = max(self.passes, tuning.FREE_COLUMN_PASSES)
         self.visits = _visits(design.n_tasks, mean > 0)
         self._allocate()

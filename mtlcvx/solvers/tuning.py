@@ -54,7 +54,8 @@ ANDERSON_RIDGE = 1e-8
 # Balancing a step between the primal and the dual variable.
 KERNEL_ANCHOR = 5.0  # A kernel converges fastest when about this many times its multiplier.
 BALANCE_DAMPING, BALANCE_LIMIT = 0.7, 10.0  # The power of the ratio, and the largest change.
-REVIEW_SPACING = 5  # The least number of iterations between two choices of a step.
+REVIEW_SPACING = 5  # The least number of iterations between two choices of a step,
+REVIEW_SHARE = 3  # and later, one in this many of the iterations so far.
 
 # Splitting.
 FIRST_RHO = {True: 0.2, False: 0.05}  # Of the loss's curvature: for least squares, and otherwise.
@@ -74,13 +75,15 @@ FIRST_SIZE, SHARED_FIRST_SIZE = 100, 500  # They are used above twice this many 
 GROWTH = 3  # New features for each one in use.
 FEW_VIOLATORS = 0.05  # Of the features in use: then the working set counts as settled.
 EARLY_DIGITS = 0.2  # The gain in accuracy asked of a round while many features are still to come.
+DIGITS_A_ROUND = 2  # The same, once the working set has settled.
+INNER_MARGIN = 0.99  # So that a round which meets its goal also meets an equal tol.
 INNER_PATIENCE = 500
 
 # Dual coordinate descent.
 N_ORDERS = 4
 SWEEP_PASSES, GRAM_PASSES, MOST_PASSES = 2, 4, 16  # Over each task's rows.
 SHUFFLED_ROUNDS, FEW_TASKS = 4, 8  # Rounds in a sweep under a shared mean, if there are more tasks.
-FREE_COLUMN_PASSES = 4  # With two, the intercepts of small tasks can circle.
+FREE_COLUMN_PASSES, SMALL_TASK = 4, 300  # With two, intercepts can circle if tasks have fewer rows.
 WAKE_EVERY = 8  # Passes between visits to a row that stayed at its bound.
 GRAM_REFRESH = 25  # Sweeps between exact computations of the products.
 FREE_COLUMN_GAIN = 0.1  # An intercept acts as a feature with this share of a row's squared length.

@@ -113,7 +113,7 @@ def cheapest_system(problem: Problem) -> tuple[float, type[System]]:
     side = D * (rank + bool(form.mean))
     costs: list[tuple[float, type[System]]] = [(grams + _dense(side, pairs), AllWeights)]
     # So are the deviations beside a nearly free mean.
-    if form.mean > tuning.LARGEST_MEAN * kernel_unit(problem.observations):
+    if form.mean and form.mean > tuning.LARGEST_MEAN * kernel_unit(problem.observations):
         gram_is_blind |= costs[0][0] < np.inf
     if N and not (problem.summed_penalty.free_directions(T).size or gram_is_blind):
         costs.append((_dense(N, pairs), AllRows))

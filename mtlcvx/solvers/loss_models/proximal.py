@@ -4,7 +4,8 @@
     f  = the answer under the model rho / 2 ||f - (2 p - Z)||^2
     Z += f - p
 
-Each task's rho follows the curvature of its loss, for which the iteration is fastest.
+Each task's rho follows the curvature of its loss, for which the iteration is fastest. This is
+ADMM on the constraint f = X W, as in Boyd et al. (2011).
 """
 
 import numpy as np
@@ -36,7 +37,7 @@ class ProximalModel(Model):
     def risk_and_rows(self) -> tuple[Risk, Array]:
         self.theta = self._theta(self.Z)
         if self.iteration >= self.review_at:
-            self.review_at = self.iteration + 1 + self.iteration // 3
+            self.review_at = self.iteration + 1 + self.iteration // tuning.REVIEW_SHARE
             self._review_rho()
         rows = Rows(self.Z + 2 * self.theta / self.rho, self.rho, self.risk.rows.task)
         return Squared().risk(rows), np.arange(len(self.Z))

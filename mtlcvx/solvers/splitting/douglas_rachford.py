@@ -74,7 +74,7 @@ class DouglasRachford:
             self.loss.resume(following[len(self.leaves) :])
             self.penalty.reflect()
             if iteration >= review_at and self.leaves:
-                review_at = iteration + max(tuning.REVIEW_SPACING, iteration // 3)
+                review_at = iteration + max(tuning.REVIEW_SPACING, iteration // tuning.REVIEW_SHARE)
                 self._review_rho()
 
     def _review_rho(self) -> None:

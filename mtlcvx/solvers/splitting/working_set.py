@@ -58,7 +58,8 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
                 kept, room = features, max(room, len(features))
         else:
             settled = len(violators) <= tuning.FEW_VIOLATORS * len(used)
-            digits = 2 * (digits // 2 + 1) if settled else digits // 1 + 1
+            gain = tuning.DIGITS_A_ROUND if settled else 1
+            digits = gain * (digits // gain + 1)
             if len(penalty.others) > 1 and not len(violators):
                 digits += 2  # Dividing U among the terms makes each round's certificate dear.
         chosen = np.union1d(kept, violators[:room] if len(violators) or len(kept) else [0])
@@ -70,7 +71,7 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         small = problem.subproblem(
             rows.with_features(columns, features), penalty.restricted(features, shape)
         )
-        schedule, goal = Schedule(), 0.99 * 10**-digits
+        schedule, goal = Schedule(), tuning.INNER_MARGIN * 10**-digits
         for step in on_all_features(small, inner):
             if not np.isfinite(step.residual or 0.0):
                 return
