@@ -119,3 +119,14 @@ def test_standardising_does_not_harm_word_counts(data_folder):
 def test_an_rbf_kernel_of_sparse_timestamps():
     case = Case("rbf", 0, standardize=False)
     case.assert_unchanged(X=case.X + np.eye(6)[1] * 1.7e9, store=sparse.csr_array)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_origin_is_the_value_with_most_of_the_weight_or_else_the_mean(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(40, 2)), rng.uniform(size=40)
+    heavy = rng.choice(40, 5, replace=False)
+    X[heavy, 0], weights[heavy] = 7.0, 8.0
+    origin, _ = origins_and_scales(X, weights)
+    assert origin[0] == 7.0
+    assert origin[1] == pytest.approx(np.average(X[:, 1], weights=weights), abs=1e-14)

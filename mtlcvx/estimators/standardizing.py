@@ -8,9 +8,10 @@ from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix, as_dense
 from mtlcvx.data import TaskData
+from mtlcvx.linalg.compiled import compiled
 
 ROUNDING = 1e-14  # A deviation below this share of the mean is no variation.
-BLOCK = 2_000_000  # The entries that are sorted at a time.
+BLOCK = 2_000_000  # The entries that are made dense at a time.
 
 
 def origins_and_scales(X: Matrix, weights: Array) -> tuple[Array, Array]:
@@ -32,12 +33,12 @@ def origins_and_scales(X: Matrix, weights: Array) -> tuple[Array, Array]:
     width = max(BLOCK // X.shape[0], 1)
     for start in range(0, len(full), width):
         j = full[start : start + width]
-        block = as_dense(X[:, j])
-        median = _weighted_median(block, weights)  # A value that most rows hold is the median.
-        block = block - median
+        block = np.ascontiguousarray(as_dense(X[:, j]), dtype=float)
+        usual = _majority_vote(block, weights)
+        block = block - usual
         others[j], offset = weights @ (block != 0), weights @ block
-        mean[j], variance[j] = median + offset, weights @ (block - offset) ** 2
-        origin[j] = np.where(others[j] < 0.5 - 1e-9, median, mean[j])
+        mean[j], variance[j] = usual + offset, weights @ (block - offset) ** 2
+        origin[j] = np.where(others[j] < 0.5 - 1e-9, usual, mean[j])
     share = np.where(others > 0, np.minimum(2 * others, 1.0), 1.0)
     return origin, _or_size(np.sqrt(variance / share), mean)
 
@@ -62,8 +63,13 @@ def _or_size(deviation: Array, mean: Array) -> Array:
     return np.where(deviation > ROUNDING * size, deviation, np.where(size > 0, size, 1.0))
 
 
-def _weighted_median(X: Array, weights: Array) -> Array:
-    order = np.argsort(X, axis=0)
-    middle = (weights[order].cumsum(axis=0) < 0.5).sum(axis=0)
-    columns = np.arange(X.shape[1])
-    return X[order[middle, columns], columns]
+@compiled
+def _majority_vote(X: Array, weights: Array) -> Array:
+    """Each column's value with over half the weight, or else one of its values (Boyer-Moore)."""
+    leader, lead = np.zeros(X.shape[1]), np.zeros(X.shape[1])
+    for i in range(X.shape[0]):
+        for j in range(X.shape[1]):
+            lead[j] += weights[i] if X[i, j] == leader[j] else -weights[i]
+            if lead[j] < 0:
+                leader[j], lead[j] = X[i, j], -lead[j]
+    return leader
