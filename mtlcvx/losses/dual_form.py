@@ -59,23 +59,13 @@ class DualForm(NamedTuple):
         """With a one-sided box, how far beyond ``target`` the loss is zero, to rounding."""
         return np.where(self.family == QUADRATIC, 1.0, 60.0)
 
-    def by_task(self, start: Array) -> "DualTable | None":
-        """The table for tasks whose rows begin at ``start``. None if a task mixes its shapes."""
-        n_rows, sizes = start[-1], np.diff(start)
-        by_row = [np.full(n_rows, field, dtype=float) for field in self[:3]]
-        by_task = []
-        for field in self[3:]:
-            if np.ndim(field):
-                own = np.append(field, field[-1:] if n_rows else 0.0)[start[:-1]]
-                if (own.repeat(sizes) != field).any():
-                    return None
-                field = own
-            by_task.append(np.full(len(sizes), field, dtype=float))
-        return DualTable._make([*by_row, *by_task[:2], by_task[2].astype(np.int64)])
+    def table(self, n_rows: int) -> "DualTable":
+        numbers = [np.full(n_rows, field, dtype=float) for field in self[:-1]]
+        return DualTable._make([*numbers, np.full(n_rows, self.family, dtype=np.int8)])
 
 
 class DualTable(NamedTuple):
-    """A `DualForm` for rows sorted by task: the first three by row, and the rest by task."""
+    """A `DualForm` with every field written out for every row."""
 
     target: Array
     low: Array
@@ -86,42 +76,46 @@ class DualTable(NamedTuple):
 
     @property
     def piecewise_linear(self) -> Array:
-        """For each task, whether its loss has corners and no curvature."""
+        """For each row, whether its loss has corners and no curvature."""
         return (self.family == QUADRATIC) & (self.curvature == 0)
 
     @property
     def smooth(self) -> bool:
-        """Whether no task's loss has corners."""
+        """Whether no row's loss has corners."""
         return not self.piecewise_linear.any()
+
+    @property
+    def squared(self) -> Array:
+        """For each row, whether it has the squared loss."""
+        return np.isinf(self.low) & np.isinf(self.high) & (self.curvature == 1) & (self.kink == 0)
 
     @property
     def least_squares(self) -> bool:
         """Whether every row has the squared loss."""
-        unbounded = np.isinf(self.low).all() and np.isinf(self.high).all()
-        return bool(unbounded and (self.curvature == 1).all() and not self.kink.any())
+        return bool(self.curvature.all() and self.squared.all())
 
-    def one_corner_each(self, task: Array) -> tuple["DualTable", Any]:
+    def one_corner_each(self) -> tuple["DualTable", Any]:
         """The same loss as a sum of pieces without a kink, and the row of each piece.
 
         A row with a kink becomes two pieces: one for g >= 0, and one for g <= 0.
         """
         if not self.kink.any():
             return self, slice(None)
-        row = np.arange(len(task)).repeat(1 + (self.kink[task] > 0))
+        row = np.arange(len(self.kink)).repeat(1 + (self.kink > 0))
         second = np.diff(row, prepend=-1) == 0
         side = np.append(second[1:], False) - 1.0 * second
-        pieces = self._replace(
-            target=self.target[row] - side * self.kink[task[row]],
-            low=np.where(side > 0, 0.0, self.low[row]),
-            high=np.where(side < 0, 0.0, self.high[row]),
-            kink=0 * self.kink,
-        )
-        return pieces, row
+        pieces = DualTable._make(field[row] for field in self)
+        return pieces._replace(
+            target=pieces.target - side * pieces.kink,
+            low=np.where(side > 0, 0.0, pieces.low),
+            high=np.where(side < 0, 0.0, pieces.high),
+            kink=0 * pieces.kink,
+        ), row
 
 
 @compiled
-def task_shape(table: DualTable, t: int) -> Shape:
-    return table.family[t], table.curvature[t], table.kink[t]
+def row_shape(table: DualTable, i: int) -> Shape:
+    return int(table.family[i]), table.curvature[i], table.kink[i]
 
 
 @compiled
@@ -184,19 +178,19 @@ def _poisson_step(f: float, old: float, q: float) -> float:
 
 
 @compiled
-def task_steps(
-    table: DualTable, t: int, first: int, old: Array, f: Array, q: float, g: Array
-) -> None:
-    """Set g to the `coordinate_step` of each of task t's rows, which begin at ``first``."""
-    shape, end = task_shape(table, t), first + len(g)
+def task_steps(table: DualTable, first: int, old: Array, f: Array, q: float, g: Array) -> None:
+    """Set g to the `coordinate_step` of each row from ``first`` on."""
+    end = first + len(g)
     target, low, high = table.target[first:end], table.low[first:end], table.high[first:end]
-    if shape[0] == LOGISTIC and q == 0.0:
-        for i in range(len(g)):
-            y = low[i] + high[i]
-            g[i] = y / (1.0 + _plain_exp(y * (f[i] - target[i])))
-    else:
-        for i in range(len(g)):
-            g[i] = coordinate_step(shape, target[i], low[i], high[i], old[i], f[i], q)
+    done = 0
+    while q == 0.0 and done < len(g) and table.family[first + done] == LOGISTIC:
+        done += 1
+    for i in range(done):  # In a loop of their own, these rows are vectorised.
+        y = low[i] + high[i]
+        g[i] = y / (1.0 + _plain_exp(y * (f[i] - target[i])))
+    for i in range(done, len(g)):
+        shape = row_shape(table, first + i)
+        g[i] = coordinate_step(shape, target[i], low[i], high[i], old[i], f[i], q)
 
 
 @compiled

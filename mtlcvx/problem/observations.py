@@ -89,7 +89,7 @@ class Observations:
     def table(self) -> DualTable | None:
         """The risk as the compiled loops take it, if it has such a form."""
         form = self.risk.form
-        return None if form is None else form.by_task(self.design.start)
+        return None if form is None else form.table(self.design.n_rows)
 
     @property
     def dual_table(self) -> DualTable:

@@ -19,7 +19,7 @@ from mtlcvx.linalg.sparse_table import (
     row_dot,
     task_weights,
 )
-from mtlcvx.losses.dual_form import DualTable, coordinate_step, task_shape
+from mtlcvx.losses.dual_form import DualTable, coordinate_step, row_shape
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import NONE, FreeColumns
 from mtlcvx.solvers.large_columns import LargeColumns, Reflection
@@ -172,8 +172,9 @@ def descend_task(
     passes: int,
 ) -> None:
     """Update task t's theta and ``multipliers``, and ``w`` by ``gain`` times the change in u."""
-    (target, low, high), (c, squares, free, orders, n_free) = rows.table[:3], rows[1:]
-    shape, first, end = task_shape(rows.table, t), layout.row_start[t], layout.row_start[t + 1]
+    table, c, squares, free, orders, n_free = rows
+    target, low, high = table[:3]
+    first, end = layout.row_start[t], layout.row_start[t + 1]
     resting, sums = np.zeros(end - first, np.bool_), free_sums(rows, first, end, theta)
     for sweep in range(passes):
         for i in orders[sweep % len(orders), first:end]:
@@ -183,6 +184,7 @@ def descend_task(
             for k in range(len(sums)):
                 f += free[i, k] * (multipliers[k] + free_gain * sums[k])
                 q += free_gain * free[i, k] ** 2
+            shape = row_shape(table, i)
             g = coordinate_step(shape, target[i], low[i], high[i], theta[i] / c[i], f, c[i] * q)
             moved = c[i] * g
             change = moved - theta[i]

@@ -25,5 +25,5 @@ def theta_units(rows: Observations, row_curvatures: Array) -> Array:
     """The root of the dual objective's curvature in each theta, given the penalty's part of it."""
     task = rows.design.task
     own = 1 / (rows.origin.curvatures[task] * rows.c)
-    total = row_curvatures + own * ~rows.dual_table.piecewise_linear[task]
+    total = row_curvatures + own * ~rows.dual_table.piecewise_linear
     return np.sqrt(np.where(total > 0, total, own))

@@ -8,6 +8,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
+from mtlcvx.losses.dual_form import DualTable
 from mtlcvx.penalties import KernelForm, Witness
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers.large_columns import Reflection
@@ -29,7 +30,7 @@ def iterate_at(
     if reflection:
         large_weights, U = reflection.prox(partial(sweeps.solve_shifted, K))
         quadratic += float(np.vdot(U, large_weights))
-    if rows.dual_table.piecewise_linear.all():
+    if not rows.dual_table.smooth:
         both = np.hstack([multipliers, (large_weights * large.scales).T])
         f = W.predictions + np.einsum("ik,ik->i", sweeps.swept.free, both[rows.design.task])
         factor = _best_multiple(rows, f, quadratic)
@@ -54,14 +55,17 @@ def iterate_at(
 
 
 def _best_multiple(rows: Observations, f: Array, quadratic: float) -> float:
-    """The m >= 0 that minimises a piecewise linear loss at m f, plus ``m^2 / 2 * quadratic``.
+    """The m >= 0 that minimises the loss at m f, plus ``m^2 / 2 * quadratic``.
 
     Rows that belong on a corner fall just short of it, which a weak penalty makes expensive.
     """
-    if not quadratic > 0:
+    table, squared = rows.dual_table, rows.dual_table.squared
+    if not (quadratic > 0 and (table.piecewise_linear | squared).all()):
         return 1.0
-    pieces, row = rows.dual_table.one_corner_each(rows.design.task)
-    c, f = rows.c[row], f[row]
+    weighted = (rows.c * f)[squared]
+    quadratic, linear = quadratic + weighted @ f[squared], weighted @ table.target[squared]
+    pieces, row = DualTable._make(field[~squared] for field in table).one_corner_each()
+    c, f = rows.c[~squared][row], f[~squared][row]
     with np.errstate(divide="ignore", invalid="ignore"):
         corners = pieces.target / f
     ahead = np.flatnonzero((corners > 0) & (f != 0))
@@ -69,5 +73,6 @@ def _best_multiple(rows: Observations, f: Array, quadratic: float) -> float:
     # Minus the loss's slope in m. It starts from its value at m = 0, and falls at each corner.
     rising = np.where(pieces.target != 0, pieces.target > 0, f < 0)
     falls = (c * (pieces.high - pieces.low) * np.abs(f))[ahead]
-    descent = (c * np.where(rising, pieces.high, pieces.low)) @ f - np.r_[0.0, np.cumsum(falls)]
+    at_zero = linear + (c * np.where(rising, pieces.high, pieces.low)) @ f
+    descent = at_zero - np.r_[0.0, np.cumsum(falls)]
     return float(max(np.minimum(descent / quadratic, np.r_[corners[ahead], np.inf]).max(), 0.0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.losses.dual_form import coordinate_step, task_shape
+from mtlcvx.losses.dual_form import coordinate_step, row_shape
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers.sweeps import KernelSweeps, SweptRows, free_sums
 from mtlcvx.solvers.tuning import GRAM_PASSES, GRAM_REFRESH, LARGEST_MATRIX
@@ -79,16 +79,13 @@ def _sweep_tasks(
     free_gains: Array,
     passes: int,
 ) -> None:
-    (gram, rough), (target, low, high), (c, _, free, orders, n_free) = (
-        grams,
-        rows.table[:3],
-        rows[1:],
-    )
+    (gram, rough), (table, c, _, free, orders, n_free) = grams, rows
+    target, low, high = table[:3]
     theta, multipliers, Z, seen_before, seen_after, S = state
     for t in range(len(K)):
         _catch_up(rough, start[t], start[t + 1], 0, start[t + 1], theta, seen_before, Z[t])
     for t in range(len(K)):
-        first, end, shape = start[t], start[t + 1], task_shape(rows.table, t)
+        first, end = start[t], start[t + 1]
         f, own = np.zeros(end - first), Z[t, first:end].copy()
         for s in range(len(K)):
             z, weight = Z[s, first:end], K[t, s]
@@ -101,7 +98,7 @@ def _sweep_tasks(
                 for k in range(len(sums)):
                     now += free[i, k] * (multipliers[t, k] + free_gains[t] * sums[k])
                     q += free_gains[t] * free[i, k] ** 2
-                old = theta[i] / c[i]
+                shape, old = row_shape(table, i), theta[i] / c[i]
                 moved = c[i] * coordinate_step(
                     shape, target[i], low[i], high[i], old, now, c[i] * q
                 )

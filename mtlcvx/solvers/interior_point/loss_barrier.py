@@ -9,7 +9,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.losses.dual_form import DualTable, dual_curvature, dual_slope, task_shape
+from mtlcvx.losses.dual_form import DualTable, dual_curvature, dual_slope, row_shape
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 
@@ -26,8 +26,7 @@ class LossBarrier:
         design, origin = rows.design, rows.origin
         self.overshoot = tuning.OVERSHOOT if overshoot else 1.0
         self.floor = tuning.ROW_FLOOR if overshoot else 0.0
-        self.table, self.row = rows.dual_table.one_corner_each(design.task)
-        self.start = np.searchsorted(design.task[self.row], np.arange(design.n_tasks + 1))
+        self.table, self.row = rows.dual_table.one_corner_each()
         self.c, self.n_rows = np.array(rows.c[self.row]), design.n_rows
 
         ends = np.stack([self.table.low, self.table.high])
@@ -48,7 +47,7 @@ class LossBarrier:
     def linearise(self, f: Array) -> Array:
         """Return h."""
         point = self.g, self.slack, self.z
-        self.h, self.residual = _linearise(self.table, self.start, self.c, point, f[self.row])
+        self.h, self.residual = _linearise(self.table, self.c, point, f[self.row])
         self.row_h = self._by_row(self.h)
         return self.row_h
 
@@ -93,16 +92,14 @@ def _centre(ends: Array, finite: Array, at_origin: Array) -> Array:
 
 @compiled
 def _linearise(
-    table: DualTable, start: Array, c: Array, point: tuple[Array, Array, Array], f: Array
+    table: DualTable, c: Array, point: tuple[Array, Array, Array], f: Array
 ) -> tuple[Array, Array]:
     (g, slack, z), h, residual = point, np.empty(len(f)), np.empty(len(f))
-    for t in range(len(start) - 1):
-        shape = task_shape(table, t)
-        for i in range(np.uint64(start[t]), np.uint64(start[t + 1])):
-            below, above = slack[LOW, i], slack[HIGH, i]
-            barrier = z[LOW, i] / below + z[HIGH, i] / above
-            h[i] = c[i] / (dual_curvature(shape, below, above) + barrier)
-            residual[i] = -f[i] - dual_slope(shape, table.target[i], g[i], below, above)
+    for i in range(len(f)):
+        shape, below, above = row_shape(table, i), slack[LOW, i], slack[HIGH, i]
+        barrier = z[LOW, i] / below + z[HIGH, i] / above
+        h[i] = c[i] / (dual_curvature(shape, below, above) + barrier)
+        residual[i] = -f[i] - dual_slope(shape, table.target[i], g[i], below, above)
     return h, residual
 
 

@@ -1,6 +1,6 @@
 """Replace the loss by a model near the current predictions, solve that problem, and repeat.
 
-The penalty stays as it is, and so do the tasks whose loss is tabulated. With a quadratic model and
+The penalty stays as it is, and so do the rows whose loss is tabulated. With a quadratic model and
 a line search this is the proximal Newton method (Lee, Sun and Saunders, 2014). With a model made
 of tangents it is the cutting-plane method (Kelley, 1960), which suits a loss with corners.
 In both, a loss on a whole task is modelled through its prox.
@@ -17,7 +17,6 @@ from mtlcvx.certificate import Best, Iterate, lower_bound, origin, upper_bound
 from mtlcvx.certificate.bounds import predictions
 from mtlcvx.losses.risk import MixedRisk, Risk, Rows
 from mtlcvx.problem import Problem
-from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.driver import Limits, Run
 from mtlcvx.solvers.loss_models.model import Model, Units
@@ -51,7 +50,7 @@ def _iterations(
     units = Units.of(rows)
     models = []
     for risk, own in rows.risk.parts():
-        kind = Model if _stays(rows, risk, own) else by_row if risk.by_row else ProximalModel
+        kind = Model if risk.form is not None else by_row if risk.by_row else ProximalModel
         models.append((kind(risk, f[own], units.only(own)), own))
     if any(model.is_blind for model, _ in models):
         return
@@ -97,12 +96,6 @@ def _with_better_theta(problem: Problem, point: Iterate) -> Iterate:
         return point
     shrunk = replace(point, theta=scale * point.theta)
     return max(point, shrunk, key=lambda iterate: lower_bound(problem, iterate).bound)
-
-
-def _stays(rows: Observations, risk: Risk, own: Array) -> bool:
-    """Whether the risk is tabulated and has its tasks to itself, which pooled ones do not."""
-    sizes, task = np.diff(rows.design.start), rows.design.task[own]
-    return risk.form is not None and sizes[np.unique(task)].sum() == len(own)
 
 
 def _minimise(

@@ -12,7 +12,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.linalg.cholesky import inverse_root
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.dense_blocks import Blocks, correlate, gram, predict, task_block
-from mtlcvx.losses.dual_form import DualTable, dual_curvature, task_shape, task_steps
+from mtlcvx.losses.dual_form import DualTable, dual_curvature, row_shape, task_steps
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.splitting.row_prox import RowProx, Start
@@ -44,7 +44,8 @@ class Newton(RowProx):
             X, W = np.column_stack([X, np.ones(len(X))]), np.vstack([W, start.intercept])
         self.blocks = (design if X is design.X else design.with_features(X)).blocks
         self.weights = np.array(W.T, order="C")
-        smoothing = rows.dual_table.piecewise_linear * tuning.SMOOTHING / curvatures
+        corners = design.task_sums(1.0 * rows.dual_table.piecewise_linear) > 0
+        smoothing = corners * tuning.SMOOTHING / curvatures
         self.losses = TaskLosses(rows.dual_table, np.array(rows.c), smoothing, curvatures)
         smoothed = smoothing[design.task] > 0
         self.smoothed: Any = slice(None) if smoothed.all() else np.flatnonzero(smoothed)
@@ -161,8 +162,9 @@ def _minimise_tasks(
 def _set_hessian(rows: TaskRows, block: Any, theta: Array, rho: Array, hessian: Array) -> None:
     losses, first, end, h = rows.losses, rows.first, rows.first + len(theta), rows.trial
     c, low, high = losses.c[first:end], losses.table.low[first:end], losses.table.high[first:end]
-    shape, smoothing, total = task_shape(losses.table, rows.t), losses.smoothing[rows.t], 0.0
+    smoothing, total = losses.smoothing[rows.t], 0.0
     for i in range(len(theta)):
+        shape = row_shape(losses.table, first + i)
         below, above = (theta[i] - c[i] * low[i]) / c[i], (c[i] * high[i] - theta[i]) / c[i]
         inside = theta[i] != 0.0 or shape[2] == 0.0  # Not at a kink,
         inside &= min(below, above) > ROUNDING * abs(theta[i] / c[i])  # nor at an end of the box.
@@ -182,7 +184,7 @@ def _set_theta(
     losses, t, first, anchor, trial = rows
     for i in range(len(f)):
         trial[i] = f[i] + length * f_step[i]
-    task_steps(losses.table, t, first, anchor, trial, losses.smoothing[t], theta)
+    task_steps(losses.table, first, anchor, trial, losses.smoothing[t], theta)
     c, total, size = losses.c[first : first + len(f)], 0.0, 0.0
     for i in range(len(f)):
         theta[i] *= c[i]
