@@ -230,3 +230,8 @@ def test_a_product_joins_nodes_that_differ_in_one_graph():
 def test_bad_graphs_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_graph_beside_a_norm_agrees_on_a_working_set_of_features():
+    problem = formulations.temporal(stratified(3, rows=8, n_features=250), 0.1, l21=0.3)
+    assert_agrees(problem, "splitting")

@@ -211,7 +211,8 @@ class Penalty:
             return self.with_terms([term.restricted(features, shape) for term in self.terms])
         other = copy(self)
         for name, value in vars(self).items():
-            if isinstance(value, np.ndarray | list | tuple) and np.shape(value)[:1] == shape[:1]:
+            listed = isinstance(value, np.ndarray | list | tuple) and np.iterable(value)
+            if listed and len(value) == shape[0]:
                 vars(other)[name] = np.asarray(value)[features]
         return other
 
