@@ -175,8 +175,8 @@ def require_counts(least: int = 1, **counts: object) -> None:
             raise ValueError(f"{name} must be a whole number >= {least}, got {count!r}.")
 
 
-def as_labels(values: Any, name: str) -> Array:
-    """Copy one label a row, of any type, into a vector. None may be missing."""
+def as_labels(values: Any, name: str, allow_missing: bool = False) -> Array:
+    """Copy one label a row, of any type, into a vector."""
     values = as_pandas(values)
     kinds = set(map(type, values)) if isinstance(values, list | tuple) else set()
     if len(kinds) > 1 and not all(issubclass(kind, Real) for kind in kinds):
@@ -191,6 +191,8 @@ def as_labels(values: Any, name: str) -> Array:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(f"{name} must have one entry a row, got shape {labels.shape}.")
+    if allow_missing:
+        return labels
     if labels.dtype == object:
         from pandas import isna
 

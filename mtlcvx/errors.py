@@ -1,5 +1,9 @@
-"""Errors that several layers raise."""
+"""Errors and warnings that several layers raise."""
 
 
 class InconsistentBoundsError(ArithmeticError):
     """A bound contradicts a known value, so it cannot be trusted. The message names the suspect."""
+
+
+class TableWarning(UserWarning):
+    """Rows of a table were left out, or held values that training did not see."""

@@ -140,8 +140,7 @@ def test_reordered_columns_are_refused(names):
     [
         ("Site", {}, "one column named 'Site'"),
         (9, {}, "has 5 columns"),
-        (None, {}, "'site' must hold numbers.*pass task_column"),
-        ("site", {"c": np.nan}, "'c' holds NaN"),
+        ("site", {"c": np.inf}, "'c' holds infinity"),
         ("site", {"site": None}, "'site' is missing"),
     ],
 )

@@ -85,8 +85,6 @@ def test_calibration(case):
 def test_one_vs_rest(case):
     model, X, y = case
     y = np.where((np.arange(len(y)) % 9 == 0), "unsure", y)
-    with pytest.raises(ValueError, match="OneVsRestClassifier"):
-        model.fit(X, y)
     wrapped = OneVsRestClassifier(model).fit(X, y)
     assert wrapped.predict_proba(X).shape == (len(y), 3)
     assert wrapped.score(X, y) > 0.75

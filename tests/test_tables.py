@@ -63,8 +63,7 @@ def test_a_date_is_its_seconds_and_a_missing_one_is_missing(name):
     ):
         with pytest.raises(ValueError, match=r"NaN.* row 1"):
             TaskData(*arguments)
-    with pytest.raises(ValueError, match="NaN"):
-        mtlcvx.MTRLRegressor().fit(as_column(values), X)
+    assert mtlcvx.MTRLRegressor().fit(as_column(values), X).feature_names_[1].endswith("missing")
     assert TaskData.from_shared(X, as_column(values)).task_sizes[0] == 1
 
 
@@ -90,8 +89,12 @@ def test_task_data_from_a_table(convert):
 @pytest.mark.parametrize("column", ["a", "when", "level"])
 def test_a_null_is_missing(convert, column):
     holed = convert(FRAME.assign(**{column: FRAME[column].mask(np.arange(30) == 4)}))
-    with pytest.raises(ValueError, match=rf"'{column}'.*NaN.* row 4"):
-        mtlcvx.MTRLRegressor(task_column="level").fit(holed, Y)
+    model = mtlcvx.MTRLRegressor(task_column="level", standardize=True)
+    if column == "level":
+        with pytest.raises(ValueError, match=r"'level'.*NaN.* row 4"):
+            model.fit(holed, Y)
+    else:
+        assert f"{column} is missing" in model.fit(holed, Y).feature_names_
 
 
 def test_an_estimator_on_a_table(convert):

@@ -60,7 +60,7 @@ def run(arguments: Namespace) -> int:
     # The tasks and the classes went in as codes. The saved model has them as typed.
     final.tasks_ = np.array(as_values(dataset.tasks))
     final.all_tasks = final.tasks_ if arguments.all_tasks else None
-    final._date_columns = list(dataset.dates)
+    final._encoding.dates.extend(map(dataset.features.index, dataset.dates))
     if dataset.classes:
         final.classes_ = np.array(as_values(dataset.classes))
     print(

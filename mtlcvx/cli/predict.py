@@ -36,6 +36,8 @@ def run(arguments: Namespace) -> int:
 
     if names:
         X = pd.DataFrame(as_dense(features), columns=names[:position] + names[position + 1 :])
+        for k in model._encoding.dates:
+            X.isetitem(k, pd.to_datetime(X.iloc[:, k], unit="s"))
         X.insert(position, names[position], tasks)
     else:
         X = mtlcvx.append_tasks(features, tasks)
@@ -65,8 +67,8 @@ def _from_table(
     task = columns.pop(position)
     labels, index = table.labels(task)
     tasks = _known(labels, model, lambda t: table.place((index == t).argmax(), task))[index]
-    for name, j in zip(names[:position] + names[position + 1 :], columns, strict=True):
-        _require_dates_as_in_training(table, j, name in model._date_columns)
+    for k, j in enumerate(columns):
+        _require_dates_as_in_training(table, j, k in model._encoding.dates)
     features = table.numbers(columns)
     if not arguments.as_typed:
         require_no_total(table, features)

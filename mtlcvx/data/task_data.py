@@ -148,6 +148,13 @@ class TaskData:
         other._set_tasks(all_tasks)
         return other
 
+    def with_features(self, X: Any) -> TaskData:
+        """The same observations with other features in each row."""
+        other = copy(self)
+        other._set_features(X)
+        other._set_observations(self.y, self.tasks, self.task_index, self.row_index)
+        return other
+
     def _set_tasks(self, all_tasks: Any, keep_empty: bool = True) -> None:
         labels = stated_tasks(all_tasks, "all_tasks")
         used, task = np.unique(self.task_index, return_inverse=True)

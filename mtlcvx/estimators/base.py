@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Hashable, Mapping
 from copy import copy
-from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self, dataclass_transform
 
 import numpy as np
@@ -13,7 +12,6 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mtlcvx import task_matrices
 from mtlcvx.arrays import (
     Array,
     Matrix,
@@ -22,14 +20,17 @@ from mtlcvx.arrays import (
 )
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import row_weights
-from mtlcvx.data.task_order import joined, positions
+from mtlcvx.data.task_order import positions
 from mtlcvx.data.task_tables import labelled
 from mtlcvx.estimators import tables, targets
-from mtlcvx.estimators.adapting import Prior, most_probable, peers
-from mtlcvx.estimators.conventions import SELECTORS, ReadByTools
+from mtlcvx.estimators.adapting import Prior
+from mtlcvx.estimators.attributes import RelationAttributes
+from mtlcvx.estimators.conventions import SELECTORS, ReadByTools, column_importances
+from mtlcvx.estimators.encoding import Encoding, Names
 from mtlcvx.estimators.features import FeatureSteps
-from mtlcvx.estimators.relations import Relations, padded
+from mtlcvx.estimators.new_tasks import add_tasks
 from mtlcvx.estimators.standardizing import target_scales
+from mtlcvx.estimators.tables import NewRows
 from mtlcvx.estimators.targets import TaskClasses, tasks_with
 from mtlcvx.estimators.training import (
     MATRICES,
@@ -40,7 +41,6 @@ from mtlcvx.estimators.training import (
 )
 from mtlcvx.kernels import KernelMap
 from mtlcvx.losses import LossLike, as_loss
-from mtlcvx.losses.risk import Rows
 from mtlcvx.problem.without_rows import require_reached
 from mtlcvx.solvers.solve import solve
 
@@ -52,7 +52,7 @@ def parameters(cls: Any) -> Any:
 
 
 @parameters
-class Estimator(BaseEstimator):
+class Estimator(RelationAttributes, BaseEstimator):
     """What every estimator shares. `MultiTaskClassifier` describes the parameters."""
 
     _: KW_ONLY
@@ -73,7 +73,15 @@ class Estimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the problem on these rows. A weight of 2 equals a repeated row."""
-        return self._solve(self._training(X, y, sample_weight), self._model()[1])
+        return self._fit_all(self._training(X, y, sample_weight), [])
+
+    def _fit_all(self, training: Training, splits: list[Any]) -> Self:
+        """`_fit`, which a classifier runs once per class if there are more than two."""
+        return self._fit(training, splits)
+
+    def _fit(self, training: Training, splits: list[Any]) -> Self:
+        """Choose the parameters, on the splits if there are any, and solve."""
+        return self._solve(training, self._model()[1])
 
     def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -84,40 +92,55 @@ class Estimator(BaseEstimator):
         X = tables.as_indexable(X)
         validate_data(self, X, skip_check_array=True)
         self._columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
-        self._date_columns = tables.date_columns(X)
         self._task_position = tables.column_position(X, self.task_column)
         self._offset_position = tables.column_position(X, self.offset_column, "offset_column")
         if self._offset_position is not None and self._offset_position == self._task_position:
             raise ValueError("offset_column and task_column are the same column.")
-        features, tasks, offset = self._read(X)
-        weights = sample_weights(sample_weight, X.shape[0])
-        self._steps, features = FeatureSteps.learn(
-            features, weights, self.standardize, bool(self.fit_intercept), self.kernel
-        )
-        self._centre = self._steps.centre(features, weights)
-        data = self._observations(features, y, tasks)
-        data.feature_map, self._shared = self._steps.kernel_map, data.shared
+        table, tasks, offset = tables.take_apart(X, self._task_position, self._offset_position)
+        data = self._observations(np.zeros((X.shape[0], 1)), y, tasks)
+        tables.warn_of_missing_targets(data)
         if tasks is None and not data.shared:
             warnings.warn(
                 "task_column is None and y is a vector, so all the rows are one task. Pass "
                 "task_column or, if one task is meant, a y of shape (rows, 1).",
                 stacklevel=3,
             )
-        self._task_classes: TaskClasses = {}
-        rows, as_given = np.arange(X.shape[0]), data
+        weights = sample_weights(sample_weight, X.shape[0])
+        weights = weights * (np.bincount(data.row_index, minlength=len(weights)) > 0)
+        if not weights.any():
+            raise ValueError("sample_weight is zero in every row that has a target.")
+        data = data.with_features(self._learn_features(table, weights))
+        data.feature_map, self._shared = self._steps.kernel_map, data.shared
+        rows = np.arange(X.shape[0])
         if not weights.all():
             kept = weights[data.row_index] > 0
-            as_given = targets.in_place(data, kept)
-            data, rows = data.subset(kept), rows if data.shared else rows[kept]
+            data, rows = data.subset(kept), rows if data.shared else data.row_index[kept]
+        offset = None if offset is None else offset[rows[data.row_index]]
+        options = {"loss": self.loss, "fit_intercept": self.fit_intercept}
+        self._task_classes: TaskClasses = {}
+        self._target_scale: Array | None = None
+        return self._with_targets(Training(data, weights, rows, self._model()[0], options, offset))
+
+    def _learn_features(self, table: Any, weights: Array) -> Matrix:
+        self._encoding, features = Encoding.learn(
+            table, weights, self._names(), fill=not self._precomputed()
+        )
+        self._steps, features = FeatureSteps.learn(
+            features, weights, self.standardize, bool(self.fit_intercept), self.kernel
+        )
+        self._centre = self._steps.centre(features, weights)
+        return features
+
+    def _with_targets(self, training: Training) -> Training:
+        """The training set after everything that depends on the values of y."""
+        data, as_given, offset = copy(training.data), copy(training.data), training.offset
+        as_given.row_index = training.observed_rows  # So that an error names the user's own row.
         data.y, options = self._learn_targets(as_given)
-        options |= {"loss": self.loss, "fit_intercept": self.fit_intercept}
-        offset = None if offset is None else offset[as_given.row_index]
-        self._target_scale = None
         if self.standardize and data.shared and is_regressor(self):
-            self._target_scale = self._scales(data, weights[data.row_index], offset)
+            self._target_scale = self._scales(data, training.sample_weight[data.row_index], offset)
             unit = self._target_scale[data.task_index]
             data.y, offset = data.y / unit, None if offset is None else offset / unit
-        return Training(data, weights, rows, self._model()[0], options, offset)
+        return replace(training, data=data, options=training.options | options, offset=offset)
 
     def _scales(self, data: TaskData, weights: Array, offset: Array | None) -> Array:
         """What to divide each task's targets by: 1 where its loss has a unit of its own."""
@@ -151,7 +174,7 @@ class Estimator(BaseEstimator):
         self.coef_, self.intercept_ = coef * unit[:, None], intercept * unit
         self.tasks_, self.solution_ = solution.tasks, solution
         self._unreached = positions(solution.unreached_tasks, self.tasks_)
-        self.params_ = {
+        self.params_: Any = {
             name: labelled(value, self.tasks_) if name in MATRICES else value
             for name, value in params.items()
         }
@@ -163,20 +186,29 @@ class Estimator(BaseEstimator):
         """What each task's targets were divided by."""
         return np.ones(n_tasks) if self._target_scale is None else self._target_scale
 
-    def _read(self, X: Any) -> tuple[Matrix, Array | None, Array | None]:
-        """The features, the tasks and the offsets."""
-        task, offset = self._task_position, self._offset_position
-        tasks = None if task is None else tables.read_tasks(X, task)
-        offsets = None if offset is None else tables.read_offset(X, offset)
-        return tables.read_features(X, task, offset), tasks, offsets
+    def _precomputed(self) -> bool:
+        return getattr(self.kernel, "kernel", self.kernel) == "precomputed"
 
-    def _read_new(self, X: Any) -> tuple[Matrix, Array | None, Array | None]:
+    def _names(self) -> Names:
+        """Those of the columns that become features."""
+        special = [j for j in (self._task_position, self._offset_position) if j is not None]
+        own = np.delete(np.arange(self.n_features_in_), special)
+        return own if self._columns is None else [self._columns[j] for j in own]
+
+    @property
+    def feature_names_(self) -> Array:
+        """The features that the columns of X became, such as "age" and "sex=M"."""
+        check_is_fitted(self)
+        return self._encoding.feature_names(self._names())
+
+    def _read_new(self, X: Any) -> NewRows:
         check_is_fitted(self)
         X = tables.as_indexable(X)
         validate_data(self, X, skip_check_array=True, reset=False)
         if self._columns and isinstance(X, pd.DataFrame) and list(X.columns) != self._columns:
             raise ValueError("X must have the columns that it had in fit, in the same order.")
-        return self._read(X)
+        table, tasks, offset = tables.take_apart(X, self._task_position, self._offset_position)
+        return NewRows(self._encoding.transform(table, self._names()), tasks, offset)
 
     def linear_predictor(self, X: Any) -> Array:
         """``x . w_t + b_t + offset`` for each row's task or, where y had a column a task, all."""
@@ -184,7 +216,9 @@ class Estimator(BaseEstimator):
 
     def _values(self, X: Any) -> tuple[Array, Array]:
         """The `linear_predictor`, and the position of each entry's task."""
-        features, tasks, offset = self._read_new(X)
+        return self._values_at(*self._read_new(X))
+
+    def _values_at(self, features: Matrix, tasks: Any, offset: Any) -> tuple[Array, Array]:
         task = None if tasks is None else positions(as_labels(tasks, "tasks"), self.tasks_)
         if len(self._unreached):
             asked = self.tasks_ if task is None else self.tasks_[np.unique(task)]
@@ -215,55 +249,20 @@ class Estimator(BaseEstimator):
         ridge : the share of each weight's mean square that is added to its prior variance
         """
         require_positive(ridge=ridge)
-        (features, tasks, offset), y = self._read_new(X), tables.as_targets(y)
-        features = self._steps.for_coef(features)
-        if tasks is None and not (self._shared and np.ndim(y) == 2):
+        rows, y = self._read_new(X), tables.as_targets(y)
+        if rows.tasks is None and not (self._shared and np.ndim(y) == 2):
             raise ValueError("adapt needs a task_column, or a y with a column a task as in fit.")
-        data = tables.observations(features, y, tasks)
+        data = tables.observations(self._steps.for_coef(rows.features), y, rows.tasks)
+        tables.warn_of_missing_targets(data)
         if data.shared and not hasattr(y, "columns"):
             data.tasks = data.tasks + len(self.tasks_)
-        labels = joined(self.tasks_, data.tasks)
-        for label in labels[pd.Index(labels, tupleize_cols=False).duplicated()][:1].tolist():
-            raise ValueError(f"The task {label!r} is in the model already: adapt adds new ones.")
-        data_as_given, data = data, copy(data)
-        data.y, classes = self._added_targets(data)
-        weights = sample_weights(sample_weight, features.shape[0])[data.row_index]
-        weights = weights * self._class_factors(data_as_given, data.y, weights)
-        offset = None if offset is None else offset[data.row_index]
-        unit, new_unit = self._target_units(len(self.tasks_)), np.ones(data.n_tasks)
-        if self._target_scale is not None:
-            new_unit = self._scales(data, weights, offset)
-        coef = self.coef_ / unit[:, None]
-        intercept = self.intercept_ / unit if self.fit_intercept else None
-        by_row = new_unit[data.task_index]
-        offset = None if offset is None else offset / by_row
-        rows = Rows(data.y / by_row, weights, data.task_index, offset)
-        by_task = np.split(
-            np.argsort(data.task_index, kind="stable"), data.task_sizes.cumsum()[:-1]
-        )
-        old, new = self._parts(self.tasks_), self._parts(data.tasks)
-        added = [
-            most_probable(
-                self._prior.among(peers(old, new[k][0])),
-                coef,
-                intercept,
-                features[data.row_index[mine]],
-                rows.only(mine),
-                new[k][0],
-                ridge,
-                self.tol,
-                kernel=self._steps.kernel_map is not None,
-            )
-            for mine, k in zip(by_task, targets.part_of(new), strict=True)
-        ]
-        if classes:
-            self._task_classes |= {len(coef) + t: pair for t, pair in classes.items()}
-        self.coef_ = np.vstack([self.coef_, new_unit[:, None] * [w for w, _ in added]])
-        self.intercept_ = np.append(self.intercept_, new_unit * [b for _, b in added])
-        if self._target_scale is not None:
-            self._target_scale = np.append(unit, new_unit)
-        self.tasks_ = labels
+        weights = sample_weights(sample_weight, data.X.shape[0])[data.row_index]
+        offset = None if rows.offset is None else rows.offset[data.row_index]
+        self._add_tasks(data, weights, offset, ridge)
         return self
+
+    def _add_tasks(self, data: TaskData, weights: Array, offset: Any, ridge: float) -> None:
+        add_tasks(self, data, weights, offset, ridge)
 
     def _as_numbers(self, y: Array) -> Array:
         raise NotImplementedError
@@ -296,74 +295,11 @@ class Estimator(BaseEstimator):
             raise ValueError(f"y has {data.n_tasks} columns for {len(self.tasks_)} tasks.")
         return np.arange(data.n_tasks)
 
-    def _relations(self) -> Relations | None:
-        """The task matrix, if one was learned."""
-        check_is_fitted(self)
-        return Relations.learned(self.solution_) if hasattr(self, "solution_") else self._loaded
-
-    def _learned(self) -> Relations:
-        if (relations := self._relations()) is None:
-            raise AttributeError("This formulation learns no task matrix.")
-        return relations
-
-    def _learned_or_cosines(self) -> Relations:
-        return self._relations() or Relations(G=self._weights())
-
     def _weights(self) -> Array:
         """W as it is penalised, in standardised units if those were asked for."""
         return self._steps.as_weights(self.coef_) / self._target_units(len(self.tasks_))
 
-    @property
-    def task_matrix_(self) -> Array:
-        """Omega, E or another learned matrix. It is NaN for the tasks that `adapt` added."""
-        return padded(self._learned().matrix(), len(self.tasks_))
-
-    @property
-    def correlations_(self) -> Array:
-        """Those of the task matrix or, if none is learned, the cosines of the tasks' weights."""
-        matrix = self._learned_or_cosines().matrix()
-        return task_matrices.correlations(padded(matrix, len(self.tasks_)))
-
-    @property
-    def clusters_(self) -> Array:
-        """A cluster number for each task."""
-        return self._learned_or_cosines().clusters(len(self.tasks_))
-
-    @property
-    def G_(self) -> Array:
-        """G with G'G the task matrix: each task's coordinates, of shape (rank, n_tasks)."""
-        G = self._learned().factor()
-        return np.pad(G, [(0, 0), (0, len(self.tasks_) - G.shape[1])], constant_values=np.nan)
-
-    @property
-    def basis_(self) -> Array:
-        """F with ``coef_.T = F G``, of shape (n_features, rank)."""
-        G = self._learned().factor()
-        return task_matrices.basis(self.coef_[: G.shape[1]].T, G)
-
-    def _coef_for_selectors(self, coef: Array) -> Array:
-        """One importance a column of X: the norm of its penalised weights over the tasks."""
-        if self._steps.kernel_map is not None:
-            raise ValueError("Under a kernel, the columns of X have no weights to be selected by.")
-        norms = np.linalg.norm(self._weights(), axis=1)
-        special = {"task_column": self._task_position, "offset_column": self._offset_position}
-        places = sorted(j for j in special.values() if j is not None)
-        width = len(norms) + len(places)
-        for option, place in special.items():
-            if place is None or not isinstance(given := getattr(self, option), Integral):
-                continue
-            passed = range(place) if int(given) >= 0 else range(place, width)
-            if not set(passed) <= set(places):
-                raise ValueError(
-                    f"Selecting features would move the {option.replace('_', ' ')} from position "
-                    f"{given}. Put it first or last, with {option}=0 or -1."
-                )
-        # These columns must outrank every feature, to be kept.
-        importances = np.full(width, (1 + 1e-9) * norms.max() or 1.0)
-        importances[np.delete(np.arange(width), places)] = norms
-        return importances
-
-    coef_ = ReadByTools(SELECTORS, _coef_for_selectors)
+    coef_ = ReadByTools(SELECTORS, column_importances)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -372,7 +308,8 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.target_tags.multi_output = self.task_column is None
-        precomputed = getattr(self.kernel, "kernel", self.kernel) == "precomputed"
+        precomputed = self._precomputed()
+        tags.input_tags.allow_nan = not precomputed
         tags.input_tags.pairwise = precomputed and self.task_column is self.offset_column is None
         return tags
 

@@ -1,31 +1,33 @@
 """What every classifier adds to an estimator."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY
-from typing import Any
+from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import KW_ONLY, replace
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from mtlcvx.arrays import (
-    Array,
-    encode,
-)
+from mtlcvx.arrays import Array, Matrix
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import ClassWeight, row_weights
 from mtlcvx.estimators.base import Estimator, parameters
 from mtlcvx.estimators.conventions import SCORERS, ReadByTools
-from mtlcvx.estimators.targets import signs
+from mtlcvx.estimators.targets import class_index, classes_of, signs
+from mtlcvx.estimators.training import Training
 from mtlcvx.losses import LossLike, as_loss
 
 
 @parameters
 class Classifier(ClassifierMixin, Estimator):
-    """Two classes. The larger label is the positive one."""
+    """Of two classes, the larger label is the positive one.
+
+    With more, ``estimators_`` holds a two-class copy for each, which sets it against the rest.
+    """
 
     _: KW_ONLY
     loss: LossLike = "logistic"
@@ -33,22 +35,69 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _classes_for_scorers(self, classes: Array) -> Array:
         """A row for each column of y, which is how several labels are announced."""
-        return np.tile([0, 1], (len(self.tasks_), 1)) if self._shared else classes
+        labels = self._shared and len(classes) == 2
+        return np.tile([0, 1], (len(self.tasks_), 1)) if labels else classes
 
     classes_ = ReadByTools(SCORERS, _classes_for_scorers)
 
+    def _with_targets(self, training: Training) -> Training:
+        self.classes_ = classes_of(training.data.y)
+        return training if len(self.classes_) > 2 else super()._with_targets(training)
+
+    def _fit_all(self, training: Training, splits: list[Any]) -> Self:
+        if len(self.classes_) == 2:
+            return self._fit(training, splits)
+        each = self._against_the_rest(training)
+        self._gather([model._fit(own, splits) for model, own in each])
+        return self
+
+    def _against_the_rest(self, training: Training) -> Iterator[tuple[Self, Training]]:
+        """For each class, an unfitted copy and its training set. All share one X."""
+        weights, labels = self.class_weight, self.classes_.tolist()
+        for label in weights if isinstance(weights, Mapping) else ():
+            if label not in labels:
+                raise ValueError(f"class_weight names {label!r}; y has {labels}.")
+        index = class_index(training.data.y, self.classes_)
+        for k, label in enumerate(labels):
+            model, data = copy(self), copy(training.data)
+            data.y = index == k
+            if isinstance(weights, Mapping):
+                model.class_weight = {True: weights.get(label, 1.0)}
+            yield model, model._with_targets(replace(training, data=data))
+
+    def _gather(self, models: list[Self]) -> None:
+        """Take the attributes of the two-class models, with a first axis for the classes."""
+        self.estimators_, self.tasks_ = models, models[0].tasks_
+        self.coef_ = np.array([model.coef_ for model in models])
+        self.intercept_ = np.array([model.intercept_ for model in models])
+        self.params_ = [model.params_ for model in models]
+        self.objective_ = sum(model.objective_ for model in models)
+        self.dual_gap_ = sum(model.dual_gap_ for model in models)
+        self.converged_ = all(model.converged_ for model in models)
+        self.n_iter_ = max(model.n_iter_ for model in models)
+
+    def _values_at(self, features: Matrix, tasks: Any, offset: Any) -> tuple[Array, Array]:
+        if len(self.classes_) == 2:
+            return super()._values_at(features, tasks, offset)
+        each = [model._values_at(features, tasks, offset) for model in self.estimators_]
+        return np.stack([f for f, _ in each], axis=-1), each[0][1]
+
+    def _add_tasks(self, data: TaskData, weights: Array, offset: Any, ridge: float) -> None:
+        if len(self.classes_) == 2:
+            return super()._add_tasks(data, weights, offset, ridge)
+        index, data = class_index(data.y, self.classes_), copy(data)
+        models = [copy(model) for model in self.estimators_]  # A failure then changes none.
+        for k, model in enumerate(models):
+            data.y = index == k
+            model._add_tasks(data, weights, offset, ridge)
+        return self._gather(models)
+
+    def _weights(self) -> Array:
+        if len(self.classes_) == 2:
+            return super()._weights()
+        return np.vstack([model._weights() for model in self.estimators_])
+
     def _learn_targets(self, data: TaskData) -> tuple[Array, dict[str, Any]]:
-        classes, _ = encode(data.y)
-        if len(classes) > 2:
-            if any(isinstance(label, float) and label % 1 for label in classes.tolist()):
-                raise ValueError("Unknown label type: y is continuous. Use a regressor.")
-            raise ValueError(
-                f"Only binary classification is supported, but y has {len(classes)} classes. "
-                "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
-            )
-        if len(classes) == 1:
-            raise ValueError(f"y has only one class, {classes.tolist()[0]!r}.")
-        self.classes_ = classes
         if as_loss(self.loss).classification:
             return data.y, {"class_weight": self.class_weight}
         # A loss for numbers, such as least squares, is fitted to -1 and +1.
@@ -62,7 +111,7 @@ class Classifier(ClassifierMixin, Estimator):
         return y, {"class_weight": self.class_weight}
 
     def _as_numbers(self, y: Array) -> Array:
-        return signs(y, self.classes_)
+        return signs(y, self.classes_) if len(self.classes_) == 2 else class_index(y, self.classes_)
 
     def _class_factors(self, data: TaskData, numbers: Array, weights: Array) -> Array:
         if isinstance(self.class_weight, Mapping):
@@ -73,18 +122,23 @@ class Classifier(ClassifierMixin, Estimator):
         return balanced / np.where(weights > 0, weights, 1.0)
 
     def decision_function(self, X: Any) -> Array:
-        """The `linear_predictor`, which is positive for ``classes_[1]``."""
+        """The `linear_predictor`: positive for ``classes_[1]``, or with a last axis of classes."""
         return self.linear_predictor(X)
 
     def predict(self, X: Any) -> Array:
         """The class of each row or, where y had a column a task, of each row in each task."""
-        positive = self.linear_predictor(X) > 0
-        return self.classes_[positive.astype(int)]
+        f = self.linear_predictor(X)
+        return self.classes_[(f > 0).astype(int) if len(self.classes_) == 2 else f.argmax(axis=-1)]
 
     @available_if(lambda self: as_loss(self.loss).log_odds)
     def predict_proba(self, X: Any) -> Array:
-        """A column a class or, where y had a column a task, the chance of ``classes_[1]``."""
+        """A column per class. Those of more than two classes are divided by their sum.
+
+        Where y had a column per task and two classes, it is the chance of ``classes_[1]``.
+        """
         f = self.linear_predictor(X)
+        if len(self.classes_) > 2:
+            return softmax(log_expit(f), axis=-1)
         return expit(f if self._shared else np.column_stack([-f, f]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -93,6 +147,5 @@ class Classifier(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.classifier_tags.multi_label = self.task_column is None
         return tags

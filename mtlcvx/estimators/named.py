@@ -40,7 +40,7 @@ class _MTRL(Named):
 
 @parameters
 class MTRLClassifier(_MTRL, Classifier):
-    """Multi-task relationship learning, for two classes: `formulations.mtrl`."""
+    """Multi-task relationship learning, for classes: `formulations.mtrl`."""
 
 
 @parameters
@@ -57,7 +57,7 @@ class _ASAP(Named, Links):
 
 @parameters
 class ASAPClassifier(_ASAP, Classifier):
-    """Convex task clustering (ASAP-MT), for two classes: `formulations.asap`."""
+    """Convex task clustering (ASAP-MT), for classes: `formulations.asap`."""
 
 
 @parameters
@@ -73,7 +73,7 @@ class _Independent(Named):
 
 @parameters
 class IndependentClassifier(_Independent, Classifier):
-    """A separate model a task, for two classes: `formulations.independent`."""
+    """A separate model a task, for classes: `formulations.independent`."""
 
 
 @parameters
@@ -89,7 +89,7 @@ class _Pooled(Named):
 
 @parameters
 class PooledClassifier(_Pooled, Classifier):
-    """One weight vector for all the tasks, for two classes: `formulations.pooled`."""
+    """One weight vector for all the tasks, for classes: `formulations.pooled`."""
 
 
 @parameters
@@ -106,7 +106,7 @@ class _TraceNorm(Named):
 
 @parameters
 class TraceNormClassifier(_TraceNorm, Classifier):
-    """Weights of low rank, for two classes: `formulations.trace_norm`."""
+    """Weights of low rank, for classes: `formulations.trace_norm`."""
 
 
 @parameters
@@ -123,7 +123,7 @@ class _L21(Named):
 
 @parameters
 class L21Classifier(_L21, Classifier):
-    """Features kept or dropped by all the tasks, for two classes: `formulations.l21`."""
+    """Features kept or dropped by all the tasks, for classes: `formulations.l21`."""
 
 
 @parameters

@@ -66,7 +66,7 @@ class Regressor(RegressorMixin, Estimator):
         f, task = self._values(X)
         data = tables.observations(np.zeros((len(f), 1)), y, None if self._shared else task, True)
         own = self._columns_of(y, data) if self._shared else data.tasks
-        f = f[data.row_index, own[data.task_index]] if self._shared else f
+        f = f[data.row_index, own[data.task_index]] if self._shared else f[data.row_index]
         data.tasks, known = self.tasks_[own], self._task_classes
         classes = {k: known[t] for k, t in enumerate(own.tolist()) if t in known}
         return data, targets.known_targets(data, self._parts(data.tasks), classes), f

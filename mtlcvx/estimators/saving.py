@@ -2,6 +2,7 @@
 
 import json
 import os
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mtlcvx.estimators.adapting import Prior
 from mtlcvx.estimators.base import Estimator
 from mtlcvx.estimators.classifier import Classifier
 from mtlcvx.estimators.drafts import drafted
+from mtlcvx.estimators.encoding import Encoding
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.generic import MultiTaskClassifier, MultiTaskRegressor
 from mtlcvx.estimators.plain_values import from_plain, to_plain
@@ -29,7 +31,6 @@ FITTED = {
     "classes": "classes_",
     "n_columns": "n_features_in_",
     "columns": "_columns",
-    "date_columns": "_date_columns",
     "task_position": "_task_position",
     "offset_position": "_offset_position",
     "task_classes": "_task_classes",
@@ -40,6 +41,8 @@ FITTED = {
     "converged": "converged_",
     "n_iter": "n_iter_",
 }
+ENCODING = ("n_columns", "levels", "shares", "gaps", "dates")
+SHARED = ("column_means", "kernel_")  # Arrays that are the same for every class.
 OPTIONS = (
     "task_column",
     "offset_column",
@@ -63,6 +66,21 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
     if not isinstance(estimator, Estimator):
         raise TypeError(f"save takes an mtlcvx estimator, got {type(estimator).__name__}.")
     check_is_fitted(estimator)
+    # With more than two classes, the file holds the first class's model and then the others'.
+    (header, arrays), *others = map(_taken_apart, getattr(estimator, "estimators_", [estimator]))
+    if others:
+        header["class_labels"] = to_plain(estimator.classes_)
+        header["class_weight"] = to_plain(estimator.class_weight)
+        header["other_classes"] = [own for own, _ in others]
+    for k, (_, own) in enumerate(others, 1):
+        arrays |= {f"{k}/{name}": part for name, part in own.items() if not name.startswith(SHARED)}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    with drafted(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+
+
+def _taken_apart(estimator: Estimator) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The header and the arrays of a model with one solution."""
     formulation, steps, prior = name_of(estimator._model()[0]), estimator._steps, estimator._prior
     relations = estimator._relations() or Relations()
     options = {name: getattr(estimator, name) for name in OPTIONS if hasattr(estimator, name)}
@@ -78,9 +96,10 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         "formulation": formulation,
         "params": to_plain(estimator.params_ if formulation else {}),
         "options": to_plain(options),
+        "encoding": {name: to_plain(getattr(estimator._encoding, name)) for name in ENCODING},
     } | {key: to_plain(getattr(estimator, name, None)) for key, name in FITTED.items()}
     arrays = {
-        "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
+        "column_means": estimator._encoding.means,
         "coef": estimator.coef_,
         "intercept": estimator.intercept_,
         "task_matrix": relations.whole,
@@ -96,10 +115,7 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
     }
     if steps.kernel_map is not None:
         arrays |= {f"kernel_{name}": part for name, part in steps.kernel_map.to_arrays().items()}
-    present: dict[str, Any] = {name: part for name, part in arrays.items() if part is not None}
-
-    with drafted(path) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, **present)
+    return header, {name: part for name, part in arrays.items() if part is not None}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -113,7 +129,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 if header["version"] == 1:
                     return _restore(*_from_version_1(header, dict(archive)))
                 if header["version"] <= VERSION:
-                    return _restore(header, dict(archive))
+                    return _restore_all(header, dict(archive))
         except Exception as error:  # Damage shows in zipfile, zlib, NumPy or JSON, in many ways.
             raise ValueError(f"{path} is damaged, or is not an mtlcvx model ({error}).") from error
     raise ValueError(
@@ -123,11 +139,29 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[Any, Any]:
-    """It had no offsets and one loss for all the tasks, whose noise was its dispersion too."""
+    """It had no offsets and one loss for all the tasks, whose noise was its dispersion too.
+
+    Its columns were all numbers, and it has no means with which to fill a gap.
+    """
     noise = np.full(len(arrays["intercept"]), float(header["noise"]))
     added: dict[str, Any] = {"offset_position": None, "task_classes": to_plain({}), "unreached": []}
-    added["date_columns"] = []  # Dates could not be features.
+    added["encoding"] = {"n_columns": header["n_columns"] - (header["task_position"] is not None)}
     return header | added, arrays | {"noise": noise, "dispersion": noise}
+
+
+def _restore_all(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
+    models: list[Any] = [_restore(header, arrays)]
+    for k, own in enumerate(header.get("other_classes", []), 1):
+        mine = (name for name in arrays if name.startswith((f"{k}/", *SHARED)))
+        models.append(_restore(own, {name.removeprefix(f"{k}/"): arrays[name] for name in mine}))
+    if len(models) == 1:
+        return models[0]
+    whole = copy(models[0]).set_params(class_weight=from_plain(header["class_weight"]))
+    whole.classes_, whole._loaded = from_plain(header["class_labels"]), None
+    if len(whole.classes_) != len(models):
+        raise ValueError("its weights do not match its classes")
+    whole._gather(models)
+    return whole
 
 
 def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
@@ -150,9 +184,11 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
     estimator.kernel = kernel_map = KernelMap.from_arrays(parts) if parts else None
     estimator._steps = FeatureSteps(arrays.get("mean"), arrays.get("scale"), kernel_map)
 
-    special = sum(header[key] is not None for key in ("task_position", "offset_position"))
+    encoding = {name: from_plain(part) for name, part in header["encoding"].items()}
+    estimator._encoding = Encoding(means=arrays.get("column_means"), **encoding)
+
     n_tasks = len(estimator.tasks_)
-    n_features = len(parts["factor"]) if parts else header["n_columns"] - special
+    n_features = len(parts["factor"] if parts else estimator._encoding.sources)
     if estimator.coef_.shape != (n_tasks, n_features) or estimator.intercept_.shape != (n_tasks,):
         raise ValueError("its weights do not match its tasks and columns")
     if not (np.isfinite(estimator.coef_).all() and np.isfinite(estimator.intercept_).all()):

@@ -1,9 +1,9 @@
 """Tables with a task column: taking the column out, putting it in, and matching its labels."""
 
+import warnings
 from collections.abc import Hashable
-from datetime import date, timedelta
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,21 @@ from mtlcvx.arrays import (
     as_dense,
     as_floats,
     as_labels,
-    as_matrix,
     as_pandas,
     require_finite,
 )
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import as_objects, listed, positions
+from mtlcvx.errors import TableWarning
+from mtlcvx.estimators.targets import in_place
 
 SCALER_ADVICE = "If a scaler or another transformer altered it, pass the column through untouched."
+
+
+class NewRows(NamedTuple):
+    features: Matrix
+    tasks: Any
+    offset: Array | None
 
 
 def append_tasks(X: Any, tasks: Any, labels: Any = None) -> Any:
@@ -156,52 +163,14 @@ def read_offset(X: Any, position: int) -> Array:
     return offset
 
 
-def read_features(X: Any, position: int | None, offset_position: int | None = None) -> Matrix:
-    """The columns other than the task's and the offset's, as a new matrix of finite floats."""
-    if taken := [j for j in (position, offset_position) if j is not None]:
+def take_apart(X: Any, task: int | None, offset: int | None) -> tuple[Any, Any, Array | None]:
+    """The columns that become features, the tasks and the offsets, given the last two's places."""
+    tasks = None if task is None else read_tasks(X, task)
+    offsets = None if offset is None else read_offset(X, offset)
+    if taken := [j for j in (task, offset) if j is not None]:
         others = np.delete(np.arange(X.shape[1]), taken)
         X = X.iloc[:, others] if isinstance(X, pd.DataFrame) else X[:, others]
-    if isinstance(X, pd.DataFrame):
-        X = _numbers(X, hint=position is None)
-    elif X.dtype.kind in "mM" or (X.dtype == object and any(map(_is_time, X[0]))):
-        X = as_floats(X, "X")
-    return as_matrix(check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X"))
-
-
-def date_columns(X: Any) -> list[Hashable]:
-    """The names of a data frame's columns of dates."""
-    if not (isinstance(X, pd.DataFrame) and len(X)):
-        return []
-    kinds = enumerate(X.dtypes)
-    return [
-        X.columns[j] for j, kind in kinds if kind.kind in "MO" and isinstance(X.iat[0, j], date)
-    ]
-
-
-def _is_time(value: Any) -> bool:
-    return isinstance(value, date | timedelta | np.datetime64 | np.timedelta64)
-
-
-def _numbers(frame: pd.DataFrame, hint: bool) -> Any:
-    numbers = np.empty(frame.shape) if not _all_sparse(frame) else None
-    for j, (name, column) in enumerate(frame.items()):
-        try:
-            values = as_floats(column, f"The column {name!r}")
-        except ValueError as error:
-            advice = " If it is the task, pass task_column." if hint else ""
-            raise ValueError(f"{error}.{advice}") from None
-        if (bad := ~np.isfinite(values)).any():
-            raise ValueError(f"The column {name!r} holds NaN or infinity in row {bad.argmax()}.")
-        if numbers is not None:
-            numbers[:, j] = values
-    return frame if numbers is None else numbers
-
-
-def _all_sparse(frame: pd.DataFrame) -> bool:
-    """Whether the frame is a sparse matrix. One that leaves out another value than 0 is not."""
-    return frame.shape[1] > 0 and all(
-        isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in frame.dtypes
-    )
+    return X, tasks, offsets
 
 
 def as_targets(y: Any) -> Any:
@@ -210,22 +179,50 @@ def as_targets(y: Any) -> Any:
 
 
 def observations(features: Matrix, y: Any, tasks: Any, empty_columns: bool = False) -> TaskData:
-    """The data of an estimator. Without ``tasks``, each column of y is one, in y's own order."""
+    """The data of an estimator. Without ``tasks``, each column of y is one, in y's own order.
+
+    A missing target is no observation. Its row stays in X, and ``row_index`` passes over it.
+    """
     y = as_targets(y)
-    if tasks is not None:
-        return TaskData(features, y, tasks)
+    if tasks is not None or np.asarray(y).ndim == 1:
+        return _of_vector(features, y, tasks)
     Y = np.ma.filled(y.astype(float), np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
-    if Y.ndim == 1:
-        return TaskData(features, y, np.zeros(len(Y), dtype=int))
     if Y.ndim != 2:
         raise ValueError(f"y must have shape (rows,) or (rows, tasks), got shape {Y.shape}.")
     Y = Y.astype(object) if Y.dtype.kind == "T" else Y
-    present = ~pd.isna(Y)
+    present = ~_missing(Y)
     labels = list(getattr(y, "columns", range(Y.shape[1])))
     marks = np.where(present, 0.0, np.nan)
     data = TaskData.from_shared(features, marks, labels, labels if empty_columns else None)
     data.y = Y[present]
     return data
+
+
+def _of_vector(features: Matrix, y: Any, tasks: Any) -> TaskData:
+    values = as_labels(y, "y", allow_missing=True)
+    tasks = np.zeros(len(values), dtype=int) if tasks is None else tasks
+    missing = _missing(values) | (np.ma.isMaskedArray(y) and np.ma.getmaskarray(y).ravel())
+    if not missing.any():
+        return TaskData(features, values, tasks)
+    if missing.all():
+        raise ValueError("y is missing (NaN, None or empty) in every row.")
+    values[missing] = values[missing.argmin()]
+    data = in_place(TaskData(features, values, tasks), ~missing)
+    data.shared = False
+    return data
+
+
+def _missing(y: Array) -> Array:
+    missing = pd.isna(y)
+    if y.dtype.kind in "OU":
+        missing[~missing] = y[~missing] == ""
+    return missing
+
+
+def warn_of_missing_targets(data: TaskData) -> None:
+    if not data.shared and (count := data.X.shape[0] - data.n_rows):
+        message = f"y is missing in {count:,} of {data.X.shape[0]:,} rows, which are left out."
+        warnings.warn(message, TableWarning, stacklevel=4)
 
 
 def _is_ordered(column: Any) -> bool:

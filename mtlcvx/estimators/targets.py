@@ -18,6 +18,8 @@ Parts: TypeAlias = list[tuple[Loss, Array]]  # As from `Loss.parts`.
 # By the position of each task that classifies among a regressor's: its two labels, negative first.
 TaskClasses: TypeAlias = dict[int, list[Any]]
 
+MAX_CLASSES = 200
+
 
 def tasks_with(parts: Parts, trait: str) -> Array:
     """For each task, whether its loss has the trait."""
@@ -76,14 +78,34 @@ def known_targets(data: TaskData, parts: Parts, classes: TaskClasses) -> Array:
     return read_targets(numbers, parts)[1]
 
 
-def signs(y: Array, classes: Array) -> Array:
-    """-1 for the first of two classes and +1 for the second."""
+def classes_of(y: Array) -> Array:
+    """The sorted labels of a classifier's targets."""
+    classes, _ = encode(y)
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}.")
+    if len(classes) > 2 and any(isinstance(x, float) and x % 1 for x in classes.tolist()):
+        raise ValueError("Unknown label type: y is continuous. Use a regressor.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and each needs a fit of its own, so the limit is "
+            f"{MAX_CLASSES}. If y is a quantity, use a regressor."
+        )
+    return classes
+
+
+def class_index(y: Array, classes: Array) -> Array:
+    """The position of each label among the classes."""
     distinct, index = encode(y)
     known = classes.tolist()
     for label in distinct.tolist():
         if label not in known:
             raise ValueError(f"y holds {label!r}, but the classes are {known}.")
-    return np.array([2.0 * known.index(label) - 1 for label in distinct.tolist()])[index]
+    return np.array([known.index(label) for label in distinct.tolist()])[index]
+
+
+def signs(y: Array, classes: Array) -> Array:
+    """-1 for the first of two classes and +1 for the second."""
+    return 2.0 * class_index(y, classes) - 1
 
 
 def means(parts: Parts, f: Array, task: Array) -> Array:

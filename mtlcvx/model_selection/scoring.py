@@ -87,6 +87,8 @@ def task_tally(
         elif f.shape[1] != data.n_tasks:
             raise ValueError(f"y has {data.n_tasks} columns for {f.shape[1]} tasks.")
         f = f[data.row_index, columns[data.task_index]]
+    else:
+        f = f[data.row_index]
     f = linked(parts, f.ravel(), data.task_index) if parts and not classifier else f.ravel()
     return data.tasks, metric.tally(targets, f, rows)
 

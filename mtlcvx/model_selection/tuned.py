@@ -61,6 +61,9 @@ class Tuned(Estimator):
             raise TypeError(f"fit takes {', '.join(params)} only under metadata routing.")
         training = self._training(X, y, sample_weight)
         splits = make_splits(self.cv, X, y, self.task_column, **metadata)
+        return self._fit_all(training, splits)
+
+    def _fit(self, training: Training, splits: list[Any]) -> Self:
         return self._solve(training, self._search(training, splits))
 
     def get_metadata_routing(self) -> MetadataRouter:
