@@ -434,7 +434,7 @@ def test_other_losses_are_fitted_predicted_and_checked(run, frame, option, loss)
     frame.to_csv("data.csv", index=False)
     problem = f"data.csv {COLUMNS} --model independent --alpha 0.1 --loss {option}"
     out = run(f"fit {problem} --no-standardize --folds 2 --save-weights W.csv").out
-    assert f"{option} loss" in out and re.search(r"loss +gain over", out)
+    assert f"{option} loss" in out and re.search(r"loss, all rows +loss, mean over 4 tasks", out)
     assert mtlcvx.load("data.mtlcvx").loss == loss
     run("predict data.mtlcvx data.csv -o out.csv")
     model = mtlcvx.IndependentRegressor(0.1, loss=loss, task_column="site")

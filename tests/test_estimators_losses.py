@@ -297,7 +297,7 @@ def test_stability_shuffles_each_count_with_its_exposure():
 
     model = MultiTaskRegressor(spy, **POISSON)
     mtlcvx.task_stability(model, EXPOSED, COUNTS, n_resamples=1, n_shuffles=1)
-    assert seen == 4 * [sorted(zip(COUNTS, np.log(EXPOSURE), strict=True))]
+    assert seen == 5 * [sorted(zip(COUNTS, np.log(EXPOSURE), strict=True))]
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,14 @@ def test_folds_keep_every_task_and_class():
     assert sorted(np.concatenate([test for _, test in splits])) == list(range(1, 55))
 
 
+@pytest.mark.parametrize(("size", "n_splits"), [(2, 2), (2, 4), (4, 2), (5, 5), (6, 4)])
+def test_small_tasks_of_one_size_give_every_fold_its_share_of_each_class(size, n_splits):
+    tasks, position = np.divmod(np.arange(1000 * size), size)
+    for _, test in TaskKFold(n_splits, task_column=0).split(tasks[:, None], position == 0):
+        assert len(test) == 1000 * size / n_splits
+        assert np.mean(position[test] == 0) == pytest.approx(1 / size, abs=0.05)
+
+
 def test_folds_keep_every_column_of_a_sparse_y():
     for seed in range(20):
         Y = np.random.default_rng(seed).standard_normal((12, 8))
@@ -172,6 +180,7 @@ def test_compare_pairs_the_tasks():
     table = compare(["mtrl"], X, y, task_column="site", cv=3)
     assert list(table.index) == ["mtrl", "independent", "pooled", "pooled + task intercepts"]
     by_task = pd.DataFrame(table.attrs["task_scores"])
+    assert table.attrs["against"] == by_task.drop(columns="mtrl").mean().idxmin() == "independent"
     interval = stats.ttest_rel(by_task["independent"], by_task["mtrl"]).confidence_interval()
     assert_allclose(table.loc["mtrl", ["gain_low", "gain_high"]], interval)
     assert table.loc["mtrl", "gain"] > 0
@@ -222,8 +231,12 @@ def test_stability_tells_real_relations_from_noise():
     real = task_stability(model, X, y, n_resamples=20)
     same_group = np.equal.outer(np.arange(6) // 3, np.arange(6) // 3)
     assert (real.stable.loc[SITES, SITES] == same_group).all(axis=None)
+    clusters = real.clusters[SITES].to_numpy()
+    assert (np.equal.outer(clusters, clusters) == same_group).all()
     noise = np.random.default_rng(1).standard_normal(len(y))
-    assert np.triu(task_stability(model, X, noise, n_resamples=20).stable, 1).sum() <= 2
+    by_chance = task_stability(model, X, noise, n_resamples=20)
+    assert np.triu(by_chance.stable, 1).sum() <= 2
+    assert len(set(model.fit(X, noise).clusters_)) < by_chance.clusters.nunique() == 6
 
 
 def test_threads_give_the_serial_result_and_a_bar(capsys):

@@ -34,7 +34,7 @@ def test_stated_strengths_get_no_ridge(table, name, params, grid):
 
 def test_a_stated_term_is_searched_with_the_main_strength_alone(table):
     search = MultiTaskRegressorCV("temporal", grid={"l21": [0.01]}, **FEW).fit(*table)
-    assert list(search.cv_results_) == ["alpha", "l21", "score"]
+    assert list(search.cv_results_) == ["alpha", "l21", "score", "standard_error"]
     search = MultiTaskRegressorCV("temporal", grid={"ridge": [0.01]}, **FEW).fit(*table)
     assert set(search.cv_results_["ridge"]) == {0.01}
 

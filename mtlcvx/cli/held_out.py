@@ -42,16 +42,34 @@ def report_held_out(search: Any, X: Any, y: Array, arguments: Namespace) -> pd.D
         printing.note(f"no held-out scores: {error}")
         return None
     # Taken out first, since pandas copies the attributes for every row that is read.
-    metric, scores = table.attrs["metric"], pd.DataFrame(table.attrs.pop("task_scores"))
-    rows = [("", metric, "gain over independent (95%)", "tasks helped", "harmed")]
-    for name, row in table.iterrows():
-        gain = f"{row.gain:+.3g}"
-        gain += "" if np.isnan(row.gain_low) else f" ({row.gain_low:+.2g} to {row.gain_high:+.2g})"
-        versus = (gain, f"{row.tasks_helped:.0f}", f"{row.tasks_harmed:.0f}")
-        rows.append((name, f"{row.score:#.4g}", *(("",) * 3 if name == "independent" else versus)))
+    scores = pd.DataFrame(table.attrs.pop("task_scores"))
+    scores.attrs = table.attrs
     print(
-        f"Held-out scores: the mean over {table.n_tasks.iloc[0]:,} tasks, on {len(splits)} of "
-        f"{folds.n_splits} folds, tuning on training rows only\n{printing.columns(rows, '<><>>')}\n"
+        f"Held-out scores, on {len(splits)} of {folds.n_splits} folds, tuning on training rows "
+        f"only\n{_scores(table)}\n\n{_gains(table, name)}\n"
     )
-    scores.attrs["metric"] = metric
     return scores
+
+
+def _scores(table: pd.DataFrame) -> str:
+    tasks = f"mean over {table.n_tasks.iloc[0]:,} tasks"
+    rows = [("", f"{table.attrs['row_metric']}, all rows", f"{table.attrs['metric']}, {tasks}")]
+    rows += [(name, f"{row.row_score:#.4g}", f"{row.score:#.4g}") for name, row in table.iterrows()]
+    return printing.columns(rows, "<>>")
+
+
+def _gains(table: pd.DataFrame, name: str) -> str:
+    if len(table) == 1:
+        return "No baseline could be scored on these folds."
+    own, lines = table.loc[name], []
+    for title, prefix in (("all rows", "row_"), ("mean over tasks", "")):
+        gain, low, high = (own[f"{prefix}gain{end}"] for end in ("", "_low", "_high"))
+        interval = "" if np.isnan(low) else f"({low:+.2g} to {high:+.2g})"
+        verdict = "better than" if low > 0 else "worse than" if high < 0 else "no clear change from"
+        lines.append(
+            (title, f"{gain:+.3g}", interval, f"{verdict} {table.attrs[f'{prefix}against']}")
+        )
+    return (
+        f"Gain of {name} over the best baseline (95% interval)\n{printing.columns(lines, '<><<')}\n"
+        f"  It does better on {own.tasks_helped:,.0f} tasks and worse on {own.tasks_harmed:,.0f}."
+    )

@@ -26,7 +26,7 @@ def draw_pictures(model: Any, scores: pd.DataFrame | None, folder: Path) -> None
     if scores is not None:
         sign = as_metric(scores.attrs["metric"]).sign
         mine, names = scores.iloc[:, 0].to_numpy(), tasks[scores.index]
-        baseline = scores["independent"].to_numpy()
+        baseline = scores[scores.attrs["against"]].to_numpy()
         pictures.append(
             lambda ax: plots.gains(mine, baseline, names, higher_is_better=sign > 0, ax=ax)
         )

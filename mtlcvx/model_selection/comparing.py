@@ -6,32 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn import config_context
-from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
-from mtlcvx.arrays import Array, as_labels, encode
-from mtlcvx.data import TaskData
-from mtlcvx.data.task_order import is_natural, positions
-from mtlcvx.estimators import tables
-from mtlcvx.estimators.base import Estimator, sample_weights
-from mtlcvx.estimators.regressor import Regressor
-from mtlcvx.estimators.targets import in_place, learn_targets
-from mtlcvx.estimators.training import relates_tasks, with_nodes
-from mtlcvx.losses import Loss
 from mtlcvx.model_selection.contenders import named_models, tuned_baselines
-from mtlcvx.model_selection.jobs import run_jobs
-from mtlcvx.model_selection.metrics import Metric, as_metric
-from mtlcvx.model_selection.scoring import (
-    inner_estimator,
-    metric_for,
-    task_column_of,
-    task_index,
-    task_tally,
-)
-from mtlcvx.model_selection.search import NothingToScoreError, warn_of_untrained
-from mtlcvx.model_selection.splitting import labels_only, make_splits
+from mtlcvx.model_selection.held_out import Tallies, tally_models
+from mtlcvx.model_selection.metrics import as_metric, jackknife_error
 
 
 def compare(
@@ -49,7 +27,7 @@ def compare(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Score models and three tuned baselines on the same held-out rows.
+    """Score models and tuned baselines on the same held-out rows.
 
     Each model is cloned, then tuned and fitted on the training part of each split alone.
 
@@ -60,38 +38,47 @@ def compare(
     task_column : the column of X with the tasks; by default, the first model's. It also goes
         to any mtlcvx estimator that has none
     cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
-    scoring : a metric of `task_scores`; by default AUC, RMSE for least squares, or else the
-        loss of the first mtlcvx model
-    against : the row from which gains are measured; by default "independent" or the first model
-    baselines : whether to add "independent", "pooled" and "pooled + task intercepts"
+    scoring : the metric of `task_scores` for each task; by default AUC, RMSE for least squares,
+        or else the loss of the first mtlcvx model. If most tasks are too small to have an AUC,
+        the default is the metric of ``row_score``
+    against : the row from which gains are measured; by default the best baseline under each
+        metric or, with no baselines, the first model
+    baselines : whether to add "independent", "pooled", "pooled + task intercepts" and
+        "pooled + shrunk intercepts". Those that the splits do not suit are left out
     groups : goes to the splitter, and to the models that take it
     n_jobs, progress : as in `MultiTaskClassifierCV`
 
     Returns
     -------
-    The table of `summarize`. ``pandas.DataFrame(table.attrs["task_scores"])`` is that of
-    `held_out_scores`, and ``table.attrs["metric"]`` names the metric.
+    The table of `summarize`, with these further columns
+
+    - ``row_score``: the score of all the held-out rows together. It is the RMSE, or the model's
+      loss if ``score`` is. For classes it is the log loss, or the accuracy if some model gives
+      no probabilities
+    - ``row_gain``, ``row_gain_low``, ``row_gain_high``: the gain in it, and a 95% interval
+
+    In ``table.attrs``, "metric" and "row_metric" name the metrics, and "against" and
+    "row_against" the rows from which their gains are measured.
+    ``pandas.DataFrame(table.attrs["task_scores"])`` is the table of `held_out_scores`.
     """
     named = named_models(models, y, task_column)
-    if baselines:
-        named = named | tuned_baselines(named, task_column)
-    against = ("independent" if baselines else next(iter(named))) if against is None else against
-    if against not in named:
+    added = tuned_baselines(named, task_column) if baselines else {}
+    named |= added
+    if against is not None and against not in named:
         raise ValueError(f"against must be one of {list(named)}, got {against!r}.")
-    scores = held_out_scores(
-        named,
-        X,
-        y,
-        task_column=task_column,
-        cv=cv,
-        scoring=scoring,
-        groups=groups,
-        sample_weight=sample_weight,
-        n_jobs=n_jobs,
-        progress=progress,
+    optional = added.keys() - {against}
+    by_task, by_rows = tally_models(
+        named, X, y, task_column, cv, scoring, groups, sample_weight, n_jobs, progress, optional
     )
-    table = summarize(scores, scores.attrs["metric"], against)
-    table.attrs["task_scores"] = scores.to_dict()
+    scored = list(by_task.by_model)
+    rivals = [name for name in scored if name in added] or scored[:1]
+    rivals = rivals if against is None else [against]
+    scores, metric = by_task.task_scores(), by_task.metric
+    best = (metric.sign * scores.dropna()[rivals].sum()).idxmax()
+    table, rows = summarize(scores, metric.name, best), _summarize_rows(by_rows, rivals)
+    attrs = table.attrs | rows.attrs | {"task_scores": scores.to_dict()}
+    table = table.join(rows)
+    table.attrs = attrs
     return table
 
 
@@ -113,70 +100,10 @@ def held_out_scores(
     The parameters are those of `compare`.
     """
     named = named_models(models, y, task_column)
-    first = next(iter(named.values()))
-    if len({is_classifier(model) for model in named.values()}) > 1:
-        raise ValueError("The models must be all classifiers or all regressors.")
-    metric, loss = metric_for(list(named.values()), scoring)
-    if task_column is None:
-        columns = (task_column_of(model) for model in named.values())
-        task_column = next((column for column in columns if column is not None), None)
-    X, y = tables.as_indexable(X), tables.as_targets(y)
-    y = y if hasattr(y, "iloc") else np.asanyarray(y)
-    data = labels_only(X, y, task_column)
-    if task_column is None and not data.shared:
-        raise ValueError("Pass task_column, or a y with a column a task.")
-    weights = sample_weights(sample_weight, X.shape[0])
-    for model in named.values():
-        # A pipeline may relabel the tasks that a dictionary of losses names.
-        while isinstance(model, Pipeline) and not isinstance(getattr(model[-1], "loss", 0), dict):
-            model = model[-1]
-        # Within a split, an error about a target would name another row than the user's.
-        if isinstance(model, Regressor):
-            counted = in_place(data, weights[data.row_index] > 0)
-            learn_targets(counted, model._parts(counted.tasks))
-    by_row = {"sample_weight": weights} if sample_weight is not None else {}
-    if groups is not None:
-        by_row["groups"] = encode(as_labels(groups, "groups"))[1]
-
-    parts, untrained = [], np.zeros(data.n_tasks, dtype=bool)
-    for train, test in make_splits(cv, X, y, task_column, groups=groups):
-        trained, held = (np.isin(data.row_index, r[weights[r] > 0]) for r in (train, test))
-        known = np.bincount(data.task_index, trained, data.n_tasks) > 0
-        untrained[data.task_index[held & ~known[data.task_index]]] = True
-        held &= known[data.task_index]
-        if held.any():
-            parts.append((train, np.unique(data.row_index[held]), known))
-    if not parts:
-        raise NothingToScoreError
-    warn_of_untrained(data.tasks[untrained].tolist())
-
-    if data.shared:  # Names let a split leave out a column and still line the others up.
-        y = pd.DataFrame(y)
-    jobs = [
-        (
-            _with_every_task(model, data, known),
-            X,
-            y,
-            train,
-            test,
-            known,
-            by_row,
-            metric,
-            loss,
-            task_column,
-        )
-        for model in named.values()
-        for train, test, known in parts
-    ]
-    results = iter(run_jobs(_fit_and_tally, jobs, n_jobs, progress, "comparing"))
-    tasks = data.tasks
-    if isinstance(first, Estimator) and first.all_tasks is not None:
-        tasks = as_labels(first.all_tasks, "all_tasks")
-    scores = pd.DataFrame(index=task_index(tasks))
-    for name in named:
-        scores[name] = metric.scores([_among(tasks, *next(results)) for _ in parts])
-    scores.attrs["metric"] = metric.name
-    return scores
+    by_task, _ = tally_models(
+        named, X, y, task_column, cv, scoring, groups, sample_weight, n_jobs, progress
+    )
+    return by_task.task_scores()
 
 
 def summarize(scores: pd.DataFrame, metric: str, against: str = "independent") -> pd.DataFrame:
@@ -215,65 +142,24 @@ def summarize(scores: pd.DataFrame, metric: str, against: str = "independent") -
     return table
 
 
-def _with_every_task(model: Any, data: TaskData, known: Array) -> Any:
-    """The model for a split. A task that has no rows there keeps its place in a chain or graph."""
-    # A pipeline may relabel a task column, though not the columns of y.
-    if known.all() or not (data.shared or isinstance(model, Estimator)):
-        return model
-    model = clone(model)
-    inner = inner_estimator(model)
-    if inner is not None and inner.all_tasks is None:
-        formulation, params = inner._model()
-        related = relates_tasks(formulation, params)
-        # Listing the tasks states their order, which the alphabet must not do for a chain.
-        if data.order_stated or is_natural(data.tasks.tolist()) or related:
-            inner.all_tasks = with_nodes(data, params).tasks
-    return model
+def _summarize_rows(tallies: Tallies, rivals: list[str]) -> pd.DataFrame:
+    """Each model's score on all the rows, and its gain over the best of the rivals.
 
-
-def _fit_and_tally(
-    model: Any,
-    X: Any,
-    y: Any,
-    train: Array,
-    test: Array,
-    known: Array,
-    by_row: dict[str, Array],
-    metric: Metric,
-    loss: Loss | None,
-    task_column: Hashable,
-) -> tuple[Array, Array]:
-    y_train, y_test = _rows(y, train), _rows(y, test)
-    if task_column is None:
-        y_test = y_test.loc[:, known]
-        if inner_estimator(model) is None:  # Other estimators cannot fit an empty column.
-            y_train = y_train.loc[:, known]
-    model, prefix = clone(model), ""
-    last = model
-    while isinstance(last, Pipeline):
-        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
-    options = {
-        prefix + name: values[train]
-        for name, values in by_row.items()
-        if name != "groups" or _takes_groups(last)
-    }
-    # The options are addressed to the last step already, whatever it requests.
-    with config_context(enable_metadata_routing=False if options else None):
-        model.fit(_rows(X, train), y_train, **options)
-    weights = by_row["sample_weight"][test] if "sample_weight" in by_row else None
-    return task_tally(model, _rows(X, test), y_test, metric, loss, task_column, weights)
-
-
-def _among(all_tasks: Array, tasks: Array, tally: Array) -> Array:
-    """A tally of some tasks as one of all the tasks."""
-    whole = np.zeros((len(tally), len(all_tasks)))
-    whole[:, positions(tasks, all_tasks, "is not in all_tasks")] = tally
-    return whole
-
-
-def _takes_groups(model: Any) -> bool:
-    return has_fit_parameter(model, "groups") or hasattr(model, "refit")  # The latter: a search.
-
-
-def _rows(table: Any, rows: Array) -> Any:
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+    The rows of a task are not independent, so the interval comes from leaving out whole tasks.
+    """
+    metric, scores, without_each = tallies.metric, {}, {}
+    for name, tally in tallies.by_model.items():
+        by_task = tally.sum(axis=0)
+        by_task = by_task[:, by_task.any(axis=0)]
+        whole = by_task.sum(axis=1, keepdims=True)
+        scores[name] = metric.scores([whole]).item()
+        without_each[name] = metric.scores([whole - by_task])
+    score = pd.Series(scores)
+    against = (metric.sign * score[rivals]).idxmax()
+    gain = metric.sign * (score - score[against]) + 0.0
+    differences = np.array(list(without_each.values())) - without_each[against]
+    margin = jackknife_error(differences) * stats.t.ppf(0.975, differences.shape[1] - 1)
+    columns = {"score": score, "gain": gain, "gain_low": gain - margin, "gain_high": gain + margin}
+    table = pd.DataFrame(columns).add_prefix("row_")
+    table.attrs = {"row_metric": metric.name, "row_against": against}
+    return table

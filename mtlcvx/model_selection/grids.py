@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,8 @@ from mtlcvx.strengths import alpha_max, kappa_grid
 WEAKEST_SIGNAL, STRONGEST_SIGNAL = 1e-2, 1e3
 MOST_POINTS = 16
 OPTIONAL_TERMS = {"ridge", "l1", "l21"}  # Zero in a formulation, unless they are given.
+
+Place: TypeAlias = tuple[int, ...]
 
 
 class Scales:
@@ -86,49 +88,75 @@ def _near_zero(X: Matrix, row: int) -> Matrix:
     return shifted(X, X[[row]].toarray()[0] * full)
 
 
-def candidate_paths(
-    training: Training, fixed: Mapping[str, Any], grid: Mapping[str, Any]
-) -> list[list[Params]]:
-    """Every combination of parameters, arranged in paths along which warm starts pay.
+class Grid:
+    """The candidates of a search. A `Place` holds the position of each parameter on its axis.
+
+    An axis may depend on the parameters before it and cost a solve, so it is built on demand.
 
     Parameters
     ----------
     fixed : parameters with one value
-    grid : parameters with a list of values. The rest take theirs from the data, but an optional
+    listed : parameters with a list of values. The rest take theirs from the data, but an optional
         ridge does so only in a default grid, where the user has stated no strength.
     """
-    record = record_of(training.formulation)
-    for parameter, values in grid.items():
-        if parameter in fixed:
-            raise ValueError(f"{parameter} is in both params and grid.")
-        if isinstance(values, str) or not hasattr(values, "__len__") or len(values) == 0:
-            raise ValueError(f"The grid of {parameter} must be a list of values, got {values!r}.")
-    if record is None and not grid:
-        raise ValueError("Your own formulation needs a grid, as its parameters' units are unknown.")
-    axes = record.grid if record else {}
-    scales = Scales(training, fixed.get("average", record is None or record.average))
-    given = {parameter: [value] for parameter, value in fixed.items()} | dict(grid)
-    if given.keys() & (axes.keys() | OPTIONAL_TERMS):
-        axes = {key: axis for key, axis in axes.items() if key not in OPTIONAL_TERMS - given.keys()}
 
-    candidates: dict[tuple[int, ...], Params] = {(): {}}
-    for parameter in {**axes, **given}:
-        candidates = {
-            (*place, k): chosen | {parameter: value}
-            for place, chosen in candidates.items()
-            for k, value in enumerate(
-                given[parameter] if parameter in given else axes[parameter](scales, chosen).tolist()
+    def __init__(
+        self, training: Training, fixed: Mapping[str, Any], listed: Mapping[str, Any]
+    ) -> None:
+        self.record = record = record_of(training.formulation)
+        for name, values in listed.items():
+            if name in fixed:
+                raise ValueError(f"{name} is in both params and grid.")
+            if isinstance(values, str) or not hasattr(values, "__len__") or len(values) == 0:
+                raise ValueError(f"The grid of {name} must be a list of values, got {values!r}.")
+        if record is None and not listed:
+            raise ValueError(
+                "Your own formulation needs a grid, as its parameters' units are unknown."
             )
-        }
-    # A path follows the first parameter that varies, unless the formulation prefers another.
-    names = list({**axes, **given})
-    varying = [k for k, column in enumerate(zip(*candidates, strict=True)) if any(column)]
-    preferred = [k for k in varying if record and names[k] == record.path_along]
-    along = next(iter(preferred + varying), 0)
-    paths: dict[tuple[int, ...], list[Params]] = {}
-    for place, params in candidates.items():
-        paths.setdefault(place[:along] + place[along + 1 :], []).append(params)
-    return list(paths.values())
+        self.scales = Scales(training, fixed.get("average", record is None or record.average))
+        self.given = {name: [value] for name, value in fixed.items()}
+        self.given |= {name: list(values) for name, values in listed.items()}
+        self.axes = record.grid if record else {}
+        stated = self.given.keys() & (self.axes.keys() | OPTIONAL_TERMS)
+        left_out = OPTIONAL_TERMS - self.given.keys() if stated else set()
+        self.names = [name for name in {**self.axes, **self.given} if name not in left_out]
+        self._values: dict[Place, list[Any]] = {}
+
+    def values(self, before: Place) -> list[Any]:
+        """The values of the parameter that follows those placed so far."""
+        name = self.names[len(before)]
+        if name in self.given:
+            return self.given[name]
+        if before not in self._values:
+            self._values[before] = self.axes[name](self.scales, self.params(before)).tolist()
+        return self._values[before]
+
+    def params(self, place: Place) -> Params:
+        return {self.names[k]: self.values(place[:k])[at] for k, at in enumerate(place)}
+
+    def __contains__(self, place: Place) -> bool:
+        return all(0 <= at < len(self.values(place[:k])) for k, at in enumerate(place))
+
+    def start(self) -> Place:
+        """Near the middle, but on the strong side of the first axis, where solves are quick."""
+        place: Place = ()
+        for _ in self.names:
+            place += (len(self.values(place)) // (2 if place else 3),)
+        return place
+
+    def paths(self) -> list[list[Params]]:
+        """Every candidate, arranged in paths along which warm starts pay."""
+        places: list[Place] = [()]
+        for _ in self.names:
+            places = [(*place, at) for place in places for at in range(len(self.values(place)))]
+        # A path follows the first parameter that varies, unless the formulation prefers another.
+        varying = [k for k, column in enumerate(zip(*places, strict=True)) if any(column)]
+        preferred = [k for k in varying if self.record and self.names[k] == self.record.path_along]
+        along = next(iter(preferred + varying), 0)
+        paths: dict[Place, list[Params]] = {}
+        for place in places:
+            paths.setdefault(place[:along] + place[along + 1 :], []).append(self.params(place))
+        return list(paths.values())
 
 
 def regularised(

@@ -29,8 +29,15 @@ def run_jobs(
         results: Iterator[Result] = (function(*job) for job in jobs)
     else:
         results = _in_parallel(function, jobs, n_jobs)
-    hidden = None if progress is None else not progress
-    return list(tqdm(results, title, len(jobs), leave=False, disable=hidden))
+    if progress is False:  # Even a hidden bar takes time to set up.
+        return list(results)
+    return list(progress_bar(results, title, progress, len(jobs)))
+
+
+def progress_bar(items: Any, title: str, progress: bool | None, total: int | None = None) -> tqdm:
+    return tqdm(
+        items, title, total, leave=False, disable=None if progress is None else not progress
+    )
 
 
 def _in_parallel(

@@ -174,3 +174,8 @@ def ratio(above: Array, below: Array) -> Array:
 def mean_of_defined(scores: Array, axis: int = -1) -> Array:
     """The mean that skips NaN, and is NaN if nothing is left."""
     return ratio(np.nansum(scores, axis), np.sum(~np.isnan(scores), axis))
+
+
+def jackknife_error(scores: Array) -> Array:
+    """The standard error of a score, from its values with each of n parts left out in turn."""
+    return np.sqrt((scores.shape[-1] - 1) * scores.var(axis=-1))

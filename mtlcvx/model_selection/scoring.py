@@ -11,8 +11,9 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from mtlcvx.arrays import Array, as_dense, as_floats
+from mtlcvx.arrays import Array, as_dense, as_floats, encode
 from mtlcvx.data import TaskData
+from mtlcvx.data.task_order import find
 from mtlcvx.estimators.base import Estimator, sample_weights
 from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.targets import linked, signs, tasks_with
@@ -38,7 +39,8 @@ def task_scores(
 
     Parameters
     ----------
-    estimator : any fitted regressor, or classifier of two classes or of several labels
+    estimator : any fitted regressor or classifier. With more than two classes, the AUC and the
+        "loss" pool those of each class against the rest
     metric : "auc" (a classifier's default), "accuracy", "balanced_accuracy", "log_loss",
         "rmse" (the default for least squares), "mse", "mae", "r2", or "loss": an mtlcvx
         estimator's own, which is the default for the other regressors
@@ -74,6 +76,11 @@ def task_tally(
             raise ValueError(f"{type(last).__name__} cannot be scored by a loss for classes.")
         _, targets, f = last._beside_targets(X, y)
         return data.tasks, metric.tally(targets, f, rows)
+    at = _observations_in_predictions(inner, y, data)
+    # For several labels, scikit-learn's classes_ number the labels.
+    classes = getattr(inner if data.shared else estimator, "classes_", ())
+    if classifier and len(classes) > 2:
+        return data.tasks, _tally_of_many_classes(estimator, X, data.y, at, metric, rows)
     if not classifier:
         targets = read_targets(data, parts)[1] if parts else as_floats(data.y, "y")
         f = np.asarray(estimator.predict(X), dtype=float)
@@ -81,14 +88,10 @@ def task_tally(
         classes = _classes(estimator, data)
         targets, f = signs(data.y, classes), _decisions(estimator, X, metric, classes, data)
     if data.shared:
-        f, columns = f.reshape(len(f), -1), np.arange(data.n_tasks)
-        if inner is not None and hasattr(inner, "tasks_"):
-            columns = inner._columns_of(y, data)
-        elif f.shape[1] != data.n_tasks:
+        f = f.reshape(len(f), -1)
+        if not hasattr(inner, "tasks_") and f.shape[1] != data.n_tasks:
             raise ValueError(f"y has {data.n_tasks} columns for {f.shape[1]} tasks.")
-        f = f[data.row_index, columns[data.task_index]]
-    else:
-        f = f[data.row_index]
+    f = f[at]
     f = linked(parts, f.ravel(), data.task_index) if parts and not classifier else f.ravel()
     return data.tasks, metric.tally(targets, f, rows)
 
@@ -158,6 +161,10 @@ def inner_estimator(model: Any) -> Estimator | None:
     return model
 
 
+def has_shared_mean(model: Estimator) -> bool:
+    return model._model()[0] == "pooled" and model.fit_intercept is not True
+
+
 def through_pipeline(model: Any, X: Any) -> tuple[Any, Any]:
     """The last step of a fitted pipeline or of a search's best one, and X as it arrives there."""
     model = getattr(model, "best_estimator_", model)
@@ -184,6 +191,46 @@ def _wrapped(model: Any) -> Any:
     return next((getattr(model, name) for name in names if hasattr(model, name)), None)
 
 
+def _observations_in_predictions(inner: Any, y: Any, data: TaskData) -> tuple[Array, ...]:
+    """The row of each observation and, where y has a column per task, its column."""
+    if not data.shared:
+        return (data.row_index,)
+    columns = inner._columns_of(y, data) if hasattr(inner, "tasks_") else np.arange(data.n_tasks)
+    return data.row_index, columns[data.task_index]
+
+
+def _tally_of_many_classes(
+    estimator: Any, X: Any, y: Array, at: tuple[Array, ...], metric: Metric, rows: Rows
+) -> Array:
+    """More than two classes, as the two-class questions that give the same score."""
+    classes, (labels, index) = estimator.classes_, encode(y)
+    # A class that training never saw matches no column, so it is never predicted.
+    actual = (find(labels, classes)[:, None] == np.arange(len(classes)))[index]
+    ones = np.ones(len(y))
+    if metric.name == "balanced_accuracy":
+        raise ValueError(f"balanced_accuracy by task needs two classes, not {len(classes)}.")
+    if metric.needs == "label":
+        right = np.asarray(estimator.predict(X))[at] == y
+        return metric.tally(ones, np.where(right, 1.0, -1.0), rows)
+    if metric.needs == "odds":
+        chance = (_probabilities(estimator, X, metric)[at] * actual).sum(axis=1)
+        return metric.tally(ones, _log_odds(chance), rows)
+    by_chance = metric.needs == "ranking" and hasattr(estimator, "predict_proba")
+    f = (estimator.predict_proba if by_chance else estimator.decision_function)(X)[at]
+    against_the_rest = zip(np.where(actual, 1.0, -1.0).T, f.T, strict=True)
+    return np.sum([metric.tally(*each, rows) for each in against_the_rest], axis=0)
+
+
+def _probabilities(estimator: Any, X: Any, metric: Metric) -> Any:
+    if not hasattr(estimator, "predict_proba"):
+        raise ValueError(f"{metric.name} needs probabilities, which the logistic loss gives.")
+    return estimator.predict_proba(X)
+
+
+def _log_odds(chance: Array) -> Array:
+    return logit(chance.clip(1e-15, 1 - 1e-15))
+
+
 def _classes(estimator: Any, data: TaskData) -> Array:
     """The two classes, which all the tasks have in common."""
     classes = estimator.classes_
@@ -202,12 +249,10 @@ def _decisions(estimator: Any, X: Any, metric: Metric, classes: Array, data: Tas
         return np.where(np.asarray(as_dense(estimator.predict(X))) == classes[1], 1.0, -1.0)
     if metric.needs in ("ranking", "linear") and hasattr(estimator, "decision_function"):
         return np.asarray(estimator.decision_function(X))
-    if not hasattr(estimator, "predict_proba"):
-        raise ValueError(f"{metric.name} needs probabilities, which the logistic loss gives.")
-    chance = estimator.predict_proba(X)
+    chance = _probabilities(estimator, X, metric)
     if isinstance(chance, list):  # A label that was seen with one class has one column.
         by_label = zip(chance, estimator.classes_, strict=True)
         chance = np.column_stack([each @ (seen == classes[1]) for each, seen in by_label])
     elif not (data.shared and (data.n_tasks > 1 or inner_estimator(estimator))):
         chance = chance[:, -1]
-    return chance if metric.needs == "ranking" else logit(chance.clip(1e-15, 1 - 1e-15))
+    return chance if metric.needs == "ranking" else _log_odds(chance)

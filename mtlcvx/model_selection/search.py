@@ -7,8 +7,8 @@ tasks and classes, and a graph or a list of links means the same in each.
 import warnings
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,8 +18,10 @@ from mtlcvx.catalog import Params
 from mtlcvx.estimators.targets import means, tasks_with
 from mtlcvx.estimators.training import Training, name_of
 from mtlcvx.model_selection.metrics import Metric, Rows
-from mtlcvx.model_selection.paths import solve_in_turn
+from mtlcvx.model_selection.splitting import NothingToScoreError
 from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution
+from mtlcvx.solvers.solve import solve
 
 
 def reweighted(training: Training, counts: Array) -> Training:
@@ -61,13 +63,19 @@ def warn_of_untrained(tasks: Sequence[Any]) -> None:
         )
 
 
-def folds(training: Training, splits: list[tuple[Array, Array]]) -> Iterator[tuple[Array, Array]]:
-    """For each split, a count for each of the user's rows, and a mask of observations to score."""
+def folds(
+    training: Training, splits: list[tuple[Array, Array]], new_tasks: bool = False
+) -> Iterator[tuple[Array, Array]]:
+    """For each split, a count for each of the user's rows, and a mask of observations to score.
+
+    ``new_tasks`` says whether the model can predict a task that has no training rows.
+    """
     data, rows, n_rows = training.data, training.observed_rows, len(training.sample_weight)
     untrained, any_scored = np.zeros(data.n_tasks, dtype=bool), False
     for train, test in splits:
         counts, held = np.bincount(train, minlength=n_rows), np.isin(rows, test)
         trained = (np.bincount(data.task_index, counts[rows]) > 0)[data.task_index]
+        trained |= new_tasks and not data.shared and trained.any()
         untrained[data.task_index[held & ~trained]] = True
         if (held & trained).any():
             any_scored = True
@@ -77,46 +85,64 @@ def folds(training: Training, splits: list[tuple[Array, Array]]) -> Iterator[tup
     warn_of_untrained(data.tasks[untrained].tolist())
 
 
-class NothingToScoreError(ValueError):
-    def __init__(self, *_: Any) -> None:
-        super().__init__(
-            "No held-out row belongs to a task with training rows. cv must divide the rows "
-            "within each task, not the tasks themselves."
-        )
+class Trial(NamedTuple):
+    """One candidate on one fold: the tally of its held-out rows, and its training loss."""
+
+    tally: Array
+    training_loss: float
 
 
-def tally_path(
-    training: Training,
-    counts: Array,
-    held: Array,
-    weights: Array,
-    path: list[Params],
-    metric: Metric,
-    options: dict[str, Any],
-) -> Array:
-    """The metric's tally of the held-out observations, at each point of a path."""
-    fold, data = reweighted(training, counts), training.data
-    first = fold.problem(path[0])
-    held = held & _has_a_say(first)[data.task_index]
-    y, task = first.targets[held], data.task_index[held]
-    rows, tallies = Rows(task, weights[held], data.n_tasks, first.loss_parts), []
-    for s in solve_in_turn(_along(fold, first, path[1:]), **options):
-        f = first.predictions(s.W, s.intercept)[held]
-        f = means(first.loss_parts, f, task) if metric.needs == "target" else f
-        tallies.append(metric.tally(y, f, rows))
-    return np.array(tallies)
+@dataclass(eq=False)
+class Fold:
+    """One split of a search, with the ``counts`` and the ``held`` mask from `folds`.
 
+    Attributes
+    ----------
+    weights : of each observation in the metric
+    options : those of `solve`
+    problem : the last one solved. The next shares its caches, if only the penalty differs
+    """
 
-def _along(fold: Training, first: Problem, rest: list[Params]) -> Iterator[Problem]:
-    """The problems of a path. Those that differ only in their penalty share the solvers' caches."""
-    yield first
-    for problem in map(fold.problem, rest):
-        alike = name_of(fold.formulation) and np.array_equal(problem.weights, first.weights)
-        yield first.with_penalty(problem.penalty) if alike else problem
+    training: Training
+    counts: Array
+    held: Array
+    metric: Metric
+    weights: Array
+    options: dict[str, Any]
+    problem: Problem | None = None
+
+    def trial(self, params: Params, start: Solution | None) -> tuple[Trial, Solution]:
+        problem, data = self._problem(params), self.training.data
+        solution = solve(problem, warm_start=start, **self.options)
+        held = self.held & _has_a_say(problem)[data.task_index]
+        task, predictions = data.task_index[held], data.predict(solution.W, solution.intercept)
+        f = (predictions if problem.offset is None else predictions + problem.offset)[held]
+        f = means(problem.loss_parts, f, task) if self.metric.needs == "target" else f
+        rows = Rows(task, self.weights[held], data.n_tasks, problem.loss_parts)
+        # Some parameters, such as C, scale the weights of the rows.
+        training_loss = problem.risk.values(predictions).sum() / problem.weights.sum()
+        return Trial(self.metric.tally(problem.targets[held], f, rows), training_loss), solution
+
+    def trials(self, path: list[Params]) -> list[Trial]:
+        """Each candidate starts from the answer before. Paths on threads share no caches."""
+        fold, trials, solution = replace(self, problem=None), [], None
+        for params in path:
+            trial, solution = fold.trial(params, solution)
+            trials.append(trial)
+        return trials
+
+    def _problem(self, params: Params) -> Problem:
+        problem, last = reweighted(self.training, self.counts).problem(params), self.problem
+        built_in = name_of(self.training.formulation)
+        if built_in and last is not None and np.array_equal(problem.weights, last.weights):
+            problem = last.with_penalty(problem.penalty)
+        self.problem = problem
+        return problem
 
 
 def _has_a_say(problem: Problem) -> Array:
     """False for a task of one class, or of zero counts alone, whose own intercept is arbitrary."""
     if problem.fit_intercept == "shared":
         return np.ones(problem.data.n_tasks, dtype=bool)
-    return np.diff(problem.observations.design.start) > 0
+    has_rows = np.bincount(problem.data.task_index, problem.weights, problem.data.n_tasks) > 0
+    return (np.diff(problem.observations.design.start) > 0) | ~has_rows

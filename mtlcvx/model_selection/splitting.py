@@ -13,6 +13,16 @@ from mtlcvx.data import TaskData
 from mtlcvx.estimators import tables
 
 
+class NothingToScoreError(ValueError):
+    def __init__(
+        self,
+        message: str = "No held-out row belongs to a task with training rows, and the model has "
+        "no shared mean to predict a new task by. cv must divide the rows within each task, not "
+        "the tasks themselves.",
+    ) -> None:
+        super().__init__(message)
+
+
 class TaskKFold(BaseCrossValidator):
     """K folds, each with its share of every task and, for classes, of every class in a task.
 
@@ -45,11 +55,11 @@ class TaskKFold(BaseCrossValidator):
         y = tables.as_targets(y)
         if self.task_column is not None or np.ndim(y) == 2:
             data = labels_only(X, y, self.task_column)
-            return _deal(data, groups, self.n_splits, self.random_state)
+            return deal(data, groups, self.n_splits, self.random_state)
         if groups is None:
             raise ValueError("TaskKFold needs a task_column, groups, or a y with a column a task.")
         data = tables.observations(np.zeros((len(groups), 1)), _or_zeros(y, len(groups)), groups)
-        return _deal(data, None, self.n_splits, self.random_state)
+        return deal(data, None, self.n_splits, self.random_state)
 
 
 def labels_only(X: Any, y: Any, task_column: Hashable) -> TaskData:
@@ -101,7 +111,7 @@ def make_splits(
     data = labels_only(X, y, task_column)
     n_rows = data.X.shape[0]
     if isinstance(cv, Integral):
-        pairs = _deal(data, metadata.get("groups"), int(cv), 0)
+        pairs = deal(data, metadata.get("groups"), int(cv), 0, or_whole_tasks=True)
     else:
         pairs = check_cv(cv).split(X, y, **metadata)
     splits = []
@@ -118,12 +128,13 @@ def make_splits(
     return splits
 
 
-def _deal(
-    data: TaskData, groups: Any, n_splits: int, random_state: Any
+def deal(
+    data: TaskData, groups: Any, n_splits: int, random_state: Any, or_whole_tasks: bool = False
 ) -> Iterator[tuple[Array, Array]]:
     """Line the groups up by task and class, and deal them to the folds in turn.
 
-    Without groups, each row is one.
+    Without groups, each row is one. A group that is a whole task stays in the training part,
+    unless every group is one and ``or_whole_tasks`` allows them to be held out.
     """
     if not (isinstance(n_splits, Integral) and n_splits >= 2):
         raise ValueError(f"The number of folds must be a whole number >= 2, got {n_splits!r}.")
@@ -132,20 +143,24 @@ def _deal(
     if len(group) != n_rows:
         raise ValueError(f"X has {n_rows} rows but groups has {len(group)}.")
     stratum = _group_strata(data, group)
-    order = np.lexsort((check_random_state(random_state).permutation(len(stratum)), stratum))
+    rng = check_random_state(random_state)
+    order = np.lexsort((rng.permutation(len(stratum)), stratum))
     if groups is None:
-        order = order[~np.isin(order, data.row_index[data.task_sizes[data.task_index] == 1])]
-        shortage = f"rows to hold out, but of n_samples={n_rows} only {len(order)} can be"
+        whole = data.row_index[data.task_sizes[data.task_index] == 1]
     else:
-        order = order[~np.isin(order, _whole_tasks(data, group))]
-        shortage = (
-            f"groups to hold out, but only {len(order)} can be. The groups must divide the rows "
-            "within each task, not the tasks themselves"
-        )
+        whole = _whole_tasks(data, group)
+    if (dividing := ~np.isin(order, whole)).any() or not or_whole_tasks:
+        order = order[dividing]
     if len(order) < n_splits:
-        raise ValueError(f"{n_splits} folds need as many {shortage}.")
+        shortage = (
+            f"rows to hold out, but of n_samples={n_rows} only {len(order)} can be"
+            if groups is None
+            else f"groups to hold out, but only {len(order)} can be. The groups must divide the "
+            "rows within each task, not the tasks themselves"
+        )
+        raise NothingToScoreError(f"{n_splits} folds need as many {shortage}.")
     fold = np.full(len(stratum), -1)
-    fold[order] = np.arange(len(order)) % n_splits
+    fold[order] = _in_turn(data, stratum[order], n_splits, rng)
     for k in range(n_splits):
         held = fold[group] == k
         if data.shared and groups is None:  # A row serves many tasks, so one may lose all its rows.
@@ -153,6 +168,22 @@ def _deal(
             left = np.bincount(data.task_index, ~held[data.row_index])[observed]
             held[data.row_index[first[left == 0]]] = False
         yield np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _in_turn(data: TaskData, stratum: Array, n_splits: int, rng: Any) -> Array:
+    """The folds of groups that are sorted by stratum: 0, 1, 2, ..., rotated within each task.
+
+    Without the rotation, small tasks of one size would all give their first class to one fold.
+    Folds are exchanged only with those that get as many of the task's groups.
+    """
+    task_of = np.full(data.n_rows + 1, -1)  # The last entry is for the stratum -1.
+    task_of[strata(data)] = data.task_index
+    _, first, task, size = np.unique(task_of[stratum], True, True, True)
+    has_classes = stratum[first] != stratum[first + size - 1]
+    shift = (rng.randint(2**30, size=len(size)) * has_classes)[task]
+    turn, extra = (np.arange(len(task)) - first[task]) % n_splits, (size % n_splits)[task]
+    low, count = np.where(turn < extra, 0, extra), np.where(turn < extra, extra, n_splits - extra)
+    return (first[task] + low + (turn - low + shift) % count) % n_splits
 
 
 def _whole_tasks(data: TaskData, group: Array) -> Array:

@@ -1,5 +1,6 @@
 """Should a learned relation between two tasks be believed?"""
 
+import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -12,15 +13,18 @@ from sklearn.utils import check_random_state
 
 from mtlcvx.arrays import Array
 from mtlcvx.catalog import Params
+from mtlcvx.errors import TableWarning
 from mtlcvx.estimators.base import Estimator
 from mtlcvx.estimators.training import Training
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.scoring import task_index
 from mtlcvx.model_selection.search import reweighted, without_empty_columns
-from mtlcvx.model_selection.splitting import make_splits, row_strata
-from mtlcvx.model_selection.tuned import Tuned
+from mtlcvx.model_selection.splitting import row_strata
 from mtlcvx.solvers.solve import solve
-from mtlcvx.task_matrices import correlations
+from mtlcvx.task_matrices import cluster_tasks, correlations
+
+# A few shuffles miss the best that chance can do. On noise, clusters led them by less than this.
+CLEAR_LEAD = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +38,15 @@ class Stability:
         reaches the threshold
     shuffled_level : the agreement that 95% of the pairs stay within when the targets are
         shuffled, so that no relation is real
+    clusters : a number for each task. A task keeps its learned cluster only if it has a stable
+        relation with most of the others in it, and the cluster is clearly stronger than any
+        that the shuffled targets gave. Every other task has a number of its own
     """
 
     correlations: pd.DataFrame
     agreement: pd.DataFrame
     shuffled_level: float
+    clusters: pd.Series
 
     @property
     def stable(self) -> pd.DataFrame:
@@ -80,62 +88,112 @@ def task_stability(
         model, X = model[-1], model[:-1].fit_transform(X, y) if len(model) > 1 else X
     if not isinstance(model, Estimator):
         raise TypeError(f"task_stability takes an mtlcvx estimator, got {type(model).__name__}.")
-    training = without_empty_columns(model._training(X, y, sample_weight))
-    data = training.data
-    if data.n_tasks < 2:
-        raise ValueError("task_stability needs at least two tasks.")
-    if isinstance(model, Tuned):
-        params = model._search(training, make_splits(model.cv, X, y, model.task_column))
-    else:
-        params = model._model()[1]
-
-    options = {"tol": model.tol, "solver": model.solver, "max_iter": model.max_iter}
+    model.fit(X, y, sample_weight)
     seeds = check_random_state(random_state).randint(2**31, size=(1 + n_shuffles, 1 + n_resamples))
+    return stability_of(model, X, y, sample_weight, seeds, threshold, n_jobs, progress)
+
+
+def stability_of(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    seeds: Array,
+    threshold: float,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> Stability:
+    """`task_stability` of an estimator that is fitted to these rows already.
+
+    ``seeds`` has a row for the real targets and one per shuffle. After the shuffle's own seed,
+    each row has one per resample.
+    """
+    if len(model.tasks_) < 2:
+        raise ValueError("task_stability needs at least two tasks.")
+    fresh = clone(model)
+    with warnings.catch_warnings(action="ignore", category=TableWarning):  # The fit gave them.
+        training = without_empty_columns(fresh._training(X, y, sample_weight))
+    if hasattr(model, "estimators_"):
+        each = zip(fresh._against_the_rest(training), model.estimators_, strict=True)
+        fits = [(own, fitted.params_) for (_, own), fitted in each]
+    else:
+        fits = [(training, model.params_)]
+    # A correlation that is compared with a threshold needs few digits.
+    options = {"tol": max(model.tol, 1e-4), "solver": model.solver, "max_iter": model.max_iter}
     jobs = [
-        (training, params, options, threshold, row[0] if k else None, seed)
+        (fits, options, threshold, row[0] if k else None, seed)
         for k, row in enumerate(seeds)
         for seed in (None, *row[1:])
     ]
-    results = run_jobs(_relations, jobs, n_jobs, progress, "resampling")
-    real, *shuffled = (
-        np.mean([sides == np.sign(results[k]) for sides in results[k + 1 : k + 1 + n_resamples]], 0)
-        * (np.abs(results[k]) > 1e-6)
-        for k in range(0, len(results), 1 + n_resamples)
+    results, size = run_jobs(_relations, jobs, n_jobs, progress, "resampling"), seeds.shape[1]
+    learned = results[::size]
+    agreements = [
+        np.mean([signs == np.sign(whole) for signs in results[k * size + 1 : (k + 1) * size]], 0)
+        * (np.abs(whole) > 1e-6)
+        for k, whole in enumerate(learned)
+    ]
+    pairs = np.triu_indices(len(model.tasks_), 1)
+    level = float(np.quantile([each[pairs] for each in agreements[1:]], 0.95, method="higher"))
+    (clusters, strength), *shuffled = (
+        _stable_clusters(matrix, agreement - max(level, 0.5))
+        for matrix, agreement in zip(learned, agreements, strict=True)
     )
-    pairs = np.triu_indices(data.n_tasks, 1)
-    level = np.quantile([each[pairs] for each in shuffled], 0.95, method="higher")
-    index = task_index(data.tasks)
-    frames = (pd.DataFrame(matrix, index, index) for matrix in (results[0], real))
-    return Stability(next(frames), next(frames), float(level))
+    # Some pairs always pass by chance, so a cluster must also beat the best that chance made.
+    kept = strength > max(by_chance.max() for _, by_chance in shuffled) + CLEAR_LEAD
+    index = task_index(training.data.tasks)
+    numbers = pd.factorize(np.where(kept, clusters, -1 - np.arange(len(index))))[0]
+    frames = (pd.DataFrame(matrix, index, index) for matrix in (learned[0], agreements[0]))
+    return Stability(next(frames), next(frames), level, pd.Series(numbers, index, name="cluster"))
+
+
+def _stable_clusters(related: Array, margin: Array) -> tuple[Array, Array]:
+    """Each task's learned cluster, and that cluster's strength, or 0 if the task is not firmly in.
+
+    The strength is the summed ``margin`` by which the pairs of firm members are stable.
+    """
+    clusters = cluster_tasks(related)
+    together = np.equal.outer(clusters, clusters) & ~np.eye(len(clusters), dtype=bool)
+    margin = np.where(together & (related > 0), margin.clip(min=0), 0)
+    firm = (margin > 0).sum(axis=1) > together.sum(axis=1) / 2
+    return clusters, firm * np.bincount(clusters, firm * (margin @ firm) / 2)[clusters]
 
 
 def _relations(
-    training: Training,
-    params: Params,
+    fits: list[tuple[Training, Params]],
     options: dict[str, Any],
     threshold: float,
     shuffle: int | None,
     resample: int | None,
 ) -> Array:
-    """The correlations or, for a resample, their signs where they reach the threshold."""
-    counts = np.ones(len(training.sample_weight))
-    training = reweighted(training, counts)
+    """The correlations or, for a resample, their signs where they reach the threshold.
+
+    With more than two classes there is a fit for each, and their task matrices are added.
+    """
+    matrices = []
+    for training, params in fits:
+        solution = solve(_redrawn(training, shuffle, resample).problem(params), **options)
+        matrix = solution.task_matrix
+        matrices.append(solution.W.T @ solution.W if matrix is None else matrix)
+    related = correlations(sum(matrices))
+    if resample is None:
+        return related
+    return (related >= threshold).astype(np.int8) - (related <= -threshold)
+
+
+def _redrawn(training: Training, shuffle: int | None, resample: int | None) -> Training:
+    n_rows = len(training.sample_weight)
+    training = reweighted(training, np.ones(n_rows))
     data = training.data
     if shuffle is not None:
         order = _within(data.task_index, np.random.default_rng(shuffle), repeats=False)
         data.y = data.y[order]
         if training.offset is not None:  # A count keeps its exposure.
             training = replace(training, offset=training.offset[order])
-    if resample is not None:
-        # Drawing within each class keeps both in every task. Shared rows are drawn whole.
-        drawn = _within(row_strata(data), np.random.default_rng(resample), repeats=True)
-        training = reweighted(training, np.bincount(training.rows[drawn], minlength=len(counts)))
-    solution = solve(training.problem(params), **options)
-    matrix = solution.task_matrix
-    related = correlations(solution.W.T @ solution.W if matrix is None else matrix)
     if resample is None:
-        return related
-    return (related >= threshold).astype(np.int8) - (related <= -threshold)
+        return training
+    # Drawing within each class keeps both in every task. Shared rows are drawn whole.
+    drawn = _within(row_strata(data), np.random.default_rng(resample), repeats=True)
+    return reweighted(training, np.bincount(training.rows[drawn], minlength=n_rows))
 
 
 def _within(group: Array, rng: np.random.Generator, repeats: bool) -> Array:

@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -19,10 +18,11 @@ from mtlcvx.estimators.named import Links, Named
 from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.training import Formulation, Training, name_of
 from mtlcvx.formulations import FORMULATIONS
-from mtlcvx.model_selection.grids import candidate_paths, regularised
-from mtlcvx.model_selection.jobs import run_jobs
-from mtlcvx.model_selection.metrics import Metric, as_metric, mean_of_defined
-from mtlcvx.model_selection.search import centred, folds, tally_path, without_empty_columns
+from mtlcvx.model_selection.choosing import choose, climb, score_all
+from mtlcvx.model_selection.grids import Grid
+from mtlcvx.model_selection.metrics import Metric, as_metric
+from mtlcvx.model_selection.scoring import has_shared_mean
+from mtlcvx.model_selection.search import Fold, centred, folds, without_empty_columns
 from mtlcvx.model_selection.splitting import TaskKFold, make_splits
 from mtlcvx.penalties import Penalty
 
@@ -34,6 +34,8 @@ class Tuned(Estimator):
     _: KW_ONLY
     cv: Any = 5
     scoring: Any = None
+    exhaustive: bool = False
+    one_standard_error: bool = False
     search_tol: float = 1e-4
     n_jobs: int | None = None
     progress: bool | None = False
@@ -75,30 +77,22 @@ class Tuned(Estimator):
 
     def _search(self, training: Training, splits: list[Any]) -> Params:
         training = centred(without_empty_columns(training), isinstance(self, Regressor))
-        parts = list(folds(training, splits))
-        paths, skipped = regularised(training, candidate_paths(training, *self._candidates()))
-        metric, weights = self._metric(training, paths[0][0])
+        parts = list(folds(training, splits, has_shared_mean(self)))
+        fixed, listed = self._candidates()
+        grid = Grid(training, fixed, listed)
+        metric, weights = self._metric(grid)
         options = {"tol": self.search_tol, "solver": self.solver, "max_iter": self.max_iter}
-        jobs = [
-            (training, *part, weights, path, metric, options) for part in parts for path in paths
-        ]
-        tallies = np.vstack(run_jobs(tally_path, jobs, self.n_jobs, self.progress, "tuning"))
-        means = metric.sign * mean_of_defined(metric.scores(np.split(tallies, len(parts))))
-        if np.isnan(means).all():
-            raise ValueError(
-                "No task has enough rows of each class, or enough different targets, to be scored "
-                "in any fold. Use fewer folds, another scoring or fixed parameters."
-            )
-        candidates = [params for path in paths for params in path]
-        # Scores that differ only by rounding tie, and the first of them wins.
-        top = np.nanmax(means)
-        best = int(np.argmax(means >= top - 1e-10 * abs(top)))
-        self.best_params_, self.best_score_ = candidates[best], float(means[best])
-        self.cv_results_ = pd.DataFrame(candidates + skipped).assign(score=pd.Series(means))
+        each_fold = [Fold(training, *part, metric, weights, options) for part in parts]
+        search = score_all if listed or self.exhaustive or self.one_standard_error else climb
+        candidates = search(grid, each_fold, self.n_jobs, self.progress)
+        best, self.cv_results_ = choose(candidates, metric, self.one_standard_error)
+        self.best_params_ = candidates[best].params
+        self.best_score_ = float(self.cv_results_["score"].iloc[best])
         return self.best_params_
 
-    def _metric(self, training: Training, params: Params) -> tuple[Metric, Array]:
+    def _metric(self, grid: Grid) -> tuple[Metric, Array]:
         """What to score by, and the weight of each observation in it."""
+        training = grid.scales.training
         loss, classifier, scoring = training.loss, isinstance(self, Classifier), self.scoring
         mixed = bool(self._task_classes)  # Only its own loss can score such a regressor.
         if scoring is None:
@@ -110,7 +104,7 @@ class Tuned(Estimator):
         if metric.needs == "target" and mixed:
             raise ValueError(f"{metric.name} cannot score the tasks that have classes. Use 'loss'.")
         if metric.needs == "linear" and classifier:  # With the weights of the classes.
-            return metric, training.problem(params).weights
+            return metric, grid.scales.problem.weights
         return metric, training.sample_weight[training.observed_rows]
 
 
@@ -165,6 +159,10 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
     scoring : a metric of `task_scores`, which is averaged over the tasks. By default it is the
         model's own loss, but AUC under the hinge loss, MSE under the squared loss in a
         regressor, and RMSE under the square-root loss
+    exhaustive : score every point of a default grid, and not only those on the way from its
+        middle to a best one. A grid with any list of your own is always scored whole
+    one_standard_error : choose the most regularised candidate whose score is within one standard
+        error of the best. The whole grid is then scored
     search_tol : the tolerance on the folds. The last fit uses ``tol``
     n_jobs : as in joblib, whose active backend is used
     progress : whether to show a bar; None shows it on a terminal
@@ -173,7 +171,8 @@ class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
     ----------
     best_params_, best_score_ : the choice and its score, which is negated if it is an error.
         Where a matrix y is standardised, the error is in its standard deviations
-    cv_results_ : a data frame of every candidate's parameters and score
+    cv_results_ : a data frame of the scored candidates: their parameters, ``score``, and its
+        ``standard_error`` across the folds
     """
 
 

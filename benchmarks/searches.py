@@ -1,0 +1,100 @@
+"""A whole default search as a multiple of one cold fit, and what its short cuts cost in error.
+
+Run ``python -m benchmarks.searches [--exhaustive] [SHAPE ...]``. The cold fit is the plain
+estimator's, with the parameters that the search chose. ``--exhaustive`` also scores every point of
+each grid, and reports how much higher the default search's test error is.
+"""
+
+import argparse
+from functools import partial
+
+import numpy as np
+from sklearn.base import clone
+
+import mtlcvx
+from benchmarks.timing import cpu_timed, show
+from mtlcvx import datasets
+
+TARGET = 60
+
+
+def clustered(n_tasks, n_rows, n_features, regression, **options):
+    tasks = datasets.make_clustered(
+        n_tasks, n_features, n_train=n_rows, regression=regression, noise=0.5, **options
+    )
+    return tasks.train, tasks.test
+
+
+def both_kinds(name, *shape, **options):
+    kinds = {"classes": False, "numbers": True}
+    return {f"{name}, {k}": partial(clustered, *shape, v, **options) for k, v in kinds.items()}
+
+
+SHAPES = {
+    **both_kinds("small: 12 x 20 x 10", 12, 20, 10),
+    **both_kinds("tall: 10 x 1,000 x 20", 10, 1000, 20),
+    **both_kinds("wide: 8 x 30 x 300", 8, 30, 300),
+    **both_kinds("many: 60 x 10 x 5", 60, 10, 5),
+    "school, a fifth": lambda: datasets.split(datasets.load_school(), 0.2, 0),
+    "landmine, a fifth": lambda: datasets.split(datasets.load_landmine(), 0.2, 0),
+}
+
+
+def searches(kind):
+    """Each cross-validated estimator of a kind, with its defaults."""
+    found = {name: getattr(mtlcvx, f"{name}{kind}CV")() for name in ("MTRL", "ASAP")}
+    found["MultiTask (l21)"] = getattr(mtlcvx, f"MultiTask{kind}CV")("l21")
+    return {name: search.set_params(task_column=-1) for name, search in found.items()}
+
+
+def test_error(model, kind, test):
+    metric = "log_loss" if kind == "Classifier" else "rmse"
+    return mtlcvx.task_scores(model, *mtlcvx.as_table(test), metric).mean()
+
+
+def measure(search, kind, train, test, exhaustive):
+    X, y = mtlcvx.as_table(train)
+    _, seconds = cpu_timed(lambda: search.fit(X, y))
+    if seconds < 20:  # The first run may have compiled.
+        _, seconds = min(
+            (seconds, seconds), cpu_timed(lambda: search.fit(X, y)), key=lambda r: r[1]
+        )
+    plain = getattr(mtlcvx, f"MultiTask{kind}")(
+        search._model()[0], search.best_params_, task_column=-1, standardize=True
+    )
+    plain.set_params(fit_intercept=search.fit_intercept)
+    _, cold = cpu_timed(lambda: plain.fit(X, y), repeats=3 if seconds < 5 else 1)
+    cells = [show(seconds), show(cold), f"{seconds / cold:.0f}"]
+    if not exhaustive:
+        return cells, seconds / cold, np.nan
+    whole, longer = cpu_timed(lambda: clone(search).set_params(exhaustive=True).fit(X, y))
+    excess = test_error(search, kind, test) / test_error(whole, kind, test) - 1
+    return [*cells, f"{longer / cold:.0f}", f"{excess:+.1%}"], seconds / cold, excess
+
+
+def main(words, exhaustive):
+    header = ["Tasks x rows x features", "Estimator", "Search", "Cold fit", "Ratio"]
+    header += ["Ratio, exhaustive", "Excess test error"] * exhaustive
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    ratios, excesses = [], []
+    for shape, make in SHAPES.items():
+        if words and not any(word in shape for word in words):
+            continue
+        train, test = make()
+        kind = "Classifier" if len(np.unique(train.y)) == 2 else "Regressor"
+        for name, search in searches(kind).items():
+            cells, ratio, excess = measure(search, kind, train, test, exhaustive)
+            print(f"| {shape} | {name} | {' | '.join(cells)} |", flush=True)
+            ratios.append(ratio)
+            excesses.append(excess)
+    print(f"\nRatio: median {np.median(ratios):.0f}, largest {max(ratios):.0f}; target {TARGET}.")
+    if exhaustive:
+        print(f"Excess test error: mean {np.mean(excesses):+.2%}, largest {max(excesses):+.1%}.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", help="words of the shapes to run; all by default")
+    parser.add_argument("--exhaustive", action="store_true")
+    arguments = parser.parse_args()
+    main(arguments.shapes, arguments.exhaustive)
