@@ -197,7 +197,10 @@ def test_ctrl_c_while_writing_is_quiet_and_keeps_the_old_file(run, frame, tmp_pa
         ("fit data.csv --task site --target SITE", "asked for twice"),
         (f"fit data.csv {COLUMNS} --C 1", "mtrl has no --C. It takes --lambda1, --lambda2"),
         (f"fit data.csv {COLUMNS} --lambda1 -1 --lambda2 1", "lambda1 must be"),
-        (f"fit data.csv {QUICK} --loss hinge", "a classifier needs two"),
+        (f"fit data.csv {QUICK} --loss hinge", "is one of 80 classes"),
+        ("fit data.csv --task site --target y dose", "Leave out --task"),
+        (f"fit data.csv {QUICK} --exposure dose --loss squared", "--exposure is for counts"),
+        (f"fit data.csv {QUICK} --categorical y", "not a feature"),
         (f"fit data.csv {QUICK} --metric auc", "cannot score a regressor"),
         (f"fit data.csv {QUICK} --folds 1", "at least 2"),
         (f"fit data.csv {QUICK} -o absent/model", "does not exist"),
@@ -475,7 +478,5 @@ def test_predict_does_not_take_a_spreadsheets_day_counts_for_seconds(run, refuse
             mtlcvx.save(regressor.fit(frame, days), f"{name}.mtlcvx")
         run(f"predict {name}.mtlcvx {name}.csv -o out.csv")
         assert np.abs(pd.read_csv("out.csv")["prediction"] - days).max() < 0.1
-    assert "column 'when': the model was fitted to dates" in refused(
-        "predict dates.mtlcvx counts.csv"
-    )
-    assert "fitted to numbers" in refused("predict counts.mtlcvx dates.csv")
+    assert "column 'when' held dates" in refused("predict dates.mtlcvx counts.csv")
+    assert "held numbers" in refused("predict counts.mtlcvx dates.csv")

@@ -1,5 +1,7 @@
 """Tables as people save them: the same values as a clean file, or an error that names the cause."""
 
+import re
+
 import duckdb
 import numpy as np
 import pytest
@@ -19,18 +21,18 @@ SEMICOLONS = CLEAN.replace(",", ";")
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, *options, name="table.csv"):
+    def read(content, *options, name="table.csv", command="fit"):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        command = ["fit", str(path), "--task", "site", "--target", "y", *options]
-        return read_dataset(parser().parse_args(command), None)
+        words = [command, str(path), "--task", "site", "--target", "y", *options]
+        return read_dataset(parser().parse_args(words + ["--weights=W"] * (command != "fit")), None)
 
     return read
 
 
 def assert_clean(data):
-    assert data.X.tolist() == X and data.y.tolist() == Y
+    assert data.X.to_numpy().tolist() == X and data.y.tolist() == Y
     assert [data.tasks[t] for t in data.task_index] == ["007", "NA", "1.0"] * 2
     assert [name.lower() for name in data.features] == ["size", "rate"]
 
@@ -59,6 +61,13 @@ SAME = {
     "pandas index": indexed(""),
     "pandas index saved twice": indexed("Unnamed: 0"),
     "R row names": indexed('""'),
+    "write.table": re.sub(r"[a-z]+|NA", r'"\g<0>"', indexed("")[1:]).replace(",", " "),
+    "write.table with commas": indexed("")[1:],
+    "aligned": re.sub(r"([^,\n]+),?", lambda cell: f"{cell[1]:>9}", CLEAN),
+    "aligned under a title": "Results of 2024\n\n"
+    + CLEAN.replace(",", " \t ", 5).replace(",", "  "),
+    "separator after the rows only": HEADER + ROWS.replace("\n", ",\n"),
+    "rows without a target": CLEAN + "new,1,2,\nNA,x,2,NA\nSource: a survey,,,\n",
 }
 
 
@@ -68,28 +77,28 @@ def test_same_values(read, form):
 
 
 REFUSED = {
-    "empty cell": (CLEAN.replace(",3.25,", ",,"), "line 3, column 'size': the cell is empty"),
     "after empty lines": ("\n\n" + CLEAN.replace("\nNA,2,", "\n\nNA,x,"), "line 9, column 'size'"),
     "after a tall cell": (
-        CLEAN.replace("NA,", '"N\nA",').replace(",9,", ",nan,"),
-        "line 9, column 'size': 'nan'",
+        CLEAN.replace("NA,", '"N\nA",').replace(",9,", ",x,"),
+        "line 9, column 'size': 'x'",
     ),
-    "underscore": (CLEAN.replace(",9,", ",1_0,"), "'1_0' is not a finite number"),
+    "underscore": (CLEAN.replace(",9,", ",1_0,"), "'1_0' is not a plain number"),
     "overflow": (CLEAN.replace(",9,", ",1e999,"), "'1e999' is not a finite number"),
-    "bad target": (CLEAN.replace("0.25", "n/a"), "line 4, column 'y': 'n/a'"),
+    "bad target": (CLEAN.replace("0.25", "lost"), "line 4, column 'y': 'lost'"),
     "no task": (CLEAN.replace("NA,2", " ,2"), "line 6, column 'site': the cell is empty"),
     "short line": (CLEAN.replace("7,1,0.25", "7,1"), "line 4 has fewer cells"),
     "long line": (CLEAN.replace("3.25", "3,25"), "line 3 has more cells"),
     "long by an empty cell": (CLEAN.replace("3.25,4,2.5", "3,25,4,"), "line 3 has more cells"),
     "late ragged line": (HEADER + ROWS * 5000 + "NA,1\n", "line 30002 has fewer cells"),
-    "header lacks a name": (indexed("")[1:], "name every column"),
+    "header lacks a name": (CLEAN.replace("rate,", ""), "name every column"),
     "open quote": (CLEAN.replace("NA,2", '"NA,2'), "line 6"),
     "no header": (ROWS, "no column 'site'. Its header is: '007'"),
     "header sorted down": (ROWS + CLEAN, "line 1 looks like data"),
-    "header twice": (CLEAN + CLEAN, "line 8, column 'size'"),
+    "header twice": (CLEAN + CLEAN, "line 8, column '(size|y)'"),
     "repeated name": (CLEAN.replace("rate", "size"), "2 columns named 'size'"),
     "nameless values": (CLEAN.replace("rate", ""), "Column 3 .* has values but no name"),
-    "text column": (CLEAN.replace("\n", ",note\n"), "--ignore 'note'"),
+    "text column": ("site,y,id\n" + "".join(f"a,{k},p{k}\n" for k in range(12)), "--ignore 'id'"),
+    "level in another case": ("site,y,x\na,1,Red\na,2,red\na,4,red\n", "'Red' differs from 'red'"),
     "total by name": (CLEAN + "Total,1,2,3\n", "line 8, column 'site': 'Total'"),
     "total by sum": (CLEAN + "all,1222.75,11,10.25\n", "line 8 is the sum of the rows above"),
     "task in another case": (CLEAN.replace("NA,2", "na,2"), "differs from"),
@@ -114,11 +123,11 @@ def test_refused_with_the_cause(read, form):
 
 def test_options_settle_what_is_in_doubt(read):
     doubtful = "site;x;y\na;1,200;1\na;3;2\na;4;7\na;5;9\n"
-    assert read(doubtful, "--decimal", "point").X[0, 0] == 1200
-    assert read(doubtful, "--decimal", "comma").X[0, 0] == 1.2
-    assert read(doubtful.replace(";9", ";9,5")).X[0, 0] == 1.2
-    assert read(doubtful.replace("1,200", "1,200,000")).X[0, 0] == 1_200_000
-    assert read(doubtful.replace(",", ".").replace(";", ",")).X[0, 0] == 1.2
+    assert read(doubtful, "--decimal", "point").X.iat[0, 0] == 1200
+    assert read(doubtful, "--decimal", "comma").X.iat[0, 0] == 1.2
+    assert read(doubtful.replace(";9", ";9,5")).X.iat[0, 0] == 1.2
+    assert read(doubtful.replace("1,200", "1,200,000")).X.iat[0, 0] == 1_200_000
+    assert read(doubtful.replace(",", ".").replace(";", ",")).X.iat[0, 0] == 1.2
     assert_clean(read(CLEAN.encode("utf-16"), "--encoding", "utf-16"))
     assert_clean(read(CLEAN.replace(",", " "), "--separator", " "))
     assert_clean(read(CLEAN.replace("\n", ",note\n"), "--ignore", "NOTE"))
@@ -127,7 +136,7 @@ def test_options_settle_what_is_in_doubt(read):
 
 def test_labels_that_look_like_one_number_stay_apart_with_a_note(read, capsys):
     assert read(CLEAN.replace("NA", "7")).tasks == ["1.0", "007", "7"]
-    assert "'007' and '7' are taken as two tasks" in capsys.readouterr().err
+    assert "'007' and '7' are taken as two labels" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -143,7 +152,7 @@ def test_spellings_of_a_class_are_one_class(read, labels):
 
 
 def test_logical_features_are_zero_and_one(read):
-    assert read("site,x,y\na,TRUE,1\na,false,2\n").X.tolist() == [[1], [0]]
+    assert read("site,x,y\na,TRUE,1\na,false,2\n").X.to_numpy().tolist() == [[1], [0]]
 
 
 @pytest.mark.parametrize("name", ["t[12].csv", "t*.csv", "it's');--.csv", "site=x.csv.gz"])
@@ -157,11 +166,12 @@ def test_parquet_keeps_labels_and_every_bit(read, tmp_path):
     duckdb.sql(f"FROM (VALUES {rows}) t(site, a, b, y)").write_parquet(str(tmp_path / "t.parquet"))
     data = read(None, "--decimal", "comma", name="t.parquet")
     assert data.tasks == ["007", "NA"]
-    assert data.X.tolist() == [[float(np.float32(0.1)), np.pi], [2, 1e-300], [3, 1.234]]
+    assert data.X.to_numpy().tolist() == [[float(np.float32(0.1)), np.pi], [2, 1e-300], [3, 1.234]]
     rows = rows.replace("1e-300", "NULL")
     duckdb.sql(f"FROM (VALUES {rows}) t(site, a, b, y)").write_parquet(str(tmp_path / "t.parquet"))
     with pytest.raises(ValueError, match="row 2, column 'b': the cell is empty"):
-        read(None, name="t.parquet")
+        read(None, name="t.parquet", command="check")
+    assert read(None, name="t.parquet").X["b"].isna().tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS", "MAX_COLUMNS"])
@@ -173,10 +183,30 @@ def test_size_limits(read, monkeypatch, limit):
 
 def test_dates_as_a_feature(read):
     text = "site,when,y\na,1970-01-02,1\na,1970-01-02 01:00+01:00,2\na,1970-01-01T00:00:30,4\n"
-    assert read(text).X.tolist() == [[86_400], [86_400], [30]]
-    for gap in ("NaT", "", "1970-02-30"):
-        with pytest.raises(ValueError, match=r"line 5, column 'when'.* not a date"):
-            read(f"{text}a,{gap},5\n")
+    assert read(text, command="check").X.tolist() == [[86_400], [86_400], [30]]
+    assert read(f"{text}a,NaT,5\n").X["when"].dt.second.fillna(-1).tolist() == [0, 0, 30, -1]
+    with pytest.raises(ValueError, match=r"line 5, column 'when': '1970-02-30'"):
+        read(f"{text}a,1970-02-30,5\n")
+
+
+@pytest.mark.parametrize("gap", ["", " ", "NA", "n/a", "NaN", ".", "#N/A"])
+def test_fit_keeps_a_gap_and_check_refuses_it(read, gap):
+    text = SEMICOLONS.replace(".5", ",5").replace(".25", ",25")
+    holed = text.replace(";3,25;", f";{gap};")
+    assert read(holed).X["size"].fillna(3.25).tolist() == [row[0] for row in X]
+    with pytest.raises(ValueError, match="line 3, column 'size'"):
+        read(holed, command="check")
+    with pytest.raises(ValueError, match="line 3, column 'y': the target is missing"):
+        read(text.replace(";2,5\n", f";{gap}\n"), command="check")
+
+
+def test_text_is_a_category_but_not_for_check(read):
+    text = "site,grade,code,y\n" + "a,K,1,none\na,1,2,mild\na,K,1,severe\n" * 2 + "a,1,1,NA\n"
+    data = read(text, "--categorical", "code")
+    assert [list(data.X[name].cat.categories) for name in data.X] == [["1", "K"], ["1", "2"]]
+    assert data.classes == ["mild", "none", "severe"] and data.y.tolist() == [1, 0, 2] * 2
+    with pytest.raises(ValueError, match="line 2, column 'grade': 'K'"):
+        read(text.replace("NA", "mild"), command="check")
 
 
 def test_parquet_times_do_not_depend_on_the_machines_zone(read, tmp_path, monkeypatch):

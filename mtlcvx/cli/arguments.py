@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from mtlcvx.cli.printing import printable
 
 METRICS = ("auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2", "loss")
-TABLE = "a CSV, TSV or Parquet file with a header, or a .mat file with cell arrays X and Y"
+TABLE = "a text or Parquet file with a header, or a .mat file with cell arrays"
 COLUMNS: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "COLUMN"}
 
 
@@ -66,7 +66,8 @@ def _demo(command: ArgumentParser) -> None:
 
 def _fit(command: ArgumentParser) -> None:
     _data(command)
-    add = _model(command, "tuned unless given", "logistic for two classes, else squared")
+    command.add_argument("--categorical", **COLUMNS, help="features whose numbers are only codes")
+    add = _model(command, "tuned unless given", "logistic for classes, else squared")
     add("--intercept", action=BooleanOptionalAction, default=True, help="one a task (default: on)")
     add("--standardize", action=BooleanOptionalAction, default=True, help="(default: on)")
     add = command.add_argument_group("held-out scores").add_argument
@@ -87,7 +88,8 @@ def _fit(command: ArgumentParser) -> None:
 def _predict(command: ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file saved by mtlcvx fit or mtlcvx.save")
-    add("table", metavar="TABLE", help=TABLE.replace("cell arrays X and Y", "a cell array X"))
+    add("table", metavar="TABLE", help=TABLE)
+    add("--features", metavar="NAME", help="in a .mat file, the cell array (default: X)")
     add("-o", "--output", metavar="FILE", help="a CSV file (default: standard output)")
     add("--keep", **COLUMNS, help="columns to copy to the output, such as an id")
     _format(command)
@@ -113,7 +115,8 @@ def _data(command: ArgumentParser) -> None:
     add = command.add_argument
     add("table", metavar="TABLE", help=TABLE)
     add("--task", metavar="COLUMN", help="the column that says which task a row belongs to")
-    add("--target", metavar="COLUMN", help="the column to predict: numbers, or two classes")
+    add("--target", **COLUMNS, help="numbers or classes; without --task, one column per task")
+    add("--exposure", metavar="COLUMN", help="for counts: the time or size behind each")
     add("--positive", metavar="LABEL", help="the class that is +1 (default: the larger label)")
     add(
         "--all-tasks",
@@ -158,5 +161,5 @@ def _format(command: ArgumentParser) -> None:
     add(
         "--as-typed",
         action="store_true",
-        help="accept total rows, and tasks like 'a' and 'A'",
+        help="accept total rows, labels like 'a' and 'A', and a class of one row",
     )

@@ -2,9 +2,7 @@
 
 from argparse import Namespace
 
-import numpy as np
-
-from mtlcvx import TaskData, certify
+from mtlcvx import certify
 from mtlcvx.cli import models
 from mtlcvx.cli.arguments import option
 from mtlcvx.cli.dataset import read_dataset
@@ -29,13 +27,13 @@ def run(arguments: Namespace) -> int:
     # A row of zeros is what a program writes when it fits no intercepts.
     fit_intercept = arguments.intercept or (intercept is not None and bool(intercept.any()))
     average = arguments.losses == "mean" if arguments.losses else model.average
-    tasks = np.array(dataset.tasks, dtype=object)
-    data = TaskData(dataset.X, dataset.y, tasks[dataset.task_index], all_tasks=tasks)
+    data, offset = dataset.observations()
     problem = model.build(
         data,
         loss=loss,
         fit_intercept=fit_intercept,
         average=average,
+        offset=offset,
         **params,
         **models.class_weight(arguments, dataset.classes),
     )

@@ -1,57 +1,79 @@
 """The features, tasks and targets that ``fit`` and ``check`` read from a table or a .mat file."""
 
-import re
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from mtlcvx.arrays import Array, Matrix
-from mtlcvx.cli.labels import Names, key, tidy
+from mtlcvx.arrays import Array, as_floats, encode
+from mtlcvx.cli import suspects, targets
+from mtlcvx.cli.labels import Names, tidy
 from mtlcvx.cli.models import MODELS
-from mtlcvx.cli.numbers import looks_numeric
 from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.reading import require_small
-from mtlcvx.cli.table import Table, meaning, open_grid
+from mtlcvx.cli.table import Table, open_grid
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import is_natural
+from mtlcvx.estimators.columns import Levels
+from mtlcvx.estimators.targets import classes_of
 from mtlcvx.losses import Loss
 from mtlcvx.problem.targets import read_targets
-
-SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|mean|average):?")
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows in the order of the file.
+    """The rows that have a target, in the order of the file.
 
     Attributes
     ----------
-    tasks, task_index : the labels in order, and each row's position among them
-    y : numbers or, if there are ``classes``, -1 for the first and +1 for the second
-    dates : the features that were written as dates
+    X : from a table, a data frame of numbers, dates and categories; for ``check``, only numbers
+    task_column : None if each task is a target column
+    tasks, task_index : the labels in order, and the position among them of each row's task or,
+        without a task column, of each column of y
+    y : numbers, or -1 and +1 for two ``classes``, or positions among more. Without a task column
+        it has a column per target, with NaN for the missing ones
+    exposure : the logarithm of each count's exposure, under the name "log(COLUMN)"
+    table : the cells of these rows, unless they come from a .mat file
     """
 
-    X: Matrix
+    X: Any
     features: list[str]
-    task_column: str
+    task_column: str | None
     tasks: list[str]
     task_index: Array
     y: Array
     classes: list[str] | None
-    dates: tuple[str, ...] = ()
+    exposure: pd.Series | None = None
+    table: Table | None = None
 
     def __str__(self) -> str:
         sizes = f"{len(self.y):,} rows, {len(self.tasks):,} tasks, {len(self.features):,} features"
         if self.classes is None:
             return f"{sizes}; the target is a number"
+        if len(self.classes) > 2:
+            return f"{sizes}; the classes are {listed(map(quoted, self.classes))}"
         negative, positive = map(quoted, self.classes)
         return f"{sizes}; the classes are {negative} (-1) and {positive} (+1)"
 
+    def observations(self) -> tuple[TaskData, Array | None]:
+        """The numbers exactly as given, and each observation's offset."""
+        tasks = np.array(self.tasks, dtype=object)
+        build: Any = TaskData.from_shared if self.task_column is None else TaskData
+        data = build(self.X, self.y, tasks[self.task_index], all_tasks=tasks)
+        return data, None if self.exposure is None else self.exposure.to_numpy()[data.row_index]
 
-def read_dataset(arguments: Namespace, loss: Loss | None) -> Dataset:
-    """With no ``loss`` to say otherwise, a target of two values is a class."""
-    dataset = (_from_mat if is_mat(arguments.table) else _from_table)(arguments, loss)
+
+def read_dataset(arguments: Namespace, loss: Loss | None, aside: Sequence[str] = ()) -> Dataset:
+    """The columns ``aside`` serve another purpose, and are features only if --features says so."""
+    if is_mat(arguments.table):
+        dataset = _from_mat(arguments, loss)
+    else:
+        dataset = _from_table(arguments, loss, aside)
+    if arguments.command == "check" and len(dataset.classes or ()) > 2:
+        raise ValueError(f"check takes two classes, not {listed(dataset.classes or ())}.")
     if arguments.all_tasks:
         return _with_tasks(dataset, list(map(tidy, arguments.all_tasks)))
     if MODELS[arguments.model].chain and not is_natural(dataset.tasks):
@@ -78,37 +100,97 @@ def _with_tasks(dataset: Dataset, tasks: list[str]) -> Dataset:
     return replace(dataset, tasks=as_typed, task_index=np.array(list(place))[dataset.task_index])
 
 
-def _from_table(arguments: Namespace, loss: Loss | None) -> Dataset:
-    if arguments.task is None or arguments.target is None:
+def _from_table(arguments: Namespace, loss: Loss | None, aside: Sequence[str]) -> Dataset:
+    if len(arguments.target) > 1 and arguments.task is not None:
+        raise ValueError("Several --target columns are the tasks themselves. Leave out --task.")
+    if len(arguments.target) < 2 and (arguments.task is None or not arguments.target):
         raise ValueError("Name the table's columns with --task and --target.")
-    named = [arguments.task, arguments.target]
+    task = [] if arguments.task is None else [arguments.task]
+    named = [*task, *arguments.target, *filter(None, [arguments.exposure])]
     table = Table(open_grid(arguments.table, named, arguments))
-    taken = table.columns(named + arguments.ignore)
-    features = arguments.features or table.other_columns(taken)
-    if not features:
+    taken = table.columns(named + arguments.ignore) + [table.column(name) for name in aside]
+    # A rate may depend on its own exposure, so that alone can be a feature as well.
+    required = [*arguments.target, *task]
+    columns = table.columns(required + (arguments.features or table.other_columns(taken)))
+    goals, columns = columns[: len(arguments.target)], columns[len(required) :]
+    if not columns:
         raise ValueError(f"{arguments.table} has no column left for the features.")
-    task, target, *columns = table.columns(named + features)
 
-    tasks, task_index = table.labels(task)
+    labels, index = targets.read_labels(table, goals)
+    table, index = _rows_with_a_target(table, goals, index, arguments.command == "check")
+    tasks, task_index = [table.names[j] for j in goals], np.arange(len(goals))
+    if task:
+        tasks, task_index = levels = table.labels(j := table.column(arguments.task))
+        if not arguments.as_typed:
+            suspects.require_real_tasks(table, j, levels)
+    classes, index = targets.read_classes(table, goals, labels, index, loss)
+    X, frame = _features(table, columns, [] if classes else goals, arguments)
+    if classes and not arguments.as_typed:
+        targets.require_no_stray_class(table, goals, classes, index)
+    y = np.where(index < 0, np.nan, index) if classes else as_floats(frame[goals], "The target")
+    classes, y = targets.oriented(classes, y, arguments.positive)
+    if loss is not None and not classes:
+        outside, wanted = loss.outside_domain(y[index >= 0])
+        for i, k in np.argwhere(index >= 0)[outside][:1]:
+            place = table.place(i, goals[k])
+            raise ValueError(f"{place}: the {loss.name} loss needs {wanted}, not {y[i, k]:g}.")
+    return Dataset(
+        X,
+        [table.names[j] for j in columns],
+        table.names[table.column(arguments.task)] if task else None,
+        tasks,
+        task_index,
+        y[:, 0] if task else y,
+        classes,
+        read_exposure(table, arguments.exposure) if arguments.exposure else None,
+        table,
+    )
+
+
+def _rows_with_a_target(
+    table: Table, goals: list[int], index: Array, exact: bool
+) -> tuple[Table, Array]:
+    for k in np.flatnonzero((index < 0).all(axis=0))[:1]:
+        raise ValueError(f"The column {quoted(table.names[goals[k]])} has no values.")
+    if (kept := index.max(axis=1) >= 0).all():
+        return table, index
+    if exact:
+        place = table.place(kept.argmin(), goals[0])
+        raise ValueError(f"{place}: the target is missing. Fill it in, or delete its row.")
+    note(
+        f"left out {(~kept).sum():,} of {len(kept):,} rows, which have no target; the first is "
+        f"{table.grid.place(kept.argmin() + 1)}"
+    )
+    return table.only(kept), index[kept]
+
+
+def _features(
+    table: Table, columns: list[int], goals: list[int], arguments: Namespace
+) -> tuple[Any, pd.DataFrame]:
+    """X, and a frame that also holds the numeric targets, since all share one decimal mark."""
+    exact = arguments.command == "check"
+    categories = [] if exact else table.columns(arguments.categorical)
+    for j in set(categories) - set(columns):
+        raise ValueError(f"--categorical names {quoted(table.names[j])}, which is not a feature.")
+    frame = table.frame(columns + goals, columns + goals if exact else goals, categories)
     if not arguments.as_typed:
-        _require_distinct_tasks(table, task, tasks, task_index)
+        suspects.require_no_total(table, frame)
     for j in columns:
-        _remark_on_feature(table, j)
-    classes, y = _classes(table, target, loss)
-    X = table.numbers(columns if classes else [*columns, target])
-    if not arguments.as_typed:
-        require_no_total(table, X)
-    if not classes:
-        X, y = X[:, :-1], X[:, -1]
-    if loss is not None:
-        outside, wanted = loss.outside_domain(y)
-        for i in np.flatnonzero(outside)[:1]:
-            place = table.place(i, target)
-            raise ValueError(f"{place}: the {loss.name} loss needs {wanted}, not {y[i]:g}.")
-    features = [table.names[j] for j in columns]
-    classes, y = _oriented(classes, y, arguments.positive)
-    dates = tuple(table.names[j] for j in columns if table.holds_dates(j))
-    return Dataset(X, features, table.names[task], tasks, task_index, y, classes, dates)
+        suspects.remark_on_feature(table.names[j], frame[j])
+        if frame[j].dtype == "category" and not arguments.as_typed:
+            levels = Levels(list(frame[j].cat.categories), frame[j].cat.codes.to_numpy())
+            suspects.require_one_spelling(table, j, levels)
+        elif exact and frame[j].hasnans:
+            table.numbers([j])  # It names the empty cell.
+    X = frame[columns].set_axis([table.names[j] for j in columns], axis=1)
+    return as_floats(X, "X") if exact else X, frame
+
+
+def read_exposure(table: Table, name: str) -> pd.Series:
+    exposure = table.numbers([j := table.column(name)])[:, 0]
+    for i in np.flatnonzero(exposure <= 0)[:1]:
+        raise ValueError(f"{table.place(i, j)}: an exposure must be above 0, not {exposure[i]:g}.")
+    return pd.Series(np.log(exposure), name=f"log({table.names[j]})")
 
 
 def is_mat(file: str) -> bool:
@@ -119,106 +201,27 @@ def mat_features(data: TaskData) -> list[str]:
     return [f"x{j + 1}" for j in range(data.n_features)]
 
 
-def require_no_total(table: Table, X: Array) -> None:
-    above, last = X[:-1], X[-1]
-    # Among zeros and ones, a row may equal the sum of the others by chance.
-    telling = ((above != 0).sum(axis=0) >= 4) & (last != 0)
-    if telling.any() and np.allclose(above.sum(axis=0), last, rtol=1e-4, atol=0):
-        raise ValueError(
-            f"{table.grid.place(len(X))} is the sum of the rows above it. Delete it or, if it is "
-            "data, pass --as-typed."
-        )
-
-
 def _from_mat(arguments: Namespace, loss: Loss | None) -> Dataset:
     from mtlcvx.datasets.matlab import read_mat
 
-    if arguments.task or arguments.target or arguments.features or arguments.ignore:
-        raise ValueError("A .mat file has cell arrays X and Y, and no columns to name.")
-    require_small(arguments.table)
-    data = read_mat(arguments.table)
-    features = mat_features(data)
-    values, y, classes = np.unique(data.y), data.y, None
-    if len(values) == 2 and (loss is None or loss.classification):
-        classes, y = [f"{value:.15g}" for value in values], np.where(y == values[1], 1.0, -1.0)
-    elif loss is not None and loss.classification:
+    names = arguments.features or [None], arguments.target or [None]
+    others = (
+        arguments.task,
+        arguments.ignore,
+        arguments.exposure,
+        vars(arguments).get("categorical"),
+    )
+    if any(others) or max(map(len, names)) > 1:
         raise ValueError(
-            f"The {loss.name} loss needs two classes, but Y has {len(values):,} values."
+            "A .mat file has no columns to name. --features and --target name its cell arrays."
         )
+    require_small(arguments.table)
+    data = read_mat(arguments.table, names[0][0], names[1][0])
+    (values, index), y, classes = encode(data.y), data.y, None
+    if loss.classification if loss else len(values) == 2:
+        classes, y = [f"{value:.15g}" for value in classes_of(values)], index.astype(float)
     elif loss is not None:
         read_targets(data, loss.parts(data.tasks))  # Names a target that the loss cannot take.
-    classes, y = _oriented(classes, y, arguments.positive)
-    return Dataset(
-        data.X, features, "task", list(map(str, data.tasks)), data.task_index, y, classes
-    )
-
-
-def _classes(table: Table, column: int, loss: Loss | None) -> tuple[list[str] | None, Array]:
-    """Two classes and each row's sign, or None if the target is to be read as numbers."""
-    if len(set(table.text(column))) > 20 if loss is None else not loss.classification:
-        return None, np.empty(0)
-    found, index = table.classes(column)
-    counts, name = np.bincount(index), quoted(table.names[column])
-    if len(found) == 2:
-        return found, 2.0 * index - 1
-    if len(found) == 1:
-        raise ValueError(f"The column {name} holds only {quoted(found[0])}: nothing to learn.")
-    rarest, numeric = counts.argmin(), np.array([looks_numeric(label) for label in found])
-    place = table.place((index == rarest).argmax(), column)
-    if loss is None and numeric.sum() > 2:
-        if len(found) == 3 == numeric.sum():
-            note(f"{name} holds {listed(found)}, so it is read as a number and not as a class")
-        return None, np.empty(0)
-    raise ValueError(
-        f"{place}: {quoted(found[rarest])} is one of {len(found):,} classes ({listed(found, 6)}), "
-        "but a classifier needs two."
-    )
-
-
-def _oriented(
-    classes: list[str] | None, y: Array, positive: str | None
-) -> tuple[list[str] | None, Array]:
-    if positive is None or (classes and meaning(positive) == meaning(classes[1])):
-        return classes, y
-    if not classes or meaning(positive) != meaning(classes[0]):
-        raise ValueError(f"--positive {positive} is not a class ({listed(classes or ['none'])}).")
-    return classes[::-1], -y
-
-
-def _require_distinct_tasks(table: Table, column: int, tasks: list[str], index: Array) -> None:
-    sizes, first_with = np.bincount(index), dict[float | str, int]()
-    for t, label in enumerate(tasks):
-        twin = first_with.setdefault(meaning(label), t)
-        if sizes[t] == 1 and SUMMARY.fullmatch(key(label)):
-            raise ValueError(
-                f"{table.place((index == t).argmax(), column)}: {quoted(label)} looks like a "
-                "summary of the other rows. Delete it or, if it is a task, pass --as-typed."
-            )
-        if twin != t and key(label) == key(tasks[twin]):
-            rare, common = sorted((t, twin), key=lambda k: sizes[k])
-            raise ValueError(
-                f"{table.place((index == rare).argmax(), column)}: {quoted(tasks[rare])} differs "
-                f"from {quoted(tasks[common])} only in case or a mark. Spell them alike or, if "
-                "they are two tasks, pass --as-typed."
-            )
-        if twin != t:
-            note(f"{quoted(tasks[twin])} and {quoted(label)} are taken as two tasks")
-    if lone := [label for label, size in zip(tasks, sizes, strict=True) if size == 1]:
-        note(f"these tasks have only one row, so check their spelling: {listed(lone)}")
-
-
-def _remark_on_feature(table: Table, column: int) -> None:
-    cells, name = table.text(column), quoted(table.names[column])
-    if table.holds_dates(column):
-        note(f"the feature {name} is read as seconds since 1970; to leave it out, pass --ignore")
-    elif not any(looks_numeric(cell) or key(cell) in ("true", "false") for cell in cells):
-        raise ValueError(
-            f"{table.place(0, column)}: {quoted(cells[0])} is not a number, nor is any cell below "
-            f"it. If the column is not a feature, pass --ignore {name}. If it holds dates, write "
-            "them as 2024-01-31."
-        )
-    start = cells[0].strip()
-    if start in ("0", "1") and len(cells) > 4:
-        counted = (cell.strip() == str(k) for k, cell in enumerate(cells, int(start)))
-        if all(counted):
-            note(f"the feature {name} just counts the rows; to leave it out, pass --ignore {name}")
+    classes, y = targets.oriented(classes, y, arguments.positive)
+    tasks = list(map(str, data.tasks))
+    return Dataset(data.X, mat_features(data), "task", tasks, data.task_index, y, classes)

@@ -1,21 +1,19 @@
 """``mtlcvx fit``: tune a model, score it beside the baselines, and save it."""
 
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 
 import mtlcvx
 from mtlcvx.cli import models, outputs, printing
 from mtlcvx.cli.dataset import Dataset, read_dataset
+from mtlcvx.cli.estimator_input import estimator_input, restore_labels, weight_rows
 from mtlcvx.cli.held_out import EnoughFolds, report_held_out
-from mtlcvx.cli.labels import as_values
 from mtlcvx.cli.pictures import MAX_PICTURED, PICTURES, draw_pictures
+from mtlcvx.losses import as_loss
 from mtlcvx.model_selection import TaskKFold
 from mtlcvx.model_selection.metrics import as_metric
 
@@ -47,37 +45,36 @@ def run(arguments: Namespace) -> int:
         as_metric(arguments.metric, classifier=dataset.classes is not None)
     print(f"Data: {dataset}\nFeatures: {printing.listed(dataset.features)}", flush=True)
 
-    X, task_column = _features_and_tasks(dataset)
+    X, y, columns = estimator_input(dataset)
+    task_column = columns["task_column"]
     splitter = TaskKFold if arguments.folds else EnoughFolds
     folds = splitter(arguments.folds or 5, task_column=task_column, random_state=arguments.seed)
     tuned, plain = ESTIMATORS[dataset.classes is not None]
-    options = _options(arguments, dataset, task_column)
+    options = _options(arguments, dataset) | columns
     search = tuned(arguments.model, params, **options, cv=folds)
     if missing:
-        final = clone(search).set_params(n_jobs=arguments.jobs, progress=None).fit(X, dataset.y)
+        final = clone(search).set_params(n_jobs=arguments.jobs, progress=None).fit(X, y)
     else:
-        final = plain(arguments.model, params, **options).fit(X, dataset.y)
-    # The tasks and the classes went in as codes. The saved model has them as typed.
-    final.tasks_ = np.array(as_values(dataset.tasks))
-    final.all_tasks = final.tasks_ if arguments.all_tasks else None
-    final._encoding.dates.extend(map(dataset.features.index, dataset.dates))
-    if dataset.classes:
-        final.classes_ = np.array(as_values(dataset.classes))
+        final = plain(arguments.model, params, **options).fit(X, y)
+    restore_labels(final, dataset)
+    solved = getattr(final, "estimators_", [final])
+    chosen = "; ".join(printing.parameters(each.params_) for each in solved)
+    gap = max(each.solution_.relative_gap for each in solved)
     print(
-        f"Model: {arguments.model}, {printing.parameters(final.params_)} "
-        f"({'tuned' if missing else 'as given'}), {arguments.loss or final.loss} loss"
+        f"Model: {arguments.model}, {chosen} "
+        f"({'tuned' if missing else 'as given'}), {arguments.loss or as_loss(final.loss).name} loss"
         f"{', standardised features' if arguments.standardize else ''}\n"
         f"Objective: {final.objective_:.7g}, {'proved' if final.converged_ else 'only proved'} "
-        f"within {final.solution_.relative_gap:.1e} of the optimum (relative gap)\n\n"
+        f"within {gap:.1e} of the optimum (relative gap)\n\n"
         f"Clusters\n{printing.clusters(final.tasks_, final.clusters_)}\n",
         flush=True,
     )
     mtlcvx.save(final, output)
     saved = [output]
     if arguments.save_weights:
-        outputs.save_csv(arguments.save_weights, _weight_rows(final, dataset))
+        outputs.save_csv(arguments.save_weights, weight_rows(final, dataset))
         saved.append(arguments.save_weights)
-    scores = report_held_out(search, X, dataset.y, arguments) if arguments.compare else None
+    scores = report_held_out(search, X, y, arguments) if arguments.compare else None
     if arguments.pictures:
         draw_pictures(final, scores, Path(arguments.pictures))
         saved.append(arguments.pictures)
@@ -85,18 +82,8 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _features_and_tasks(dataset: Dataset) -> tuple[Any, str | int]:
-    """X with a last column of task codes, which keep the tasks in the dataset's order."""
-    if sparse.issparse(dataset.X):
-        return mtlcvx.append_tasks(dataset.X, dataset.task_index), -1
-    X = pd.DataFrame(dataset.X, columns=dataset.features)
-    X[dataset.task_column] = dataset.task_index
-    return X, dataset.task_column
-
-
-def _options(arguments: Namespace, dataset: Dataset, task_column: str | int) -> dict[str, Any]:
+def _options(arguments: Namespace, dataset: Dataset) -> dict[str, Any]:
     return {
-        "task_column": task_column,
         "all_tasks": np.arange(len(dataset.tasks)) if arguments.all_tasks else None,
         "loss": models.given_loss(arguments) or ("logistic" if dataset.classes else "squared"),
         "fit_intercept": arguments.intercept,
@@ -104,11 +91,3 @@ def _options(arguments: Namespace, dataset: Dataset, task_column: str | int) -> 
         "tol": arguments.tol,
         **models.class_weight(arguments, dataset.classes),
     }
-
-
-def _weight_rows(model: Any, dataset: Dataset) -> Iterator[list[Any]]:
-    yield ["feature", *dataset.tasks]
-    for name, weights in zip(dataset.features, model.coef_.T.tolist(), strict=True):
-        yield [name, *weights]
-    if model.fit_intercept:
-        yield ["(intercept)", *model.intercept_.tolist()]

@@ -3,18 +3,21 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from mtlcvx.data.task_order import NUMBER
+from mtlcvx.estimators.columns import ISO_DATE
 
 INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
 
 
 def tidy(text: str) -> str:
     """The text without what cannot be seen: stray spaces, and the way an accent is encoded."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(INVISIBLE).split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(INVISIBLE)
+    return " ".join(text.split())
 
 
 def key(text: str) -> str:
@@ -22,21 +25,12 @@ def key(text: str) -> str:
     return tidy(unicodedata.normalize("NFKC", text)).casefold().removeprefix("'").removesuffix(".")
 
 
-def instant(text: str) -> float | None:
-    """A date or time such as 2024-01-31 09:30, in seconds since 1970. With no zone it is in UTC."""
-    try:
-        moment = datetime.fromisoformat(tidy(text)) if ISO_DATE.fullmatch(tidy(text)) else None
-    except ValueError:
-        return None
-    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
 class Names:
     """Finds a name in a list: as it is spelled or else in any letter case or time zone."""
 
     def __init__(self, names: Iterable[Any]) -> None:
         self.exact: dict[str, list[int]] = {}
-        self.loose: dict[str | float, list[int]] = {}
+        self.loose: dict[str | datetime, list[int]] = {}
         for position, name in enumerate(map(str, names)):
             self.exact.setdefault(tidy(name), []).append(position)
             self.loose.setdefault(_loosely(name), []).append(position)
@@ -45,8 +39,13 @@ class Names:
         return self.exact.get(tidy(name)) or self.loose.get(_loosely(name), [])
 
 
-def _loosely(name: str) -> str | float:
-    return key(name) if (seconds := instant(name)) is None else seconds
+def _loosely(name: str) -> str | datetime:
+    """A time with no zone is in UTC."""
+    with suppress(ValueError):
+        if ISO_DATE.fullmatch(tidy(name)):
+            moment = datetime.fromisoformat(tidy(name))
+            return moment.replace(tzinfo=moment.tzinfo or UTC)
+    return key(name)
 
 
 def is_number(text: str) -> bool:

@@ -13,9 +13,10 @@ from mtlcvx.datasets.matlab import MatFile
 INTERCEPTS = ("c", "b", "intercept", "bias")  # In any letter case.
 
 
-def read_rows(file: str) -> TaskData:
-    """The cell array X, with zeros for targets."""
-    Xs = _variables(file).cells("X")
+def read_rows(file: str, name: str | None) -> TaskData:
+    """The cell array of features, with zeros for targets."""
+    variables = _variables(file)
+    Xs = variables.cells(name or variables.usual("X"))
     return TaskData.from_tasks(Xs, [np.zeros(X.shape[0]) for X in Xs], range(1, len(Xs) + 1))
 
 

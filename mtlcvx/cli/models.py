@@ -7,7 +7,7 @@ from mtlcvx.cli.arguments import option
 from mtlcvx.cli.printing import columns, quoted
 from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.losses import Loss
-from mtlcvx.losses.builtin import KINDS
+from mtlcvx.losses.builtin import KINDS, Poisson
 
 # The formulations that need nothing but numbers, and all their parameters.
 MODELS = {name: m for name, m in FORMULATIONS.items() if set(m.required) <= set(m.numbers)}
@@ -47,8 +47,10 @@ def given_parameters(arguments: Namespace) -> tuple[dict[str, float], list[str]]
 
 
 def given_loss(arguments: Namespace) -> Loss | None:
+    if arguments.exposure and arguments.loss not in (None, "poisson"):
+        raise ValueError(f"--exposure is for counts, not for --loss {quoted(arguments.loss)}.")
     if arguments.loss is None:
-        return None
+        return Poisson() if arguments.exposure else None
     name, *numbers = arguments.loss.split(":")
     form = next((form for form in LOSSES if form.split(":")[0] == name), None)
     if form is None:
@@ -66,5 +68,5 @@ def given_loss(arguments: Namespace) -> Loss | None:
 
 def class_weight(arguments: Namespace, classes: list[str] | None) -> dict[str, str]:
     if arguments.class_weight and classes is None:
-        raise ValueError("--class-weight needs a target of two classes, and a loss for classes.")
+        raise ValueError("--class-weight needs a target of classes, and a loss for classes.")
     return {"class_weight": arguments.class_weight} if arguments.class_weight else {}

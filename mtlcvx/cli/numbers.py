@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mtlcvx.arrays import Array
-from mtlcvx.cli.labels import instant, key, tidy
+from mtlcvx.cli.labels import tidy
 from mtlcvx.cli.printing import quoted
 from mtlcvx.cli.reading import Grid
+from mtlcvx.estimators.columns import LOGICAL, Levels, Numbers, is_missing, seconds, spelled_numbers
 
 
 def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -24,63 +26,74 @@ PLAIN = {
     ".": str.maketrans(_COMMON | {",": None}),
     ",": str.maketrans(_COMMON | {".": None, ",": "."}),
 }
-LOGICAL = {"false": 0.0, "true": 1.0}
 
 
 class Reading(NamedTuple):
     """A column's values, if ``mark`` is its decimal mark. None means that it has no need of one."""
 
-    values: Array
-    mark: str | None
+    numbers: Numbers
+    mark: str | None = None
     certain: bool = True
 
 
 def read_numbers(grid: Grid, columns: Sequence[int], names: Sequence[str], first: int) -> Array:
-    """The given columns from the row ``first`` on. ``names`` describes each in an error."""
-    readings = [_read(grid, j, name, first) for j, name in zip(columns, names, strict=True)]
-    proved = {reading.mark for reading in readings if reading.certain} - {None}
+    """The given columns from the row ``first`` on, with no gaps. ``names`` is for errors."""
+    found = read_columns(grid, columns, names, first)
+    for j, name, numbers in zip(columns, names, found, strict=True):
+        if numbers is None or np.isnan(numbers.values).any():
+            raise not_numbers(grid, j, name, first, gaps=False)
+    return np.column_stack([numbers.values for numbers in found if numbers])
+
+
+def read_columns(
+    grid: Grid, columns: Sequence[int], names: Sequence[str], first: int
+) -> list[Numbers | None]:
+    """Each column's numbers, with NaN for the missing ones, or None if it holds other text."""
+    readings = [_read(grid.cells[first:, j], grid.decimal) for j in columns]
+    proved = {reading.mark for reading in readings if reading and reading.certain} - {None}
     usual = proved or ({"."} if grid.point_is_usual else set())
-    for j, name, (_, mark, certain) in zip(columns, names, readings, strict=True):
-        if not certain and usual != {mark}:
-            row = next(i for i in range(first, len(grid.cells)) if mark in grid.cells[i, j])
+    for j, name, reading in zip(columns, names, readings, strict=True):
+        if reading and not reading.certain and usual != {mark := reading.mark}:
+            row = next(i for i in range(first, len(grid.cells)) if mark in grid.cells[i, j][1:])
             raise ValueError(
                 f"{grid.place(row)}, {name}: in {quoted(grid.cells[row, j])}, {mark!r} may mark "
                 "decimals or thousands. Pass --decimal point or --decimal comma."
             )
-    return np.column_stack([reading.values for reading in readings])
+    return [reading.numbers if reading else None for reading in readings]
 
 
 def looks_numeric(cell: str) -> bool:
     return any(grammar.fullmatch(tidy(cell)) for grammar in GRAMMAR.values())
 
 
-def _read(grid: Grid, column: int, name: str, first: int) -> Reading:
-    cells = grid.cells[first:, column]
+def _read(cells: Array, decimal: str | None) -> Reading | None:
+    plain = re.fullmatch(r"[0-9eE+\-.,]*", "".join(cells)) and all(cells)
+    if plain and looks_numeric(cells[0]) and (reading := _read_filled(cells, decimal)):
+        return reading
+    codes, typed = pd.factorize(cells)  # Gaps and words repeat, so each is looked at once.
+    labels = np.array([tidy(cell) for cell in typed], dtype=object)
+    filled = np.array([not is_missing(label) for label in labels])
+    if not any(map(looks_numeric, labels)):  # Dates, or TRUE and FALSE.
+        numbers = spelled_numbers(Levels(labels.tolist(), codes))
+        return Reading(numbers) if numbers else None
+    if (reading := _read_filled(labels[filled], decimal)) is None:
+        return None
+    values = np.full(len(labels), np.nan)
+    values[filled] = reading.numbers.values
+    return reading._replace(numbers=Numbers(values[codes]))
+
+
+def _read_filled(cells: Array, decimal: str | None) -> Reading | None:
     joined = "".join(cells)
     present = [mark for mark in ".," if mark in joined]
-    marks = [grid.decimal] if grid.decimal else present or ["."]
-    for mark in marks:
+    # A mark that cannot be the decimal one, as in 1,234,567, shows that the other is.
+    for mark in decimal or dict.fromkeys([*present, *".,"]):
         if (values := _values(cells, joined, mark)) is not None:
-            if grid.decimal or not present:
-                return Reading(values, None)
+            if decimal or not present:
+                return Reading(Numbers(values))
             other = GRAMMAR["," if mark == "." else "."]
-            return Reading(values, mark, not all(other.fullmatch(tidy(cell)) for cell in cells))
-    if len(present) == 1 and not grid.decimal:  # As in 1,234,567: it can only mark thousands.
-        mark = "," if present == ["."] else "."
-        if (values := _values(cells, joined, mark)) is not None:
-            return Reading(values, mark)
-    if all(key(cell) in LOGICAL for cell in cells):
-        return Reading(np.array([LOGICAL[key(cell)] for cell in cells]), None)
-    if instant(cells[0]) is not None:
-        seconds = np.array([instant(cell) for cell in cells], dtype=float)
-        for row in np.flatnonzero(np.isnan(seconds))[:1]:
-            raise ValueError(
-                f"{grid.place(first + row)}, {name}: {quoted(cells[row])} is not a date such as "
-                f"{quoted(cells[0])}."
-            )
-        return Reading(seconds, None)
-    row, fault = _fault(cells, marks)
-    raise ValueError(f"{grid.place(first + row)}, {name}: {fault}")
+            return Reading(Numbers(values), mark, not all(map(other.fullmatch, cells)))
+    return None
 
 
 def _values(cells: Array, joined: str, mark: str) -> Array | None:
@@ -96,19 +109,20 @@ def _values(cells: Array, joined: str, mark: str) -> Array | None:
 
 
 def _value(cell: str, mark: str) -> float:
-    cell = tidy(cell)
     return float(cell.translate(PLAIN[mark])) if GRAMMAR[mark].fullmatch(cell) else np.nan
 
 
-def _fault(cells: Array, marks: Sequence[str]) -> tuple[int, str]:
-    """The first cell that spoils the best reading of a column, and what is wrong with it."""
-    bad = min((~np.isfinite([_value(cell, mark) for cell in cells]) for mark in marks), key=np.sum)
-    row = int(bad.argmax())
-    cell = tidy(cells[row])
-    if not cell:
-        return row, "the cell is empty. Fill it in, or delete its row."
-    if any(np.isfinite(_value(cell, mark)) for mark in GRAMMAR):
-        return row, f"{quoted(cell)} has another decimal mark than the rest, or than --decimal."
-    if ";" in cell or "\t" in cells[row]:
-        return row, f"{quoted(cell)} is not a number. If it is several, pass --separator."
-    return row, f"{quoted(cell)} is not a finite number."
+def not_numbers(grid: Grid, column: int, name: str, first: int, gaps: bool) -> ValueError:
+    """The error that names the first cell to spoil the best reading of a column."""
+    cells = [tidy(cell) for cell in grid.cells[first:, column]]
+    readings = [[_value(cell, mark) for cell in cells] for mark in grid.decimal or ".,"]
+    readings.append([LOGICAL.get(cell.casefold(), np.nan) for cell in cells])
+    allowed = np.array([gaps and is_missing(cell) for cell in cells])
+    row = min(~np.isfinite(np.vstack([readings, seconds(cells)])) & ~allowed, key=np.sum).argmax()
+    if not (cell := cells[row]):
+        fault = "the cell is empty. Fill it in, or delete its row."
+    elif any(np.isfinite(_value(cell, mark)) for mark in GRAMMAR):
+        fault = f"{quoted(cell)} has another decimal mark than the rest, or than --decimal."
+    else:
+        fault = f"{quoted(cell)} is not a finite number, or a date such as 2024-01-31."
+    return ValueError(f"{grid.place(first + row)}, {name}: {fault}")

@@ -1,9 +1,10 @@
 """``mtlcvx predict``: apply a saved model to new rows, whose columns are matched by name."""
 
 import io
+import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 import mtlcvx
-from mtlcvx.arrays import Array, Matrix, as_dense
+from mtlcvx.arrays import Array, as_dense
 from mtlcvx.cli import outputs
-from mtlcvx.cli.dataset import is_mat, mat_features, require_no_total
+from mtlcvx.cli.dataset import is_mat, mat_features, read_exposure
 from mtlcvx.cli.labels import Names
 from mtlcvx.cli.mat_file import read_rows
 from mtlcvx.cli.printing import listed, quoted
+from mtlcvx.cli.suspects import require_no_total
 from mtlcvx.cli.table import Table, open_grid
 
 Column = tuple[str, Array]
@@ -25,27 +27,8 @@ Column = tuple[str, Array]
 def run(arguments: Namespace) -> int:
     outputs.require_writable([arguments.output], [arguments.model, arguments.table])
     model = mtlcvx.load(arguments.model)
-    if model.task_column is None:
-        raise ValueError(f"{arguments.model} has no task column. Use mtlcvx.load in Python.")
-    names = list(getattr(model, "feature_names_in_", []))
-    position = model.task_column
-    position = names.index(position) if isinstance(position, str) else position
-    position %= model.n_features_in_
-    read = _from_mat if is_mat(arguments.table) else _from_table
-    features, tasks, copied = read(arguments, model, names, position)
-
-    if names:
-        X = pd.DataFrame(as_dense(features), columns=names[:position] + names[position + 1 :])
-        for k in model._encoding.dates:
-            X.isetitem(k, pd.to_datetime(X.iloc[:, k], unit="s"))
-        X.insert(position, names[position], tasks)
-    else:
-        X = mtlcvx.append_tasks(features, tasks)
-    columns = [*copied, ("prediction", model.predict(X))]
-    if hasattr(model, "predict_proba"):
-        columns.append((f"probability of {model.classes_[1]}", model.predict_proba(X)[:, 1]))
-    elif hasattr(model, "decision_function"):
-        columns.append((f"score for {model.classes_[1]}", model.decision_function(X)))
+    X, copied = (_from_mat if is_mat(arguments.table) else _from_table)(arguments, model)
+    columns = [*copied, *_predictions(model, X)]
     body = zip(*(values.tolist() for _, values in columns), strict=True)
     rows = chain([[name for name, _ in columns]], body)
     if arguments.output:
@@ -57,49 +40,81 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _from_table(
-    arguments: Namespace, model: Any, names: list[str], position: int
-) -> tuple[Matrix, Array, list[Column]]:
-    if not names:
+def _predictions(model: Any, X: Any) -> Iterator[Column]:
+    """The prediction, then the probabilities or scores. Each target column has its own."""
+    predicted, values, kind = model.predict(X), None, "probability of"
+    if hasattr(model, "predict_proba"):
+        values = model.predict_proba(X)
+    elif hasattr(model, "decision_function"):
+        values, kind = model.decision_function(X), "score for"
+    prefixes = [f"{task}: " for task in model.tasks_] if model._shared else [""]
+    shape = (len(predicted), len(prefixes), -1)
+    for t, prefix in enumerate(prefixes):
+        yield f"{prefix}prediction", predicted.reshape(shape)[:, t, 0]
+        if values is not None:
+            n_classes = len(model.classes_)
+            for k in range(-n_classes if n_classes > 2 else -1, 0):
+                yield f"{prefix}{kind} {model.classes_[k]}", values.reshape(shape)[:, t, k]
+
+
+def _from_table(arguments: Namespace, model: Any) -> tuple[pd.DataFrame, list[Column]]:
+    if not (names := list(getattr(model, "feature_names_in_", []))):
         raise ValueError(f"{arguments.model} was fitted without column names to match.")
-    table = Table(open_grid(arguments.table, [names[position], names[position - 1]], arguments))
+    if arguments.features:
+        raise ValueError("--features is for .mat files. A table's columns are matched by name.")
+    features = model._names()
+    task = None if model._task_position is None else names[model._task_position]
+    table = Table(open_grid(arguments.table, [features[-1], *filter(None, [task])], arguments))
+    X, copied = _features(table, features, model._encoding.levels, arguments.as_typed), []
+    if model._offset_position is not None:
+        offset = names[model._offset_position]
+        X[offset] = _offset(table, offset)
+    if task is not None:
+        labels, index = table.labels(j := table.column(task))
+        tasks = _known(labels, model, lambda t: table.place((index == t).argmax(), j))[index]
+        X[task], copied = tasks, [(task, tasks)]
+    kept = [j for j in table.columns(arguments.keep) if task is None or j != table.column(task)]
+    return X[names], [(table.names[j], table.text(j)) for j in kept] + copied
+
+
+def _features(
+    table: Table, names: list[str], levels: dict[int, list[str]], as_typed: bool
+) -> pd.DataFrame:
+    """Each column is read as it was in training. Levels are matched as tasks are."""
     columns = table.columns(names)
-    task = columns.pop(position)
-    labels, index = table.labels(task)
-    tasks = _known(labels, model, lambda t: table.place((index == t).argmax(), task))[index]
-    for k, j in enumerate(columns):
-        _require_dates_as_in_training(table, j, k in model._encoding.dates)
-    features = table.numbers(columns)
-    if not arguments.as_typed:
-        require_no_total(table, features)
-    kept = [(table.names[j], table.text(j)) for j in table.columns(arguments.keep) if j != task]
-    return features, tasks, [*kept, (names[position], tasks)]
+    frame = table.frame(columns, set(columns), {columns[k] for k in levels})
+    if not as_typed:
+        require_no_total(table, frame)
+    for k, known in levels.items():
+        finder, column = Names(known), frame[columns[k]]
+        matches = {label: finder.find(label) for label in column.cat.categories}
+        own = {x: known[match[0]] if len(match) == 1 else x for x, match in matches.items()}
+        frame[columns[k]] = column.map(own)
+    return frame.set_axis(names, axis=1)
 
 
-def _require_dates_as_in_training(table: Table, column: int, had_dates: bool) -> None:
-    """A spreadsheet may write dates as counts of days, which would be taken for seconds."""
-    if table.holds_dates(column) != had_dates:
-        kind = "dates such as 2024-01-31" if had_dates else "numbers"
-        raise ValueError(
-            f"{table.place(0, column)}: the model was fitted to {kind} in this column, not to "
-            f"cells such as {quoted(table.text(column)[0])}. Write them in the same way."
-        )
+def _offset(table: Table, name: str) -> Any:
+    """``fit --exposure years`` names its offset "log(years)"."""
+    if (logarithm := re.fullmatch(r"log\((.*)\)", name)) and name not in table.names:
+        return read_exposure(table, logarithm[1])
+    return table.numbers([table.column(name)])[:, 0]
 
 
-def _from_mat(
-    arguments: Namespace, model: Any, names: list[str], position: int
-) -> tuple[Matrix, Array, list[Column]]:
-    data = read_rows(arguments.table)
-    features = mat_features(data)
+def _from_mat(arguments: Namespace, model: Any) -> tuple[Any, list[Column]]:
+    data = read_rows(arguments.table, arguments.features)
+    features, names = mat_features(data), list(getattr(model, "feature_names_in_", []))
     if arguments.keep:
         raise ValueError("A .mat file has no columns to keep.")
-    if position != len(features) or names[:-1] not in ([], features):
+    if model._task_position != len(features) or names[:-1] not in ([], features):
         raise ValueError(
             f"{arguments.table} has {len(features):,} features without names, which cannot be "
-            f"matched to the model's {model.n_features_in_ - 1:,}."
+            f"matched to the model's {len(model._names()):,}."
         )
     tasks = _known(list(map(str, data.tasks)), model, lambda t: arguments.table)[data.task_index]
-    return data.X, tasks, [("task", tasks)]
+    if not names:
+        return mtlcvx.append_tasks(data.X, tasks), [("task", tasks)]
+    X = pd.DataFrame(as_dense(data.X), columns=features)
+    return X.assign(**{names[-1]: tasks}), [("task", tasks)]
 
 
 def _known(labels: Sequence[str], model: Any, place: Callable[[int], str]) -> Array:

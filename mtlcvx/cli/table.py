@@ -2,18 +2,19 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from mtlcvx.arrays import Array
-from mtlcvx.cli import labels
 from mtlcvx.cli.labels import Names, key, tidy
-from mtlcvx.cli.numbers import read_numbers
+from mtlcvx.cli.numbers import looks_numeric, not_numbers, read_columns, read_numbers
 from mtlcvx.cli.printing import listed, note, quoted
-from mtlcvx.cli.reading import Grid, Rewrite, read_grid
+from mtlcvx.cli.reading import Grid, read_grid
 from mtlcvx.data.task_order import natural_order
+from mtlcvx.estimators.columns import Levels, is_missing, why_no_category
 
 # What pandas, R and Parquet call a column of row names.
 UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
@@ -21,11 +22,14 @@ DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 
 
 def open_grid(
-    file: str, names: Sequence[str], arguments: Namespace, rewrite: Rewrite | None = None
+    file: str,
+    names: Sequence[str],
+    arguments: Namespace,
+    is_comment: Callable[[str], bool] | None = None,
 ) -> Grid:
     separator = "\t" if arguments.separator in ("tab", r"\t") else arguments.separator
     decimal = DECIMAL_MARKS[arguments.decimal]
-    return read_grid(file, names, arguments.encoding, separator, decimal, rewrite)
+    return read_grid(file, names, arguments.encoding, separator, decimal, is_comment)
 
 
 class Table:
@@ -42,10 +46,9 @@ class Table:
                 f"{self.grid.file} has {len(found)} columns named {quoted(name)}. Rename them."
             )
         if not found:
-            unsplit = len(self.names) == 1 or re.search("[;|]", "".join(self.names))
             raise ValueError(
                 f"{self.grid.file} has no column {quoted(name)}. Its header is: "
-                f"{listed(map(quoted, self.names))}.{' Try --separator.' if unsplit else ''}"
+                f"{listed(map(quoted, self.names))}.{' Try --separator.' * (len(self.names) == 1)}"
             )
         return found[0]
 
@@ -76,39 +79,56 @@ class Table:
     def text(self, column: int) -> Array:
         return self.grid.cells[1:, column]
 
-    def holds_dates(self, column: int) -> bool:
-        return labels.instant(self.text(column)[0]) is not None
+    def only(self, rows: Array) -> "Table":
+        kept, grid = np.append(True, rows), self.grid
+        return Table(replace(grid, cells=grid.cells[kept], lines=grid.lines[kept]))
 
     def numbers(self, columns: Sequence[int]) -> Array:
+        """Columns in which every cell must be a number or a date."""
         return read_numbers(self.grid, columns, [self._called(j) for j in columns], first=1)
 
-    def labels(self, column: int) -> tuple[list[str], Array]:
+    def frame(
+        self, columns: Sequence[int], numbers: Collection[int], categories: Collection[int]
+    ) -> pd.DataFrame:
+        """Numbers, dates and categories, by position, with their gaps.
+
+        A column that is among neither ``numbers`` nor ``categories`` is what its cells show.
+        """
+        tried = [j for j in columns if j not in categories]
+        found = read_columns(self.grid, tried, [self._called(j) for j in tried], first=1)
+        frame, read = {}, dict(zip(tried, found, strict=True))
+        for j in columns:
+            if own := read.get(j):
+                frame[j] = (1e6 * own.values).astype("M8[us]") if own.dates else own.values
+                continue
+            levels = self.labels(j, gaps=True)
+            if j not in categories:
+                self._require_category(j, levels, j in numbers)
+            frame[j] = pd.Categorical.from_codes(levels.codes, levels.labels)
+        return pd.DataFrame(frame)
+
+    def _require_category(self, column: int, levels: Levels, must_be_numbers: bool) -> None:
+        if must_be_numbers or all(is_missing(x) or looks_numeric(x) for x in levels.labels):
+            raise not_numbers(self.grid, column, self._called(column), first=1, gaps=True)
+        if fault := why_no_category(levels):
+            name = quoted(self.names[column])
+            raise ValueError(
+                f"{self.place(fault[0], column)}: {fault[1]} To leave the column out, pass "
+                f"--ignore {name}. If it is a category, pass --categorical {name}."
+            )
+
+    def labels(self, column: int, gaps: bool = False) -> Levels:
         """The distinct labels in natural order, and each row's position among them."""
         codes, typed = pd.factorize(self.text(column))
         tidied = [tidy(label) for label in typed]
-        if "" in tidied:
+        if "" in tidied and not gaps:
             row = (codes == tidied.index("")).argmax()
             raise ValueError(f"{self.place(row, column)}: the cell is empty.")
         position = {label: k for k, label in enumerate(natural_order(set(tidied), key))}
-        return list(position), np.array([position[label] for label in tidied])[codes]
-
-    def classes(self, column: int) -> tuple[list[str], Array]:
-        """As `labels`. Beyond two, those that differ only in spelling are one: 1 and 1.0."""
-        found, index = self.labels(column)
-        if len(found) <= 2:
-            return found, index
-        spelling: dict[float | str, int] = {}
-        for k in np.argsort(-np.bincount(index), kind="stable"):  # The commonest stands for all.
-            spelling.setdefault(meaning(found[k]), k)
-        kept, merged = np.unique([spelling[meaning(label)] for label in found], return_inverse=True)
-        return [found[k] for k in kept], merged[index]
+        return Levels(list(position), np.array([position[label] for label in tidied])[codes])
 
     def place(self, row: int | np.integer, column: int) -> str:
         return f"{self.grid.place(int(row) + 1)}, {self._called(column)}"
 
     def _called(self, column: int) -> str:
         return f"column {quoted(self.names[column])}"
-
-
-def meaning(label: str) -> float | str:
-    return float(label) if labels.is_number(label) else key(label)

@@ -4,7 +4,6 @@ import re
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from mtlcvx.arrays import Array
 from mtlcvx.cli.dataset import Dataset, is_mat
 from mtlcvx.cli.labels import Names, key, tidy
 from mtlcvx.cli.mat_file import read_matrices
-from mtlcvx.cli.matrix_text import as_table
 from mtlcvx.cli.numbers import looks_numeric, read_numbers
 from mtlcvx.cli.printing import listed, quoted
 from mtlcvx.cli.table import open_grid
@@ -37,7 +35,8 @@ def read_weights(arguments: Namespace, data: Dataset) -> Weights:
         kinds = ("feature", data.features), ("task", data.tasks)
         return Weights(W, intercept, remarks + [_assumed(file, *kind) for kind in kinds])
     named = [] if all(map(looks_numeric, data.tasks)) else data.tasks
-    grid = open_grid(file, named, arguments, partial(as_table, names=(*data.features, *data.tasks)))
+    names = (*data.features, *data.tasks)
+    grid = open_grid(file, named, arguments, lambda x: x[:1] == "#" and not x.startswith(names))
     used = [j for j, column in enumerate(grid.cells.T) if any(map(str.strip, column))]
     if not used:
         raise ValueError(f"{file} is empty.")

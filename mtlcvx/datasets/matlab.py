@@ -10,18 +10,21 @@ from mtlcvx.arrays import as_dense
 from mtlcvx.data import TaskData
 
 
-def read_mat(file: str | PathLike[str] | IO[bytes], X: str = "X", Y: str = "Y") -> TaskData:
+def read_mat(
+    file: str | PathLike[str] | IO[bytes], X: str | None = None, Y: str | None = None
+) -> TaskData:
     """Read a .mat file in which ``X{t}`` holds the rows of task t and ``Y{t}`` its targets.
 
     Tasks are labelled 1, 2, ... as in MATLAB. Cells may be dense or sparse, of any numeric type.
 
     Parameters
     ----------
-    X, Y : the names of the two cell arrays; their letter case need not match
+    X, Y : the names of the two cell arrays, in any letter case. By default they are "X" and "Y"
+        or else the only cell array of matrices and the only one of vectors
     """
     variables = MatFile(file)
-    Xs, ys = variables.cells(X), variables.cells(Y)
-    ys = [as_dense(y) for y in ys]
+    Xs = variables.cells(X or variables.usual("X"))
+    ys = [as_dense(y) for y in variables.cells(Y or variables.usual("Y"))]
     ys = [(y.ravel() if 1 in y.shape or y.size == 0 else y) for y in ys]
     ys = [y.astype(float) if y.dtype.kind in "biu" else y for y in ys]  # uint8 wraps round.
     return TaskData.from_tasks(Xs, ys, range(1, len(Xs) + 1))
@@ -48,6 +51,17 @@ class MatFile(dict[str, Any]):
         if len(matches) != 1:
             raise ValueError(f"{self.name} has no variable {wanted!r}. It has: {', '.join(self)}.")
         return matches[0]
+
+    def usual(self, name: str) -> str:
+        """The variable "X" or "Y" or, without it, the only cell array that has its shape."""
+        alike = [
+            other
+            for other, cells in self.items()
+            if cells.dtype == object
+            and all(cell.dtype.kind in "biuf" for cell in cells.flat)
+            and all(min(cell.shape) <= 1 for cell in cells.flat) == (name == "Y")
+        ]
+        return alike[0] if len(alike) == 1 and name not in map(str.upper, self) else name
 
     def cells(self, wanted: str) -> list[Any]:
         cells = self[self.find(wanted)]

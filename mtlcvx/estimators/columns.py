@@ -39,11 +39,12 @@ def read_column(column: pd.Series, name: str) -> Numbers | Levels:
     if not is_text(column):
         return as_numbers(column, name)
     levels = as_levels(column)
-    if (numbers := _spelled_numbers(levels)) is not None:
+    if (numbers := spelled_numbers(levels)) is not None:
         return numbers
     if fault := why_no_category(levels):
         raise ValueError(
-            f"{name}, row {fault[0]}: {fault[1]} If it is a category, use astype('category')."
+            f"{name}, row {fault[0]}: {fault[1]} Drop the column if it is no feature, or use "
+            "astype('category') if it is a category."
         )
     return levels
 
@@ -73,7 +74,7 @@ def as_numbers(column: pd.Series, name: str) -> Numbers:
         dates = column.dtype.kind in "MO" and pd.api.types.infer_dtype(column).startswith("date")
         return Numbers(as_floats(column, name), dates)
     levels = as_levels(column)
-    if (numbers := _spelled_numbers(levels)) is None:
+    if (numbers := spelled_numbers(levels)) is None:
         row, label = _first_row(levels, _strays(levels.labels))
         raise ValueError(f"{name}, row {row}: {label!r} is not a number like those of training.")
     return numbers
@@ -90,17 +91,18 @@ def why_no_category(levels: Levels) -> tuple[int, str] | None:
     words = present & ~figures
     n_words, n_figures = counts[words].sum(), counts[figures].sum()
     many = figures.sum() > max(FEW_LEVELS, words.sum())
-    if many or 0 < n_words <= max(min(1, n_figures - 1), n_figures / 100):
+    mixed = not words.any() and _strays(levels.labels).sum() < figures.sum()
+    if many or mixed or 0 < n_words <= max(min(1, n_figures - 1), n_figures / 100):
         row, label = _first_row(levels, words if words.any() else _strays(levels.labels))
         return row, (
             f"{label!r} is not a plain number or a date such as 2024-01-31, but the column holds "
-            "numbers or dates. Correct the cell, or leave it empty."
+            "numbers or dates. Correct the cell, or empty it."
         )
     if present.sum() > min(max(FEW_LEVELS, 0.8 * (n_words + n_figures)), MAX_LEVELS):
         row, label = _first_row(levels, present)
         return row, (
             f"{label!r} is one of {present.sum():,} different values in {len(levels.codes):,} "
-            "rows, so the column looks like names or free text. Leave it out."
+            "rows, so the column looks like names or free text."
         )
     return None
 
@@ -116,18 +118,19 @@ def meaning(label: str) -> float | str:
     return "" if is_missing(label) else LOGICAL.get(label.casefold(), label)
 
 
-def _spelled_numbers(levels: Levels) -> Numbers | None:
+def spelled_numbers(levels: Levels) -> Numbers | None:
+    """The numbers, truth values or dates that the labels spell, if they all do."""
     meanings = [meaning(label) for label in levels.labels]
     if not any(isinstance(value, str) and value for value in meanings):
         return Numbers(np.array([np.nan if v == "" else v for v in meanings])[levels.codes])
     if all(isinstance(v, str) and (not v or ISO_DATE.fullmatch(v)) for v in meanings):
-        seconds = _seconds(levels.labels)
-        if np.isnan(seconds).sum() == meanings.count(""):
-            return Numbers(seconds[levels.codes], dates=True)
+        moments = seconds(levels.labels)
+        if np.isnan(moments).sum() == meanings.count(""):
+            return Numbers(moments[levels.codes], dates=True)
     return None
 
 
-def _seconds(labels: list[str]) -> Array:
+def seconds(labels: list[str]) -> Array:
     """NaN for what is no ISO date. A time with no zone is in UTC."""
     dates = [label if ISO_DATE.fullmatch(label) else None for label in labels]
     return as_floats(pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce"), "Dates")
@@ -137,7 +140,7 @@ def _strays(labels: list[str]) -> Array:
     """The labels that are no numbers or, where those are fewer, no dates."""
     present = np.array([not is_missing(label) for label in labels])
     no_numbers = present & [isinstance(meaning(label), str) for label in labels]
-    return min(no_numbers, present & np.isnan(_seconds(labels)), key=np.sum)
+    return min(no_numbers, present & np.isnan(seconds(labels)), key=np.sum)
 
 
 def _first_row(levels: Levels, chosen: Array) -> tuple[int, str]:

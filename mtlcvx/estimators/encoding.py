@@ -70,7 +70,9 @@ class Encoding:
             for j in sorted(set(dates) ^ set(self.dates)):
                 if not np.isnan(numbers[:, self._number_columns.searchsorted(j)]).all():
                     kind = "dates such as 2024-01-31" if j in self.dates else "numbers, not dates,"
-                    raise ValueError(f"{_called(names, j)} held {kind} in training.")
+                    raise ValueError(
+                        f"{_called(names, j)} held {kind} in training, as it must now."
+                    )
         return self._features(numbers, categories, names, warn=True)
 
     @property
