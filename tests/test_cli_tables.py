@@ -52,6 +52,7 @@ SAME = {
     "spaces for thousands": CLEAN.replace("1200.5", "1\u202f200.5"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "stray spaces": CLEAN.replace(",", " , ").replace("NA", "NA\xa0", 1),
+    "NUL after a label": CLEAN.replace("NA", "NA\0", 1),
     "capital header": HEADER.upper() + ROWS,
     "title": "y by site, 2024\n\n" + CLEAN,
     "padded title": "Results,,,\n,,,\n" + CLEAN,
@@ -82,8 +83,8 @@ REFUSED = {
         CLEAN.replace("NA,", '"N\nA",').replace(",9,", ",x,"),
         "line 9, column 'size': 'x'",
     ),
-    "underscore": (CLEAN.replace(",9,", ",1_0,"), "'1_0' is not a plain number"),
-    "overflow": (CLEAN.replace(",9,", ",1e999,"), "'1e999' is not a finite number"),
+    "underscore": (CLEAN.replace(",9,", ",1_0,"), "'1_0' is neither a plain number"),
+    "overflow": (CLEAN.replace(",9,", ",1e999,"), "'1e999' is neither a finite number"),
     "bad target": (CLEAN.replace("0.25", "lost"), "line 4, column 'y': 'lost'"),
     "no task": (CLEAN.replace("NA,2", " ,2"), "line 6, column 'site': the cell is empty"),
     "short line": (CLEAN.replace("7,1,0.25", "7,1"), "line 4 has fewer cells"),
@@ -182,7 +183,7 @@ def test_size_limits(read, monkeypatch, limit):
 
 
 def test_dates_as_a_feature(read):
-    text = "site,when,y\na,1970-01-02,1\na,1970-01-02 01:00+01:00,2\na,1970-01-01T00:00:30,4\n"
+    text = "site,when,y\na,1970/01/02,1\na,1970-01-02 01:00+01:00,2\na,1970-01-01T00:00:30,4\n"
     assert read(text, command="check").X.tolist() == [[86_400], [86_400], [30]]
     assert read(f"{text}a,NaT,5\n").X["when"].dt.second.fillna(-1).tolist() == [0, 0, 30, -1]
     with pytest.raises(ValueError, match=r"line 5, column 'when': '1970-02-30'"):
@@ -205,7 +206,7 @@ def test_text_is_a_category_but_not_for_check(read):
     data = read(text, "--categorical", "code")
     assert [list(data.X[name].cat.categories) for name in data.X] == [["1", "K"], ["1", "2"]]
     assert data.classes == ["mild", "none", "severe"] and data.y.tolist() == [1, 0, 2] * 2
-    with pytest.raises(ValueError, match="line 2, column 'grade': 'K'"):
+    with pytest.raises(ValueError, match="--ignore 'grade'"):
         read(text.replace("NA", "mild"), command="check")
 
 

@@ -9,11 +9,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mtlcvx
+import version_1_cases
 from mtlcvx import MTRLClassifier, MTRLRegressor, MultiTaskRegressor, load, save
 from site_tables import SITES, labelled_table, site_table
 
 # MTRLClassifier(task_column="site", standardize=True), fitted to labelled_table().
-VERSION_1 = Path(__file__).parent / "files" / "model_version_1.npz"
+VERSION_1 = Path(__file__).parent / "files" / "version_1" / "standardized.npz"
 GRAPH = pd.DataFrame(1 - np.eye(6), SITES, SITES)
 
 
@@ -92,6 +93,29 @@ def test_version_1_still_opens():
     assert model.get_params() == fresh.get_params()
     assert_allclose(model.predict_proba(X), fresh.predict_proba(X), atol=1e-2)
     assert list(model.classes_) == ["no", "yes"]
+
+
+@pytest.mark.parametrize("name", version_1_cases.CASES)
+def test_version_1_gives_what_its_release_gave_also_when_saved_again(name, path):
+    kind, options, X, _ = version_1_cases.CASES[name]
+    expected = json.loads((version_1_cases.FOLDER / "outputs.json").read_text())[name]
+    save(model := load(version_1_cases.FOLDER / f"{name}.npz"), path)
+    assert (
+        json.loads(np.load(version_1_cases.FOLDER / f"{name}.npz")["header"].tobytes())["version"]
+        == 1
+    )
+    for each in (model, load(path)):
+        assert (type(each).__name__, each.task_column) == (kind, options.get("task_column"))
+        for key, values in version_1_cases.outputs(each, X).items():
+            assert_allclose(values, expected[key], atol=1e-9)
+
+
+def test_version_1_adapts_but_has_no_means_to_fill_a_gap_with():
+    (X, y), model = labelled_table(), load(VERSION_1)
+    new = X[X["site"] == SITES[0]].assign(site="new")
+    assert model.adapt(new, y[new.index]).score(new, y[new.index]) > 0.85
+    with pytest.raises(ValueError, match="'c' holds NaN in row 0"):
+        model.predict(X.assign(c=np.nan))
 
 
 def test_a_newer_file_says_so(path):

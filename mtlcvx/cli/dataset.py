@@ -172,11 +172,14 @@ def _features(
     categories = [] if exact else table.columns(arguments.categorical)
     for j in set(categories) - set(columns):
         raise ValueError(f"--categorical names {quoted(table.names[j])}, which is not a feature.")
-    frame = table.frame(columns + goals, columns + goals if exact else goals, categories)
+    frame = table.frame(columns + goals, goals, categories)
     if not arguments.as_typed:
         suspects.require_no_total(table, frame)
     for j in columns:
         suspects.remark_on_feature(table.names[j], frame[j])
+        if exact and frame[j].dtype == "category":
+            name = quoted(table.names[j])
+            raise ValueError(f"check needs numbers, but {name} holds text. Try --ignore {name}.")
         if frame[j].dtype == "category" and not arguments.as_typed:
             levels = Levels(list(frame[j].cat.categories), frame[j].cat.codes.to_numpy())
             suspects.require_one_spelling(table, j, levels)

@@ -10,12 +10,12 @@ from typing import Any
 from mtlcvx.data.task_order import NUMBER
 from mtlcvx.estimators.columns import ISO_DATE
 
-INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def tidy(text: str) -> str:
     """The text without what cannot be seen: stray spaces, and the way an accent is encoded."""
-    if not text.isascii():
+    if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFC", text).translate(INVISIBLE)
     return " ".join(text.split())
 

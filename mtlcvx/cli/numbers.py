@@ -124,5 +124,5 @@ def not_numbers(grid: Grid, column: int, name: str, first: int, gaps: bool) -> V
     elif any(np.isfinite(_value(cell, mark)) for mark in GRAMMAR):
         fault = f"{quoted(cell)} has another decimal mark than the rest, or than --decimal."
     else:
-        fault = f"{quoted(cell)} is not a finite number, or a date such as 2024-01-31."
+        fault = f"{quoted(cell)} is neither a finite number nor a date such as 2024-01-31."
     return ValueError(f"{grid.place(first + row)}, {name}: {fault}")

@@ -40,19 +40,19 @@ def require_one_spelling(table: Table, column: int, levels: Levels) -> None:
                 "they do differ, pass --as-typed."
             )
         note(f"{quoted(labels[twin])} and {quoted(label)} are taken as two labels")
+    if lone := [label for label, size in zip(labels, sizes, strict=True) if size == 1 and label]:
+        name = quoted(table.names[column])
+        note(f"in {name}, these labels have only one row, so check their spelling: {listed(lone)}")
 
 
 def require_real_tasks(table: Table, column: int, tasks: Levels) -> None:
-    require_one_spelling(table, column, tasks)
-    lone = np.flatnonzero(np.bincount(tasks.codes) == 1)
-    for t in lone:
+    for t in np.flatnonzero(np.bincount(tasks.codes) == 1):
         if SUMMARY.fullmatch(key(label := tasks.labels[t])):
             raise ValueError(
                 f"{table.place((tasks.codes == t).argmax(), column)}: {quoted(label)} looks like "
                 "a summary of the other rows. Delete it or, if it is a task, pass --as-typed."
             )
-    if names := [tasks.labels[t] for t in lone]:
-        note(f"these tasks have only one row, so check their spelling: {listed(names)}")
+    require_one_spelling(table, column, tasks)
 
 
 def remark_on_feature(name: str, values: pd.Series) -> None:

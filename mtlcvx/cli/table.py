@@ -114,7 +114,7 @@ class Table:
             name = quoted(self.names[column])
             raise ValueError(
                 f"{self.place(fault[0], column)}: {fault[1]} To leave the column out, pass "
-                f"--ignore {name}. If it is a category, pass --categorical {name}."
+                f"--ignore {name}. For a category, give fit --categorical {name}."
             )
 
     def labels(self, column: int, gaps: bool = False) -> Levels:

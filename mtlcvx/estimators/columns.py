@@ -12,7 +12,7 @@ from mtlcvx.data.task_order import NUMBER, natural_order
 # How R, pandas, spreadsheets, databases, SAS and Weka write a missing number.
 MISSING = frozenset(["", "na", "n/a", "nan", "null", "none", "<na>", "#n/a", "nat", ".", "?"])
 LOGICAL = {"false": 0.0, "true": 1.0}
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
+ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d\d:.*)?")
 # A number or a date in any spelling, such as 1,5 or $12 or 31/01/2024.
 FIGURE = re.compile(rf"[-+\u2212($€£ ]*[.,]?\d[\d.,'/: ]*([eE][-+]?\d+)?[%)€]?|{ISO_DATE.pattern}")
 FEW_LEVELS, MAX_LEVELS = 10, 1_000
@@ -95,8 +95,8 @@ def why_no_category(levels: Levels) -> tuple[int, str] | None:
     if many or mixed or 0 < n_words <= max(min(1, n_figures - 1), n_figures / 100):
         row, label = _first_row(levels, words if words.any() else _strays(levels.labels))
         return row, (
-            f"{label!r} is not a plain number or a date such as 2024-01-31, but the column holds "
-            "numbers or dates. Correct the cell, or empty it."
+            f"{label!r} is neither a plain number nor a date such as 2024-01-31, but the column "
+            "holds numbers or dates. Correct the cell, or empty it."
         )
     if present.sum() > min(max(FEW_LEVELS, 0.8 * (n_words + n_figures)), MAX_LEVELS):
         row, label = _first_row(levels, present)
@@ -132,7 +132,7 @@ def spelled_numbers(levels: Levels) -> Numbers | None:
 
 def seconds(labels: list[str]) -> Array:
     """NaN for what is no ISO date. A time with no zone is in UTC."""
-    dates = [label if ISO_DATE.fullmatch(label) else None for label in labels]
+    dates = [label.replace("/", "-") if ISO_DATE.fullmatch(label) else None for label in labels]
     return as_floats(pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce"), "Dates")
 
 
