@@ -148,6 +148,19 @@ def test_many_stated_levels_are_sparse():
     assert_allclose(model.predict(table), fitted(by_hand).predict(by_hand), atol=1e-4)
 
 
+def test_compare_learns_each_encoding_from_its_training_rows():
+    table = X.assign(
+        grade=np.where(X.index < 100, X.index % 3, "3+"), dose=X["dose"].mask(X.index > 110)
+    )
+    train, test = np.arange(100), np.arange(100, N)
+    model = MTRLRegressor(task_column="site")
+    found = mtlcvx.compare(model, table, Y, cv=[(train, test)], baselines=False)
+    model.fit(table[:100].astype({"grade": "category"}), Y[:100])
+    with pytest.warns(TableWarning):
+        expected = mtlcvx.task_scores(model, table[100:], Y[100:]).mean()
+    assert found["score"].item() == pytest.approx(expected)
+
+
 def test_a_selector_ranks_whole_columns():
     selector = SelectFromModel(mtlcvx.L21Regressor(alpha=0.05, task_column="site"), threshold=0.5)
     assert selector.fit(X, Y).get_feature_names_out().tolist() == ["grade", "age", "site"]

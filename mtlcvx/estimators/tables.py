@@ -22,6 +22,7 @@ from mtlcvx.arrays import (
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import as_objects, listed, positions
 from mtlcvx.errors import TableWarning
+from mtlcvx.estimators.columns import Levels, is_text, read_column
 from mtlcvx.estimators.targets import in_place
 
 SCALER_ADVICE = "If a scaler or another transformer altered it, pass the column through untouched."
@@ -171,6 +172,22 @@ def take_apart(X: Any, task: int | None, offset: int | None) -> tuple[Any, Any, 
         others = np.delete(np.arange(X.shape[1]), taken)
         X = X.iloc[:, others] if isinstance(X, pd.DataFrame) else X[:, others]
     return X, tasks, offsets
+
+
+def with_stated_categories(X: Any, *special: Hashable) -> Any:
+    """X with its text as categoricals, which a subset of the rows cannot be mistaken about.
+
+    Without its "3+", a column of "0", "1", "2" and "3+" would be numbers. No level is learned here.
+    """
+    if not isinstance(X, pd.DataFrame):
+        return X
+    X, skipped = X.copy(deep=False), [column_position(X, column) for column in special]
+    for j, (name, column) in enumerate(X.items()):
+        if j in skipped or not is_text(column):
+            continue
+        if isinstance(levels := read_column(column, f"The column {name!r}"), Levels):
+            X.isetitem(j, pd.Categorical.from_codes(levels.codes, levels.labels))
+    return X
 
 
 def as_targets(y: Any) -> Any:

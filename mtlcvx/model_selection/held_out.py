@@ -95,8 +95,18 @@ def tally_models(
     if data.shared:  # Names let a split leave out a column and still line the others up.
         y = pd.DataFrame(y)
     common = (by_row, metrics, loss, task_column)
+    Xs = {name: _table_for(model, X) for name, model in able.items()}
     jobs = [
-        (_with_every_task(model, data, known), X, y, train, test, known, *common, name in optional)
+        (
+            _with_every_task(model, data, known),
+            Xs[name],
+            y,
+            train,
+            test,
+            known,
+            *common,
+            name in optional,
+        )
         for name, model in able.items()
         for train, test, known in parts
     ]
@@ -190,6 +200,12 @@ def _warn_of_left_out(names: list[str], reason: str) -> None:
     if names:
         listed = ", ".join(map(repr, names))
         warnings.warn(f"These baselines are left out, as {reason}: {listed}.", stacklevel=4)
+
+
+def _table_for(model: Any, X: Any) -> Any:
+    if not isinstance(model, Estimator):
+        return X
+    return tables.with_stated_categories(X, model.task_column, model.offset_column)
 
 
 def _with_every_task(model: Any, data: TaskData, known: Array) -> Any:
