@@ -67,6 +67,7 @@ nav:
   - Analysing data:
       - command-line.md
       - estimators.md
+      - tables.md
       - model-selection.md
       - pictures.md
       - datasets.md
