@@ -1,10 +1,10 @@
 """Seeded problems from every corner that a grid search or an untidy table can reach.
 
-There are six families. "plain" has the four commonest losses. "units" adds what raw tables
+There are seven families. "plain" has the four commonest losses. "units" adds what raw tables
 bring: levels, timestamps, stray values, tasks on other scales and tasks without rows. "losses" has
 the other losses, and offsets. "graphs" has all the losses on graphs of a few hundred tasks.
 "blocks" has factors, groups, bounds, balls and multiples. "means" puts a shared mean beside each
-task kernel.
+task kernel. "priors" draws from the others, and shrinks the intercepts or gives each a prior.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ MODELS = (
     *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
 )
 FLAWS = ("duplicates", "collinear", "constant", "scales", "one_class", "one_row")
-FAMILIES = ("plain", "units", "losses", "graphs", "blocks", "means")
+FAMILIES = ("plain", "units", "losses", "graphs", "blocks", "means", "priors")
 KERNEL_MODELS = ("mtrl", "asap", "independent", "trace_norm", "clustered", "task_kernel")
 LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 OTHER_LOSSES = {
@@ -44,6 +44,14 @@ PARTS = {
 def draw(seed, most_tasks=200, family="plain"):
     """Return a problem and a description of how it was made."""
     rng = np.random.default_rng(seed)
+    if family == "priors":
+        base = str(rng.choice(FAMILIES[:-1], p=[0.4, 0.2, 0.15, 0.02, 0.1, 0.13]))
+        problem, description = draw(seed, most_tasks, base)
+        prior = {
+            "fit_intercept": "shrunk" if rng.random() < 0.8 else True,
+            "intercept_strength": 10 ** rng.uniform(-4, 2) * problem.weights.mean(),
+        }
+        return problem.rebuilt(**prior), f"{base}: {description} {prior}"
     model = MODELS[seed % len(MODELS)]
     if family == "means":
         model = KERNEL_MODELS[seed % len(KERNEL_MODELS)]

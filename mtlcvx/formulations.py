@@ -3,6 +3,7 @@
 All of them take any ``loss`` that `Problem` takes, and these options:
 
 - ``fit_intercept``: an unpenalised intercept a task. False by default, as in the papers.
+  "shrunk" draws the intercepts towards their mean, by ``intercept_strength``: see `Problem`.
 - ``sample_weight``: one weight a row; a weight of 2 equals a repeated row.
 - ``class_weight``: "balanced", "balanced_per_task", or a weight by class label.
 - ``average``: whether each task's loss is a mean (the default, but for `asap`) or a sum.
@@ -10,7 +11,7 @@ All of them take any ``loss`` that `Problem` takes, and these options:
 """
 
 from collections.abc import Iterable
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -24,14 +25,15 @@ from mtlcvx.data.task_order import as_objects, is_natural, listed
 from mtlcvx.data.task_tables import in_task_order
 from mtlcvx.losses import LossLike, as_loss
 from mtlcvx.penalties import L1, L21, Decomposed, Penalty, Ridge, TaskL21, TraceNorm
-from mtlcvx.problem import Problem, require_task_data
+from mtlcvx.problem import FitIntercept, Problem, require_task_data
 from mtlcvx.strengths import alpha_max as alpha_max
 from mtlcvx.strengths import kappa_grid as kappa_grid
 from mtlcvx.strengths import kappa_max as kappa_max
 
 
 class Options(TypedDict, total=False):
-    fit_intercept: bool | Literal["shared"]
+    fit_intercept: FitIntercept
+    intercept_strength: float | None
     sample_weight: Any
     class_weight: ClassWeight
     average: bool
@@ -367,7 +369,8 @@ def _assemble(
     multiple: float = 1.0,
     /,
     *,
-    fit_intercept: bool | Literal["shared"] = False,
+    fit_intercept: FitIntercept = False,
+    intercept_strength: float | None = None,
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
     average: bool = True,
@@ -377,7 +380,8 @@ def _assemble(
     if class_weight is not None and not as_loss(loss).classification and len(set(data.y)) > 2:
         raise ValueError("class_weight needs two classes in y.")
     weights = multiple * row_weights(data, sample_weight, class_weight, average)
-    return Problem(data, loss, penalty, weights, fit_intercept, offset)
+    repeats = None if sample_weight is None else row_weights(data, sample_weight, average=False)
+    return Problem(data, loss, penalty, weights, fit_intercept, offset, intercept_strength, repeats)
 
 
 def _plus(penalty: Penalty, ridge: float, l1: float = 0.0, l21: float = 0.0) -> Penalty:

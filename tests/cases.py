@@ -150,9 +150,11 @@ def reference_objective(problem, solution):
         np.testing.assert_allclose(valued.W, W, atol=1e-10 * np.abs(W).max())  # W is allowed.
         return valued.value
 
-    rows = Rows.of(problem)
+    rows = Rows.of(problem).with_prior()
     X = sparse.csr_array(rows.X).toarray()[rows.row]
     f = np.sum(X * solution.W.T[rows.task], axis=1) + solution.intercept[rows.task]
+    if rows.shrunk:
+        f[rows.is_prior] -= f[rows.is_prior].mean()
     loss = LossValues(rows).total(f)
     return loss + value(problem.penalty, solution.W)
 

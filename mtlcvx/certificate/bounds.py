@@ -81,7 +81,9 @@ def upper_bound(problem: Problem, iterate: Iterate) -> Upper:
         value, kernel_cost = penalty.value_bound(part, witness)
         size, cost = size + value, cost + kernel_cost
     scale = max(size - rows.origin.least.sum(), rows.least_scale)
-    return Upper(float(size + cost), float(scale), rows.stated_origin.task_scales(losses))
+    return Upper(
+        float(size + cost), float(scale), rows.stated_origin.task_scales(losses[rows.data_rows])
+    )
 
 
 def lower_bound(problem: Problem, iterate: Iterate) -> Lower:

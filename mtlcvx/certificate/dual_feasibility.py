@@ -55,8 +55,9 @@ class Freedom(NamedTuple):
 
 
 def is_balanced(rows: Observations, theta: Array) -> bool:
-    """Whether theta sums to zero in each task that has an intercept."""
+    """Whether theta sums to zero in each task that has an intercept, and over any shrunk ones."""
     if not rows.fit_intercept:
         return True
     sums, sizes = rows.design.task_sums(theta), rows.design.task_sums(np.abs(theta))
-    return bool((np.abs(sums) <= ROUNDING * sizes).all())
+    shared = 0.0 if rows.shrinkage is None else theta[rows.shrinkage.prior_rows].sum()
+    return bool((np.abs(sums) <= ROUNDING * sizes).all() and abs(shared) <= ROUNDING * sizes.sum())

@@ -1,6 +1,6 @@
 """The repair of any theta into one that meets the dual problem's constraints."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,11 +103,21 @@ def _balanced(rows: Observations, theta: Array) -> Array:
         stopped = np.clip(moved, theta - room, theta + room)
         moved = np.where(np.isinf(risk.box[0]) & np.isinf(risk.box[1]), moved, stopped)
     theta = np.clip(moved, *risk.box)
-    # Whatever imbalance is left, shrinking the side that outweighs the other removes it.
-    up, down = (design.task_sums(np.maximum(side, 0.0)) for side in (theta, -theta))
+    if rows.shrinkage is None:
+        return _evened(theta, design.task_sums, design.task)
+    # The prior's rows can balance each task, and they sum to zero if all the others do.
+    theta[rows.shrinkage.prior_rows] = 0.0
+    theta = _evened(theta, np.sum, ())
+    theta[rows.shrinkage.prior_rows] = -design.task_sums(theta)[design.occupied]
+    return theta
+
+
+def _evened(theta: Array, sums: Callable[[Array], Any], group: Any) -> Array:
+    """Remove each group's imbalance by shrinking the side that outweighs the other."""
+    up, down = (sums(np.maximum(side, 0.0)) for side in (theta, -theta))
     both = np.minimum(up, down)
     up, down = (both / np.where(side > 0, side, 1.0) for side in (up, down))
-    return theta * np.where(theta > 0, up[design.task], down[design.task])
+    return theta * np.where(theta > 0, up[group], down[group])
 
 
 def _cached_constraints(

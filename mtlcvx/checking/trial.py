@@ -144,6 +144,6 @@ class Trial:
         if np.isinf(total):
             raise Infeasible("The penalty is infinite at W.")
         if total < optimum.lower_bound and optimum.theta is not None:
-            lower = Lower(optimum.lower_bound, optimum.theta[rows.position])
+            lower = Lower(optimum.lower_bound, rows.own_theta(optimum.theta))
             require_consistent(problem, point, upper._replace(objective=total), lower)
         self._settled = total - sum(bracket.upper for bracket in self.brackets.values())

@@ -62,8 +62,12 @@ class Risk(ABC):
         """
 
     def parts(self) -> list[tuple[Risk, Array]]:
-        """The plain risks that this one is made of, each with the positions of its rows."""
+        """The plain risks of the data, each with the positions of its rows."""
         return [(self, np.arange(len(self.c)))]
+
+    def with_model(self, model: Risk, row: Array) -> tuple[Risk, Array]:
+        """This risk with a model in place of its `parts`, and the row behind each of its rows."""
+        return model, row
 
     def minimisers(self) -> tuple[Array, Array]:
         """If the risk is `by_row`, predictions just below and just above each row's minimum."""
@@ -122,6 +126,10 @@ class Risk(ABC):
             if (high - low > 1e-12 * np.abs(high)).any():  # The root is far smaller than y is.
                 low, high = bisect(slopes, low, high)
         return (low + high) / 2, self._balanced_between(base, low, high, group)
+
+    def rough_shifts(self, group: Array, n_groups: int) -> tuple[Array, Array]:
+        """`best_shifts` at f = 0 or, where that is slow, a guess that is exact for squares."""
+        return self.best_shifts(None, group, n_groups)
 
     def _balanced_between(self, f: Array, low: Array, high: Array, group: Array) -> Array:
         """The mix of the subgradients on both sides of a corner that sums to zero in each group."""

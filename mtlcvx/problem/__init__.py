@@ -1,5 +1,5 @@
 """The one problem behind every convex model."""
 
-from mtlcvx.problem.problem import Problem, require_task_data
+from mtlcvx.problem.problem import FitIntercept, Problem, require_task_data
 
-__all__ = ["Problem", "require_task_data"]
+__all__ = ["FitIntercept", "Problem", "require_task_data"]

@@ -15,8 +15,10 @@ from mtlcvx.linalg.design import Design
 from mtlcvx.losses import Loss
 from mtlcvx.losses.by_task import risk_of
 from mtlcvx.losses.dual_form import DualTable
+from mtlcvx.losses.prior import RiskWithPrior
 from mtlcvx.losses.risk import Risk, Rows
 from mtlcvx.problem.dominant import dominant_features
+from mtlcvx.problem.intercept_prior import InterceptPrior
 from mtlcvx.problem.levels import feature_levels, target_levels, without_levels
 from mtlcvx.problem.one_sided import OneSidedTasks
 from mtlcvx.problem.origin import Origin
@@ -29,8 +31,9 @@ class Observations:
     """A `Design` and the `Risk` of its predictions, whose targets are ``y`` and weights ``c``.
 
     Rows of zero weight are left out, and so are `OneSidedTasks`. A task may therefore have no
-    observations here. Where intercepts are fitted, they have absorbed the levels of the targets
-    and of the features: `given_intercepts` and `own_intercepts` convert.
+    observations here. An `InterceptPrior` instead adds a row to each task, beside its
+    ``data_rows``. Where intercepts are fitted, they have absorbed the levels of the targets and of
+    the features: `given_intercepts` and `own_intercepts` convert.
     """
 
     def __init__(
@@ -40,11 +43,12 @@ class Observations:
         parts: list[tuple[Loss, Array]],
         given: Rows,
         fit_intercept: bool | str,
+        prior: InterceptPrior | None = None,
     ) -> None:
         self.loss, self.fit_intercept = loss, bool(fit_intercept)
         self._parts, self._given, self._one_sided = parts, given, None
         kept = given.c > 0
-        if self.fit_intercept:
+        if self.fit_intercept and prior is None:
             self._one_sided = OneSidedTasks(data, risk_of(parts, given))
             kept[self._one_sided.position] = False
         self.cache: dict[str, Any] = {}  # What methods keep for the next penalty on these rows.
@@ -55,6 +59,11 @@ class Observations:
         self.feature_levels, self.design = _design(data, self.position, self.fit_intercept)
         self.target_levels = np.zeros(data.n_tasks)
         self.risk = risk_of(parts, self._centred(given.only(self.position)))
+        self._data = self.design, self.risk
+        self.data_rows: Array | slice = slice(None)
+        if prior is not None:
+            self.risk = risk = prior.risk(self.risk, self.design.occupied, self.target_levels)
+            self.design, self.data_rows = prior.design(self.design, self.position), risk.data_rows
 
     def _centred(self, rows: Rows) -> Rows:
         """The rows with the offset and each task's level taken from y, where the loss allows."""
@@ -85,6 +94,11 @@ class Observations:
     def c(self) -> Array:
         return self.risk.c
 
+    @property
+    def shrinkage(self) -> RiskWithPrior | None:
+        """The risk, if the rows of its prior aim at a mean that a method has to find."""
+        return self.risk if isinstance(self.risk, RiskWithPrior) and self.risk.shrunk else None
+
     @cached_property
     def table(self) -> DualTable | None:
         """The risk as the compiled loops take it, if it has such a form."""
@@ -97,21 +111,27 @@ class Observations:
         assert self.table is not None
         return self.table
 
+    @property
+    def plain_least_squares(self) -> bool:
+        """Whether the risk is a sum of squares of single rows."""
+        return self.risk.by_row and self.dual_table.least_squares
+
     @cached_property
     def origin(self) -> Origin:
         margins = self._in_every_row("classification", self.risk.rows)
-        given_y = self._given.y[self.position]
+        given_y = self.y.copy()
+        given_y[self.data_rows] = self._given.y[self.position]
         return Origin(self.design, self.risk, self.fit_intercept, margins, given_y)
 
     @cached_property
     def stated_origin(self) -> Origin:
-        """`origin` by the user's tasks, each of which must be resolved even if they were merged."""
-        n_tasks, design = len(self._parts[0][1]), self.design
-        if n_tasks == design.n_tasks:
+        """`origin` of the user's own rows and tasks, which must be resolved even if merged."""
+        n_tasks, (design, risk) = len(self._parts[0][1]), self._data
+        if n_tasks == design.n_tasks and risk is self.risk:
             return self.origin
-        design = Design(design.X, design.row, self.risk.rows.task, n_tasks)
+        design = Design(design.X, design.row, risk.rows.task, n_tasks)
         margins = np.any([tasks & loss.classification for loss, tasks in self._parts], axis=0)
-        return Origin(design, self.risk, self.fit_intercept, margins, self._given.y[self.position])
+        return Origin(design, risk, self.fit_intercept, margins, self._given.y[self.position])
 
     @cached_property
     def U_at_zero(self) -> Array:
@@ -131,7 +151,7 @@ class Observations:
     @cached_property
     def least_scale(self) -> float:
         """The least size that a tolerance is taken relative to, however good the fit."""
-        size = self.origin.baselines.sum()
+        size = self.stated_origin.baselines.sum()
         if not size:  # No task varies, so only the targets themselves have a size.
             size = abs(risk_of(self._parts, self._given).total(np.zeros(len(self._given.y))))
         return max(1e-9 * size, 1e-300)
@@ -157,7 +177,7 @@ class Observations:
         other.least_scale = self.least_scale
         other.origin = Origin(design, risk, self.fit_intercept, self.origin.margins, risk.rows.y)
         other.origin.baselines = np.zeros(design.n_tasks)  # Its gap is judged as a whole.
-        other.stated_origin = other.origin
+        other.stated_origin, other.data_rows = other.origin, slice(None)
         return other
 
     def _copy(self, *outdated: str) -> Observations:
@@ -181,8 +201,16 @@ class Observations:
 
     def in_given_order(self, theta: Array) -> Array:
         given = np.zeros(len(self._given.y))
-        given[self.position] = theta
+        given[self.position] = theta[self.data_rows]
         return given
+
+    def own_theta(self, given: Array) -> Array:
+        """The reverse. The row of a prior balances its task."""
+        theta = np.zeros(self.design.n_rows)
+        theta[self.data_rows] = given[self.position]
+        balancing = -self.design.task_sums(theta)[self.design.task]
+        balancing[self.data_rows] = 0.0
+        return theta + balancing
 
 
 def _design(data: TaskData, position: Array, centre: bool) -> tuple[Array, Design]:

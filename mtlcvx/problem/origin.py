@@ -23,7 +23,7 @@ class Origin:
         self, design: Design, risk: Risk, fit_intercept: bool, margins: Array, given_y: Array
     ) -> None:
         self._design, self._risk, self.margins, self._given_y = design, risk, margins, given_y
-        self._constants, balanced = risk.best_shifts(None, design.task, design.n_tasks)
+        self._constants, balanced = risk.rough_shifts(design.task, design.n_tasks)
         self.intercept, self.theta = self._constants, balanced
         if not fit_intercept:
             self.intercept = np.zeros(design.n_tasks)

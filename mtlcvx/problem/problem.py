@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from copy import copy
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from mtlcvx.arrays import Array, as_floats, as_labels, read_only, require_finite
+from mtlcvx.arrays import (
+    Array,
+    as_floats,
+    as_labels,
+    read_only,
+    require_finite,
+    require_non_negative,
+)
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import checked_weights, row_weights
 from mtlcvx.data.task_order import find
@@ -16,10 +23,12 @@ from mtlcvx.losses.builtin import LOSSES
 from mtlcvx.losses.by_task import LossLike, as_loss, risk_of
 from mtlcvx.losses.risk import Risk, Rows
 from mtlcvx.penalties import Penalty, Sum
+from mtlcvx.problem.intercept_prior import InterceptPrior
 from mtlcvx.problem.observations import Observations
 from mtlcvx.problem.targets import read_targets
 
 Result = TypeVar("Result")
+FitIntercept: TypeAlias = bool | Literal["shared", "shrunk"]
 
 
 class from_loss(cached_property[Result]):
@@ -44,8 +53,13 @@ class Problem:
         such as ``losses.Huber(1.0)``; or a dictionary of these by task label
     penalty : Penalty
     weights : the c_i, one an observation in the order given; by default 1 / (the task's size)
-    fit_intercept : True for an unpenalised b_t a task; "shared" for one b in a pooled model
+    fit_intercept : True for an unpenalised b_t per task; "shared" for one b in a pooled model;
+        "shrunk" adds ``intercept_strength/2 sum_t (l_t - mean l)^2``, where the level l_t is task
+        t's prediction at the mean of X
     offset : the o_i, known numbers that are added to the predictions; by default None
+    intercept_strength : for "shrunk", by default 1. With ``fit_intercept=True`` it adds
+        ``intercept_strength/2 sum_t l_t^2`` instead, with l_t at the mean of task t's own rows
+    mean_weights : the observations' weights in those means of X; by default equal
 
     Attributes
     ----------
@@ -59,12 +73,16 @@ class Problem:
         loss: LossLike,
         penalty: Penalty,
         weights: Any = None,
-        fit_intercept: bool | Literal["shared"] = False,
+        fit_intercept: FitIntercept = False,
         offset: Any = None,
+        intercept_strength: float | None = None,
+        mean_weights: Any = None,
     ) -> None:
         require_task_data(data)
-        if fit_intercept not in (False, True, "shared"):
-            raise ValueError(f"fit_intercept must be True or False, got {fit_intercept!r}.")
+        if fit_intercept not in (False, True, "shared", "shrunk"):
+            raise ValueError(
+                f"fit_intercept must be True or False, 'shrunk' or 'shared', got {fit_intercept!r}."
+            )
         self.data, self.loss, self.fit_intercept = copy(data), as_loss(loss), fit_intercept
         self.penalty = self._checked(penalty)
         self.stated_tasks = data.tasks  # `as_one_task` keeps these.
@@ -72,6 +90,8 @@ class Problem:
             row_weights(data) if weights is None else checked_weights(data, weights, "weights")
         )
         self.offset = checked_offset(data, offset)
+        self.intercept_strength = _checked_strength(intercept_strength, fit_intercept)
+        self.mean_weights = _checked_mean_weights(data, mean_weights, self.weights)
         self.loss_parts = self.loss.parts(data.tasks)
         self.classes, self.targets = read_targets(data, self.loss_parts)
         self._rows = Rows(self.targets, self.weights, data.task_index, self.offset)
@@ -115,7 +135,9 @@ class Problem:
 
     def rebuilt(self, **changes: Any) -> Problem:
         """The same observations and offset, with other arguments of `Problem`."""
-        kept = ("data", "loss", "penalty", "weights", "fit_intercept")
+        kept = ("data", "loss", "penalty", "weights", "fit_intercept", "mean_weights")
+        if changes.get("fit_intercept", self.fit_intercept) == self.fit_intercept:
+            changes.setdefault("intercept_strength", self.intercept_strength)
         other = Problem(**{name: getattr(self, name) for name in kept} | changes)
         # Given again, an offset for each observation could pass for one for each shared row.
         rows = other._rows._replace(offset=self.offset)
@@ -150,7 +172,11 @@ class Problem:
     @from_loss
     def observations(self) -> Observations:
         """The rows as the solvers and the certificate see them."""
-        return Observations(self.data, self.loss, self.loss_parts, self._rows, self.fit_intercept)
+        prior, shrunk = None, self.fit_intercept == "shrunk"
+        if self.intercept_strength:
+            prior = InterceptPrior(self.intercept_strength, shrunk, self.mean_weights)
+        given = self.loss, self.loss_parts, self._rows
+        return Observations(self.data, *given, self.fit_intercept, prior)
 
     @cached_property
     def summed_penalty(self) -> Sum:
@@ -177,9 +203,10 @@ class Problem:
 
     def __repr__(self) -> str:
         loss = self.loss.name if self.loss.name in LOSSES else self.loss
+        prior = f", intercept_strength={self.intercept_strength:g}" * bool(self.intercept_strength)
         return (
             f"Problem({self.data!r}, loss={loss!r}, penalty={self.penalty!r}, "
-            f"fit_intercept={self.fit_intercept!r})"
+            f"fit_intercept={self.fit_intercept!r}{prior})"
         )
 
 
@@ -193,6 +220,24 @@ def _require_task_order(term: Penalty, data: TaskData) -> None:
             f"{type(term).__name__} takes the tasks by position, but its table lists them in "
             "another order than data.tasks. Pass table.loc[data.tasks, data.tasks]."
         )
+
+
+def _checked_strength(strength: float | None, fit_intercept: FitIntercept) -> float:
+    if strength is None:
+        return float(fit_intercept == "shrunk")
+    require_non_negative(intercept_strength=strength)
+    if strength and fit_intercept not in (True, "shrunk"):
+        raise ValueError("intercept_strength needs fit_intercept='shrunk' or True.")
+    return float(strength)
+
+
+def _checked_mean_weights(data: TaskData, given: Any, weights: Array) -> Array:
+    if given is None:
+        return np.broadcast_to(1.0, data.n_rows)
+    given = checked_weights(data, given, "mean_weights")
+    if ((given == 0) & (weights > 0)).any():
+        raise ValueError("mean_weights is zero for an observation whose weight is not.")
+    return given
 
 
 def checked_offset(data: TaskData, offset: Any) -> Array | None:

@@ -38,7 +38,8 @@ class TasksWithoutRows:
             return intercept
         known = np.diff(problem.observations.design.start) > 0
         known |= self.has_rows & ~self._joined_to(known)  # One-sided tasks, for want of others.
-        shares = np.bincount(data.row_index, problem.weights, data.X.shape[0])
+        counted = problem.mean_weights * (problem.weights > 0)
+        shares = np.bincount(data.row_index, counted, data.X.shape[0])
         effects = (shares / shares.sum()) @ data.X @ W
         levels = intercept + effects
         levels[~known] = levels[known].mean()

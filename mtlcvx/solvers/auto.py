@@ -113,7 +113,7 @@ def _by_models(problem: Problem, inner: Plan) -> list[Stage]:
     rest = Stage(
         "cutting_planes", partial(cutting_planes, plan=inner), patience=tuning.MODEL_PATIENCE
     )
-    if not problem.observations.risk.by_row:
+    if not all(risk.by_row for risk, _ in problem.observations.risk.parts()):
         return [rest._replace(name="prediction_splitting")]
     newton = partial(proximal_newton, plan=inner)
     return [Stage("proximal_newton", newton, tuning.NEWTON_BUDGET, tuning.NEWTON_PATIENCE), rest]

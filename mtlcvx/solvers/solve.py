@@ -136,10 +136,8 @@ def _start(problem: Problem, solved: Problem, given: Solution | Array | None) ->
     rows, W = solved.observations, W[:, : solved.data.n_tasks]
     if not isinstance(given, Solution):
         return Iterate(W, rows.origin.intercept)
-    theta = given.theta
-    theta = (
-        theta[rows.position] if theta is not None and len(theta) == problem.data.n_rows else None
-    )
+    known = given.theta is not None and len(given.theta) == problem.data.n_rows
+    theta = rows.own_theta(np.asarray(given.theta)) if known else None
     intercept = rows.own_intercepts(W, given.intercept[: W.shape[1]])
     return Iterate(W, intercept, theta, solved.summed_penalty.adopt(given.witness), given.state)
 

@@ -151,3 +151,6 @@ CONIC_PATIENCE = 15  # Steps in which the gap or the error in the equations must
 CONIC_FRACTION = 0.9  # Of the way to the edge of a cone,
 NONSYMMETRIC_FRACTION = 0.9  # times this for an exponential or a power cone.
 LEAST_GAP = 1e-13  # Of the loss: by now rounding has taken over.
+
+# Steps in the mean of shrunk intercepts take the loss to be this many times as curved as it seems.
+MEAN_CAUTION = 4.0

@@ -11,13 +11,20 @@ from mtlcvx_reference.rows import Rows
 def formulate(problem: Problem) -> cp.Problem:
     """The problem in its own units, to read or to edit. `solve` is the one to trust.
 
-    ``var_dict`` holds "W" and, where the model has them, "b", "Omega", "E", "M", "P" and "Q".
+    ``var_dict`` holds "W" and, where the model has them, "b", "m", "Omega", "E", "M", "P" and "Q".
     """
     rows = Rows.of(problem)
     W = cp.Variable(rows.shape, name="W")
     f = rows.operator() @ cp.vec(W, order="F") + rows.offset
     if rows.n_intercepts:
-        f = f + cp.Variable(rows.n_intercepts, name="b")[rows.intercept_index]
+        b = cp.Variable(rows.n_intercepts, name="b")
+        f = f + b[rows.intercept_index]
     loss = sum(loss_form(own, rows.y[i], f[i], rows.weights[i]) for own, i, _ in rows.batches)
     penalty, constraints = penalty_form(problem.penalty, W)
+    if rows.intercept_strength:
+        at_mean = rows.prior_rows()
+        levels = at_mean.operator() @ cp.vec(W, order="F") + b[at_mean.task]
+        # At the optimum, m is the mean of the levels.
+        m = cp.Variable(name="m") if rows.shrunk else 0.0
+        penalty = penalty + rows.intercept_strength / 2 * cp.sum_squares(levels - m)
     return cp.Problem(cp.Minimize(loss + penalty), constraints)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.losses import Loss
+from mtlcvx.losses import Loss, Squared
 from mtlcvx.problem import Problem
 from mtlcvx_reference.losses import loss_form, loss_of_task
+
+BY_ROW = "row", "task", "y", "weights", "offset", "mean_weights", "is_prior"
 
 
 class Batch(NamedTuple):
@@ -26,7 +28,10 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """Observation i is the row ``row[i]`` of X in task ``task[i]``. All weights are positive."""
+    """Observation i is the row ``row[i]`` of X in task ``task[i]``. All weights are positive.
+
+    `with_prior` adds the prior on the intercepts as further rows, which ``is_prior`` marks.
+    """
 
     X: Matrix
     row: Array
@@ -34,8 +39,12 @@ class Rows:
     y: Array
     weights: Array
     offset: Array
-    losses: tuple[Loss, ...]  # One a task.
-    n_intercepts: int  # 0, 1 if shared, or one a task.
+    mean_weights: Array
+    is_prior: Array
+    losses: tuple[Loss, ...]  # One per task.
+    n_intercepts: int  # 0, 1 if shared, or one per task.
+    intercept_strength: float
+    shrunk: bool
 
     @classmethod
     def of(cls, problem: Problem) -> Rows:
@@ -43,8 +52,21 @@ class Rows:
         losses = tuple(loss_of_task(problem.loss, label) for label in data.tasks)
         n_intercepts = 1 if shared else len(losses) if problem.fit_intercept else 0
         offset = np.zeros(len(problem.targets)) if problem.offset is None else problem.offset
-        observations = data.row_index, data.task_index, problem.targets, problem.weights, offset
-        return cls(data.X, *observations, losses, n_intercepts).only(problem.weights > 0)
+        rows = cls(
+            data.X,
+            data.row_index,
+            data.task_index,
+            problem.targets,
+            problem.weights,
+            offset,
+            problem.mean_weights,
+            is_prior=np.zeros(len(offset), dtype=bool),
+            losses=losses,
+            n_intercepts=n_intercepts,
+            intercept_strength=problem.intercept_strength,
+            shrunk=problem.fit_intercept == "shrunk",
+        )
+        return rows.only(problem.weights > 0)
 
     @property
     def n_tasks(self) -> int:
@@ -60,8 +82,32 @@ class Rows:
         return self.task % max(self.n_intercepts, 1)
 
     def only(self, kept: Array) -> Rows:
-        names = "row", "task", "y", "weights", "offset"
-        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+        return replace(self, **{name: getattr(self, name)[kept] for name in BY_ROW})
+
+    def mean_of_X(self, members: Array | slice = slice(None)) -> sparse.csr_array:
+        weights = self.mean_weights[members]
+        return sparse.csr_array(weights[None, :] / weights.sum()) @ sparse.csr_array(
+            self.X[self.row[members]]
+        )
+
+    def prior_rows(self) -> Rows:
+        """For each task that has rows, one whose prediction is the task's level."""
+        groups = _grouped(self.task)
+        task, n = self.task[[group[0] for group in groups]], len(groups)
+        X = self.mean_of_X() if self.shrunk else sparse.vstack(list(map(self.mean_of_X, groups)))
+        zeros, strengths = np.zeros(n), np.full(n, self.intercept_strength)
+        columns: Any = np.arange(n) % X.shape[0], task, zeros, strengths, zeros, zeros, zeros == 0
+        return replace(self, X=X, **dict(zip(BY_ROW, columns, strict=True)))
+
+    def with_prior(self) -> Rows:
+        """The prior as rows with the squared loss. Shrunk ones share a further free intercept."""
+        if not self.intercept_strength:
+            return self
+        prior = self.prior_rows()
+        X = sparse.vstack([sparse.csr_array(self.X), prior.X], format="csr")
+        prior = replace(prior, row=prior.row + self.X.shape[0])
+        joined = {name: np.r_[getattr(self, name), getattr(prior, name)] for name in BY_ROW}
+        return replace(self, X=X if sparse.issparse(self.X) else X.toarray(), **joined)
 
     def operator(self) -> sparse.csr_array:
         """The matrix that takes W, stacked column by column, to each ``x_i . w_t(i)``."""
@@ -73,8 +119,8 @@ class Rows:
     @cached_property
     def batches(self) -> list[Batch]:
         batches = []
-        for i in _grouped(np.array([id(loss) for loss in self.losses])[self.task]):
-            loss = self.losses[self.task[i[0]]]
+        for i in _grouped(np.array([id(loss) for loss in self.losses])[self.task] * ~self.is_prior):
+            loss = Squared() if self.is_prior[i[0]] else self.losses[self.task[i[0]]]
             shape = loss_form.of(loss)(loss, self.y[i], cp.Variable(len(i)), self.weights[i]).shape
             if shape == (len(i),):
                 batches.append(Batch(loss, i, by_row=True))

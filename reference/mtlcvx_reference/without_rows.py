@@ -1,6 +1,6 @@
 """The intercepts of tasks without rows, which the objective leaves open.
 
-With l_t = b_t + w_t . (the weighted mean of the rows), they solve ``(Laplacian @ l)_t = 0``.
+With l_t = b_t + w_t . (the mean of the rows), they solve ``(Laplacian @ l)_t = 0``.
 Without a graph, l_t is the mean over the other tasks.
 """
 
@@ -35,7 +35,7 @@ def completed(
 
     known = observed & ~np.isin(tasks, one_sided)
     known |= observed & ~np.isin(component, component[known])
-    at_mean = (rows.weights @ rows.X[rows.row] / rows.weights.sum()) @ W
+    at_mean = (rows.mean_of_X() @ W)[0]
     levels = np.where(known, b + at_mean, np.mean((b + at_mean)[known]))
     if sparse.issparse(edges) and (inner := ~known & ~unreached).any():
         L = sparse.csr_array(laplacian(edges))[inner]

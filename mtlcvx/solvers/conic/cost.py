@@ -30,7 +30,7 @@ def conic_cost(problem: Problem) -> ConicCost:
     if max(T * D**2, design.X.shape[0] * D * design.is_sparse) > tuning.LARGEST_BLOCKS:
         return ConicCost(prox=prox)
     grams = tuning.DENSE_OPERATION * design.n_rows * D**2
-    if not rows.dual_table.least_squares:
+    if not rows.plain_least_squares:
         return ConicCost(grams + newton_step_seconds(program, rows), prox)
     whole = grams + tuning.SPARSE_OPERATION * T * D**3
     whole += tuning.SCS_STEPS * (iteration + tuning.SCS_GRAM_ENTRY * T * D**2)

@@ -29,7 +29,7 @@ def conic(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferre
     form, rows = conic_form(problem), problem.observations
     assert form is not None
     no_other_way = newton_step_seconds(form.program, rows) == np.inf
-    if rows.dual_table.least_squares and (found := _least_squares(problem, form, no_other_way)):
+    if rows.plain_least_squares and (found := _least_squares(problem, form, no_other_way)):
         yield found
     elif not no_other_way:
         yield from _interior_point(problem, form)

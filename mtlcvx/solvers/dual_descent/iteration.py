@@ -29,6 +29,7 @@ from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, LargeRows, Ridg
 from mtlcvx.solvers.dual_descent.mean_sweeps import MeanSweeps
 from mtlcvx.solvers.free_columns import FreeColumns, free_features
 from mtlcvx.solvers.large_columns import large_features
+from mtlcvx.solvers.mean_level import MeanLevel
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.sweeps import KernelSweeps
 from mtlcvx.solvers.units import kernel_unit, theta_units, weight_scale
@@ -37,7 +38,9 @@ from mtlcvx.solvers.units import kernel_unit, theta_units, weight_scale
 def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     form, start = problem.summed_penalty.kernel_form(), start or Iterate()
     assert form is not None
-    free = FreeColumns(problem.observations, free_features(problem))
+    rows = problem.observations
+    level = MeanLevel(rows, start.dense_W() if rows.shrinkage else None, start.intercept)
+    free = FreeColumns(level.rows, free_features(problem))
     large = large_features(free.rows)
     W = start.dense_W() if len(free.features) + len(large) else None
     point = start.theta, W, start.intercept
@@ -54,8 +57,8 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
     K, gains = rule.kernel()
     if start.theta is None:
         sweeps.sweep(K, passes, gains)
-    before = [rule.state, sweeps.theta, sweeps.multipliers]
-    anderson = Anderson(before, _units(rule, sweeps, gains), tuning.DESCENT_MEMORY)
+    before = [rule.state, level.m, sweeps.theta, sweeps.multipliers]
+    anderson = Anderson(before, _units(rule, level, sweeps, gains), tuning.DESCENT_MEMORY)
 
     for iteration in count():
         theta, multipliers = sweeps.theta, sweeps.multipliers
@@ -64,13 +67,16 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
             tune_at = iteration + max(tuning.REVIEW_SPACING, iteration // 4)
             swept = sweeps.theta, sweeps.multipliers, sweeps.S, sweeps.reflection
             if rule.tune(sweeps.S, partial(_probe, sweeps, theta, multipliers, passes, gains)):
-                anderson.restart([rule.state, theta, multipliers], _units(rule, sweeps, gains))
+                units = _units(rule, level, sweeps, gains)
+                anderson.restart([rule.state, level.m, theta, multipliers], units)
             sweeps.theta, sweeps.multipliers, sweeps.S, sweeps.reflection = swept
-        anderson.move_to([rule.state, theta, multipliers])
+        anderson.move_to([rule.state, level.m, theta, multipliers])
         rule.update(sweeps.S, _large_rows(sweeps))
         reached = sweeps.theta, sweeps.multipliers, sweeps.reflection
         build = partial(iterate_at, form, sweeps, *reached, rule.answer())
-        rule.state, *following = anderson.next([rule.state, sweeps.theta, sweeps.multipliers])
+        after = [rule.state, level.stepped(sweeps.theta), sweeps.theta, sweeps.multipliers]
+        rule.state, m, *following = anderson.next(after)
+        level.move_to(m)
         sweeps.restart(*following)
         residual = anderson.residual_norm / np.sqrt(rule.step)
         yield Deferred(build, residual)
@@ -85,15 +91,16 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
             least, least_at, tune_at = np.inf, iteration, iteration
 
 
-def _units(rule: KernelRule, sweeps: KernelSweeps, gains: Array) -> list[Array]:
-    """Those in which the kernel's state, theta and the multipliers are comparable."""
+def _units(rule: KernelRule, level: MeanLevel, sweeps: KernelSweeps, gains: Array) -> list[Array]:
+    """Those in which the parts of the state are comparable."""
     rows, gains = sweeps.rows, gains + sweeps.mean
     free_gains = gains * sweeps.free_gains
     task, free_squares = rows.design.task, (sweeps.swept.free**2).sum(axis=1)
     curvatures = gains[task] * rows.design.row_squares + free_gains[task] * free_squares
     root = np.sqrt(rule.step)
     multiplier_units = root / np.sqrt(np.where(free_gains > 0, free_gains, 1.0))
-    return [rule.state_units, root * theta_units(rows, curvatures), multiplier_units[:, None]]
+    units = root * theta_units(rows, curvatures)
+    return [rule.state_units, root * level.unit, units, multiplier_units[:, None]]
 
 
 def _kernel_rule(

@@ -27,6 +27,7 @@ from mtlcvx.solvers.interior_point.cost import banded_seconds, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import GraphNewton
 from mtlcvx.solvers.interior_point.kernel_newton import KernelNewton
 from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
+from mtlcvx.solvers.interior_point.mean_step import MeanStep
 from mtlcvx.solvers.interior_point.sparse_newton import SparseNewton
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.normal_equations import least_squares
@@ -73,7 +74,7 @@ def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Ite
     """For a sparse graph of tasks, whose Newton equations are solved without being factored."""
     if not all(term.graph_form() for term in problem.summed_penalty.others.values()):
         return _with_exact_zeros(problem, GraphNewton)
-    if problem.observations.dual_table.least_squares:
+    if problem.observations.plain_least_squares:
         return least_squares(problem, start)
     return (step.build() for step in _central_path(problem, GraphNewton, overshoot=True))
 
@@ -111,14 +112,17 @@ def central_path(problem: Problem, losses: LossBarrier, newton: Any) -> Iterator
     rows = problem.observations
     cones: list[LossBarrier | Orthant] = [losses, *newton.cones]
     barrier_parameter = sum(cone.barrier_parameter for cone in cones)
-    f = np.zeros(rows.design.n_rows)
+    f, mean = np.zeros(rows.design.n_rows), MeanStep(rows.shrinkage) if rows.shrinkage else None
 
     def complementarity(length: float = 0.0) -> float:
         return sum(cone.complementarity(length) for cone in cones)
 
     def direction(mu: float, corrected: bool) -> tuple[Array, float]:
         target = losses.target(mu, corrected)
-        theta_change, f_change, length = newton.direction(losses.theta, target, mu, corrected)
+        solve = partial(newton.direction, losses.theta, mu=mu, corrected=corrected)
+        theta_change, f_change, length = (
+            solve(target) if mean is None else mean.direction(solve, losses.theta, target, mu)
+        )
         return f_change, min(1.0, tuning.STEP_FRACTION * min(length, losses.follow(theta_change)))
 
     def next_step(total: float) -> tuple[Array, float]:

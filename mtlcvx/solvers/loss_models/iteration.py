@@ -108,6 +108,7 @@ def _minimise(
     """The answer to the models' problem, to within an absolute ``gap``."""
     rows = problem.observations
     risk, row = _joined([(*model.risk_and_rows(), own) for model, own in models])
+    risk, row = rows.risk.with_model(risk, row)
     sub = problem.subproblem(rows.with_risk(risk, row))
     if start is not None and len(row) != rows.design.n_rows:
         start = replace(start, theta=None)

@@ -119,6 +119,8 @@ class Saddle:
 
     def __init__(self, problem: Problem, start: Iterate | None) -> None:
         self.problem, (self.penalty, self.kappa) = problem, _clustering(problem)
+        if problem.observations.shrinkage:
+            raise ValueError("The paper's methods have no shrunk intercepts. Use solver='auto'.")
         start = start or Iterate()
         self.E = self.penalty.task_matrix(
             np.zeros((0, problem.data.n_tasks)), start.witness.term(0)

@@ -14,7 +14,8 @@ from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.splitting.consensus import node_of
 from mtlcvx.solvers.splitting.douglas_rachford import DouglasRachford
-from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
+from mtlcvx.solvers.splitting.loss_prox import loss_prox
+from mtlcvx.solvers.splitting.mean_prox import WithMeanLevel
 from mtlcvx.solvers.splitting.row_prox import RowProx, Start
 from mtlcvx.solvers.units import weight_scale
 
@@ -42,7 +43,7 @@ def on_all_features(problem: Problem, start: Iterate | None) -> Iterator[Deferre
     free = free_features(problem)
     rho = relative * _curvatures(problem, free)
     penalty = node_of(problem.summed_penalty, W, U, start.witness, rho, weight_scale(rows))
-    loss = cheapest_prox(rows)(rows, Start(W, intercept, theta, free))
+    loss = loss_prox(rows, Start(W, intercept, theta, free))
     method = DouglasRachford(penalty, loss)
     # Weights that the penalty hardly feels are best taken from the loss, unless a kernel's range
     # must hold them.
@@ -70,7 +71,11 @@ def _curvatures(problem: Problem, free: Array) -> Array | float:
 
 
 def _iterate(
-    problem: Problem, method: DouglasRachford, loss: RowProx, relative: float, from_loss: Array
+    problem: Problem,
+    method: DouglasRachford,
+    loss: RowProx | WithMeanLevel,
+    relative: float,
+    from_loss: Array,
 ) -> Iterate:
     witness = within_constraints(problem.summed_penalty, method.penalty.witness())
     W = witness.W

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, as_dense
 from mtlcvx.linalg import cholesky
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.design import Design
@@ -14,7 +14,13 @@ from mtlcvx.solvers.splitting.row_prox import RowProx, Start
 
 
 class LeastSquares(RowProx):
-    """One linear solve for each task, which never touches the rows."""
+    """One linear solve for each task, which never touches the rows.
+
+    The mean m of shrunk intercepts, counted from its value at W = 0, adds ``m * coupling`` to the
+    right sides. One more solve eliminates it.
+    """
+
+    finds_mean = True
 
     def __init__(self, rows: Observations, start: Start) -> None:
         super().__init__(rows, start)
@@ -24,7 +30,9 @@ class LeastSquares(RowProx):
             totals = np.maximum(design.task_sums(rows.c), 1e-300)
             if rows.fit_intercept:
                 means = design.correlate(rows.c) / totals
-            self.kept.update(means=means, **self._decompose(design, means, totals))
+            self.kept.update(means=means, totals=totals, **self._decompose(design, means, totals))
+        self.shares: Array | float = 0.0  # How far a unit of m moves each intercept.
+        self.m, self.shrinkage = 0.0, rows.shrinkage
 
     @staticmethod
     def seconds(rows: Observations) -> float:
@@ -44,6 +52,13 @@ class LeastSquares(RowProx):
         if not np.array_equal(known, rho):
             self.inverse = self._invert(rho)
             self.kept["inverse"] = rho, self.inverse
+        if self.shrinkage:
+            design = self.rows.design
+            strengths = np.bincount(design.occupied, self.shrinkage.prior.c, design.n_tasks)
+            self.shares = strengths / self.kept["totals"]
+            self.coupling = strengths * (as_dense(design.X[[-1]]).T - self.kept["means"])
+            self.response = self._solve(self.coupling)
+            self.schur = strengths @ (1 - self.shares) - np.vdot(self.coupling, self.response)
 
     def _invert(self, rho: Array) -> Array:
         roots = cholesky.inverse_roots(self.kept["grams"] + np.diag(rho))
@@ -51,6 +66,9 @@ class LeastSquares(RowProx):
 
     def __call__(self, centre: Array) -> Array:
         self.W = self._solve(self.rows.U_at_zero + self.rho * centre)
+        if self.shrinkage:
+            self.m = np.vdot(self.coupling, self.W) / self.schur
+            self.W += self.m * self.response
         return self.W
 
     def _solve(self, right: Array) -> Array:
@@ -58,14 +76,12 @@ class LeastSquares(RowProx):
 
     def duals(self) -> tuple[Array, Array]:
         rows = self.rows
-        residuals, intercept = (
-            rows.dual_table.target - rows.design.predict(self.W),
-            rows.origin.intercept,
-        )
+        f, intercept = rows.design.predict(self.W), rows.origin.intercept
         if rows.fit_intercept:
-            intercept = intercept - np.einsum("jt,jt->t", self.kept["means"], self.W)
-            residuals -= intercept[rows.design.task]
-        return intercept, rows.c * residuals
+            means = self.kept["means"]
+            intercept = intercept + self.m * self.shares - np.einsum("jt,jt->t", means, self.W)
+            f += intercept[rows.design.task]
+        return intercept, rows.risk.theta_at(f)
 
 
 class SharedLeastSquares(LeastSquares):

@@ -6,8 +6,15 @@ from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.splitting.coordinate_prox import CoordinateDescent
 from mtlcvx.solvers.splitting.least_squares import LeastSquares, SharedLeastSquares
-from mtlcvx.solvers.splitting.row_prox import RowProx
+from mtlcvx.solvers.splitting.mean_prox import WithMeanLevel
+from mtlcvx.solvers.splitting.row_prox import RowProx, Start
 from mtlcvx.solvers.splitting.task_newton import Newton
+
+
+def loss_prox(rows: Observations, start: Start) -> RowProx | WithMeanLevel:
+    kind = cheapest_prox(rows)
+    lagged = rows.shrinkage and not kind.finds_mean
+    return WithMeanLevel(kind, rows, start) if lagged else kind(rows, start)
 
 
 def cheapest_prox(rows: Observations) -> type[RowProx]:

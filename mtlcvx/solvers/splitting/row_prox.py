@@ -21,6 +21,7 @@ class RowProx(LossProx):
     """The tasks are independent in the prox, which also finds their intercepts and theta."""
 
     exact: ClassVar[bool] = True  # Whether a call solves its problem, and not only improves on it.
+    finds_mean: ClassVar[bool] = False  # That of shrunk intercepts.
 
     def __init__(self, rows: Observations, start: Start) -> None:
         self.rows, self.intercept, self.theta = rows, start.intercept.copy(), start.theta.copy()

@@ -17,15 +17,17 @@ class Coordinates:
     """``rows`` has the same optimum as the rows given.
 
     A task whose intercept can bring its loss to zero, such as one with a single class, is left
-    out. With intercepts, targets and features are centred. With ``reduce``, features are
-    coordinates in the span of the rows.
+    out unless a prior holds it. With intercepts, targets and features are centred. With
+    ``reduce``, features are coordinates in the span of the rows.
     """
 
     def __init__(self, given: LossValues, reduce: bool) -> None:
         self.given = rows = given.rows
-        lone = given.escapes(rows.intercept_index) & (rows.n_intercepts > 0)
+        escapes = given.escapes(rows.intercept_index) & (rows.n_intercepts > 0)
+        lone, constants = escapes & (not rows.intercept_strength), given.best_constants[0].copy()
+        constants[rows.task[escapes]] = 0.0
         self.lone, self.escape = rows.only(lone), given.escape[lone]
-        rows, self.y_means = _centred_targets(rows.only(~lone), given.best_constants[0])
+        rows, self.y_means = _centred_targets(rows.only(~lone).with_prior(), constants)
         self.X_means: sparse.csr_array | None = None
         if rows.n_intercepts and len(rows.y):
             rows, self.X_means = _centred_features(rows, keep_shared=reduce)
@@ -89,7 +91,10 @@ def _centred_targets(rows: Rows, constants: Array) -> tuple[Rows, Array]:
     if rows.n_intercepts:
         far = constants * (np.abs(constants) > SAFE_MARGIN)
         centres = np.where(of_residual, y, far[rows.task])
-        means = group_means(index, rows.weights, centres, len(means))
+        data = ~rows.is_prior
+        means = group_means(index[data], rows.weights[data], centres[data], len(means))
+        if rows.shrunk and rows.is_prior.any():  # Their shared intercept absorbs any constant.
+            y[rows.is_prior] = means[index[rows.is_prior]].mean()
     offset = np.where(of_residual, 0.0, rows.offset + means[index])
     return replace(rows, y=y - of_residual * means[index], offset=offset), means
 

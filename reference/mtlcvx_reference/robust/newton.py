@@ -16,7 +16,8 @@ from mtlcvx_reference.rows import Rows
 
 
 def applies(rows: Rows) -> bool:
-    return {losses.loss_form.of(batch.loss) for batch in rows.batches} == {losses.logistic}
+    batches = rows.only(~rows.is_prior).batches
+    return {losses.loss_form.of(batch.loss) for batch in batches} == {losses.logistic}
 
 
 def quadratic_model(rows: Rows, f: Array) -> Rows:
@@ -24,6 +25,7 @@ def quadratic_model(rows: Rows, f: Array) -> Rows:
     slope = np.maximum(expit(-rows.y * (f + rows.offset)), 1e-100)
     damping = np.maximum(1 - slope, 1e-3)  # Keeps the targets of badly misclassified rows near.
     y, weights = f + rows.y / damping, rows.weights * slope * damping
+    y, weights = np.where(rows.is_prior, [rows.y, rows.weights], [y, weights])
     squared = (as_loss("squared"),) * rows.n_tasks
     return replace(rows, losses=squared, y=y, weights=weights, offset=0 * rows.offset)
 
@@ -40,6 +42,8 @@ def bound_shift(rows: Rows, model: Rows, f: Array) -> float:
 
     The two share the dual point and the penalty's conjugate, and differ in the loss's.
     """
+    data = ~rows.is_prior
+    rows, model, f = rows.only(data), model.only(data), f[data]
     theta = model.weights * (model.y - f)
     slope = rows.y * theta / rows.weights
     inside = np.clip(slope, 0.0, 1.0)

@@ -51,6 +51,8 @@ def build(rows: Rows, penalty: SumTerm, form: str, units: Units) -> Program:
     np.maximum.at(b_unit, index, y_unit * (rows.n_intercepts > 0))
     entries = b_unit[index] / y_unit, (np.arange(len(index)), index)
     B = sparse.csr_array(entries, shape=(len(index), len(b_unit)))
+    if rows.shrunk and rows.is_prior.any():
+        B = sparse.hstack([B, sparse.csr_array(1.0 * rows.is_prior[:, None])], format="csr")
 
     if form == "dual" and losses:
         thetas, gains, boxes = zip(
@@ -66,13 +68,13 @@ def build(rows: Rows, penalty: SumTerm, form: str, units: Units) -> Program:
 
         def multipliers() -> tuple[Array, Array]:
             V, b = constraints[0].dual_variables[0], balance.dual_variables[0]
-            return units.weights * solved(V), b_unit * solved(b)
+            return units.weights * solved(V), b_unit * solved(b)[: len(b_unit)]
 
         return Program(cp.Problem(cp.Maximize(gain), constraints), multipliers, settle)
 
     feature_units = _feature_units(sparse.csr_array(A), rows.shape)
     V = feature_units @ cp.Variable(rows.shape)
-    b = cp.Variable(len(b_unit), name="b")
+    b = cp.Variable(B.shape[1], name="b")
     (expression, constraints), settle = penalty.scaled(V, units, form == "blocks")
     constraints = [_magnified(each, feature_units.diagonal()) for each in constraints]
     addends = [expression]
@@ -82,7 +84,7 @@ def build(rows: Rows, penalty: SumTerm, form: str, units: Units) -> Program:
         addends.append(factor * cp.sum(stated(loss, y, f, weights)))
 
     def variables() -> tuple[Array, Array]:
-        return units.weights * solved(V), b_unit * solved(b)
+        return units.weights * solved(V), b_unit * solved(b)[: len(b_unit)]
 
     return Program(cp.Problem(cp.Minimize(sum(addends)), constraints), variables, settle)
 
@@ -93,6 +95,7 @@ def target_units(rows: Rows) -> Array:
     for loss, i, _ in rows.batches:
         if loss_form.of(loss) in OF_RESIDUAL:
             units[i] = np.sqrt(np.mean(rows.y[i] ** 2)) or 1.0
+    units[rows.is_prior] = units[~rows.is_prior].max(initial=0.0)
     return units
 
 

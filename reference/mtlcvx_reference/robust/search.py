@@ -159,7 +159,11 @@ class Search:
         return points[0] if points else None
 
     def predict(self, W: Array, intercept: Array) -> Array:
-        return self.operator @ W.ravel("F") + intercept[self.rows.intercept_index]
+        rows = self.rows
+        f = self.operator @ W.ravel("F") + intercept[rows.intercept_index]
+        if rows.shrunk and rows.is_prior.any():  # Their shared intercept, at its best value.
+            f[rows.is_prior] += np.mean((rows.y - f)[rows.is_prior])
+        return f
 
 
 def _typical_entry(operator: sparse.csr_array, n_features: int) -> float:
