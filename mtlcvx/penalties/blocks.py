@@ -156,9 +156,14 @@ class Blocks:
         members = self.members.tocoo()
         run = np.repeat(np.arange(n_runs), np.diff(self.run_start))
         weights = np.broadcast_to(self.weights, (members.shape[0], n_runs))[members.row][:, run]
-        picked = sparse.eye_array(len(self.membership), format="csr")[members.col // n_slots]
-        kept = np.flatnonzero(weights)
-        map = sparse.kron(picked, self.B.T, "csr")[kept] * weights.ravel()[kept, None]
+        kept, n_tasks, each = np.flatnonzero(weights), self.B.shape[0], 1 + self.compares
+        first = members.col[:, None, None].astype(np.int64) // n_slots * n_tasks
+        columns = (first + self.B.indices.reshape(-1, each)).reshape(-1, each)[kept]
+        entries = (weights[:, :, None] * self.B.data.reshape(-1, each)).reshape(-1, each)[kept]
+        map = sparse.csr_array(
+            (entries.ravel(), columns.ravel(), each * np.arange(len(kept) + 1)),
+            (len(kept), len(self.membership) * n_tasks),
+        )
         block = (members.row[:, None].astype(np.int64) * n_runs + run).ravel()[kept]
         place = (members.col[:, None].astype(np.int64) * n_columns + np.arange(n_columns)).ravel()
 
@@ -167,7 +172,7 @@ class Blocks:
             Z.flat[place[kept]] = dual * weights.ravel()[kept]
             return Z
 
-        return Image(map.tocsr(), np.unique(block, return_inverse=True)[1], lay_out=lay_out)
+        return Image(map, np.unique(block, return_inverse=True)[1], lay_out=lay_out)
 
     @property
     def _run_shape(self) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import numpy as np
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.conic.cost import conic_cost
-from mtlcvx.solvers.interior_point.cost import banded_seconds, cheapest_system, sparse_seconds
+from mtlcvx.solvers.interior_point.cost import cheapest_hessian, cheapest_system, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import suits_graph_newton
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 from mtlcvx.solvers.splitting.working_set import uses_working_sets
@@ -19,7 +19,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
     return {
         "conic": conic.step,
         "interior_point": dense + tuning.DENSE_OPERATION * cheapest_system(problem)[0],
-        "sparse_interior_point": min(banded_seconds(problem), sparse_seconds(problem)),
+        "sparse_interior_point": min(cheapest_hessian(problem)[0], sparse_seconds(problem)),
         "dual_descent": _dual_descent(problem) + conic.prox,
         "splitting": _splitting(problem) + conic.prox,
         "conjugate_gradients": (

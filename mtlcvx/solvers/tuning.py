@@ -41,9 +41,10 @@ SWEEP_STEP, SWEEP_ENTRY, SWEEP_TASK, SWEEP_ENTRY_TASK = 2e-4, 5e-9, 5e-7, 1e-10
 INTERIOR_STEP, INTERIOR_ROW, DENSE_OPERATION = 3e-4, 3e-8, 2e-11
 SPARSE_STEP, SPARSE_ENTRY, SPARSE_WEIGHT, SPARSE_OPERATION = 5e-3, 3e-7, 3e-6, 3.3e-10
 GRAPH_WEIGHT = 1e-7
-BANDED_TERM, BANDED_WEIGHT = 7e-4, 3e-7
+TERM_STEP, TERM_WEIGHT = 4e-4, 2e-7
 BAND_SOLVE_OPERATIONS, SPARSE_PRODUCT_OPERATIONS = 10, 30  # For a product outside fast BLAS.
 DENSE_ENTRY_OPERATIONS = 200  # What forming one entry of a dense system costs, in operations.
+CALL_OPERATIONS = 1e6  # The same for the calls to LAPACK on one task's rows.
 BLOCK_OPERATIONS = 20  # Times D^3: the same for one task's block.
 
 # Anderson acceleration.
@@ -108,11 +109,9 @@ LARGEST_MEAN = 1e11  # A shared mean's variance times the loss's curvature, in a
 STEP_FRACTION = 0.98  # Of the way to the edge of a cone.
 SHORT_STEP, FAILED_CORRECTION = 0.1, 0.3  # Absolutely, and beside the predictor's step.
 RECENTRING = 0.5
-# Among thousands of rows, some always block a long step. So the step may be this many times
-# what the bounds allow, and those few rows stop short, at this fraction of where they were.
-OVERSHOOT, ROW_FLOOR = 3.0, 0.15
-LATE = 1e-5  # Of the first mu: from here, each step is refined.
-BANDED_SHARE = 0.03  # In place of PENALTY_SHARE.
+OVERSHOOT, NORM_OVERSHOOT = 3.0, 2.0  # See `Overshooting`: under a kernel, and under norms.
+OVERSHOOT_FLOOR = 0.15
+LATE = 1e-5  # Of the first mu: from here, steps are refined and do not overshoot.
 FAR = 3e-3  # Of the loss: a complementarity at which no certificate is worth its cost yet.
 LEAST_COMPLEMENTARITY = 1e-7  # Of the least scale of the objective: below it lies only rounding.
 KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the method.

@@ -63,7 +63,7 @@ def _interior_point(problem: Problem, form: ConicForm) -> Iterator[Iterate | Def
     rows = problem.observations
     clock.check()
     newton = ConicNewton(problem, form, tuning.CONIC_SHARE * rows.origin.loss_scale)
-    losses = LossBarrier(rows, overshoot=False)
+    losses = LossBarrier(rows)
     losses.z *= newton.head_start
     recent: deque[Array] = deque(maxlen=tuning.CONIC_PATIENCE)
     for step in central_path(problem, losses, newton):

@@ -21,18 +21,19 @@ from mtlcvx.penalties.constraints import within_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
-from mtlcvx.solvers.interior_point.banded_newton import BandedNewton
-from mtlcvx.solvers.interior_point.cones import Orthant
-from mtlcvx.solvers.interior_point.cost import banded_seconds, sparse_seconds
+from mtlcvx.solvers.interior_point.box import Box
+from mtlcvx.solvers.interior_point.cones import Orthant, Overshooting
+from mtlcvx.solvers.interior_point.cost import cheapest_hessian, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import GraphNewton
 from mtlcvx.solvers.interior_point.kernel_newton import KernelNewton
 from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
 from mtlcvx.solvers.interior_point.mean_step import MeanStep
 from mtlcvx.solvers.interior_point.sparse_newton import SparseNewton
+from mtlcvx.solvers.interior_point.term_newton import TermNewton
 from mtlcvx.solvers.method import Deferred
 from mtlcvx.solvers.normal_equations import least_squares
 
-Equations: TypeAlias = type[KernelNewton | SparseNewton | GraphNewton]
+Equations: TypeAlias = type[KernelNewton | TermNewton | GraphNewton]
 
 SHORTEST_STEP = 1e-10
 
@@ -40,7 +41,7 @@ SHORTEST_STEP = 1e-10
 def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For a ridge plus one kernel term. It starts from the centre, whatever ``start`` is."""
     steps: list[Deferred] = []
-    for step in _central_path(problem, KernelNewton, overshoot=True):
+    for step in _central_path(problem, KernelNewton, tuning.OVERSHOOT):
         steps = [*steps, step][-tuning.KEPT_STEPS :]
         yield step
     yield from (step.build() for step in reversed(steps))
@@ -48,18 +49,18 @@ def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate 
 
 def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For any combination of terms that each have a kernel form or a group form."""
-    banded, sparse = banded_seconds(problem), sparse_seconds(problem)
-    if banded < sparse:
-        yield from _banded(problem)
+    (seconds, equations), sparse = cheapest_hessian(problem), sparse_seconds(problem)
+    if seconds < sparse:
+        yield from certified_late(problem, equations)
     if sparse < np.inf:  # It keeps more digits, so it may finish what the other could not.
         yield from _with_exact_zeros(problem, SparseNewton)
 
 
-def _banded(problem: Problem) -> Iterator[Iterate | Deferred]:
+def certified_late(problem: Problem, equations: Equations) -> Iterator[Iterate | Deferred]:
     """Its steps cost no more than a certificate, so only some of them get one."""
     rows, size = problem.observations, problem.observations.origin.loss_scale
-    newton, steps = BandedNewton(problem, tuning.BANDED_SHARE * size), list[Deferred]()
-    for step in central_path(problem, LossBarrier(rows, overshoot=True), newton):
+    steps: list[Deferred] = []
+    for step in _central_path(problem, equations, tuning.NORM_OVERSHOOT):
         steps, total = [*steps, step][-2 * tuning.KEPT_STEPS :], step.residual or 0.0
         yield Deferred(
             partial(_cleaned, problem, step), total if total < tuning.FAR * size else None
@@ -76,7 +77,7 @@ def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Ite
         return _with_exact_zeros(problem, GraphNewton)
     if problem.observations.plain_least_squares:
         return least_squares(problem, start)
-    return (step.build() for step in _central_path(problem, GraphNewton, overshoot=True))
+    return (step.build() for step in _central_path(problem, GraphNewton, tuning.OVERSHOOT))
 
 
 def _cleaned(problem: Problem, step: Deferred) -> Iterate:
@@ -90,7 +91,7 @@ def _cleaned(problem: Problem, step: Deferred) -> Iterate:
 
 def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterate]:
     steps = []
-    for step in _central_path(problem, equations, overshoot=False):
+    for step in _central_path(problem, equations):
         steps.append(step)
         yield _cleaned(problem, step)
         if (
@@ -100,17 +101,20 @@ def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterat
     yield from (step.build() for step in steps)
 
 
-def _central_path(problem: Problem, equations: Equations, overshoot: bool) -> Iterator[Deferred]:
+def _central_path(
+    problem: Problem, equations: Equations, overshoot: float = 1.0
+) -> Iterator[Deferred]:
     rows = problem.observations
-    losses = LossBarrier(rows, overshoot)
     newton = equations(problem, tuning.PENALTY_SHARE * rows.origin.loss_scale)
-    return central_path(problem, losses, newton)
+    return central_path(problem, LossBarrier(rows), newton, overshoot)
 
 
-def central_path(problem: Problem, losses: LossBarrier, newton: Any) -> Iterator[Deferred]:
+def central_path(
+    problem: Problem, losses: LossBarrier, newton: Any, overshoot: float = 1.0
+) -> Iterator[Deferred]:
     """``newton`` holds the penalty's cones, and solves the equations that join them to the rows."""
     rows = problem.observations
-    cones: list[LossBarrier | Orthant] = [losses, *newton.cones]
+    cones: list[Box | Orthant] = [losses, *newton.cones]
     barrier_parameter = sum(cone.barrier_parameter for cone in cones)
     f, mean = np.zeros(rows.design.n_rows), MeanStep(rows.shrinkage) if rows.shrinkage else None
 
@@ -138,9 +142,12 @@ def central_path(problem: Problem, losses: LossBarrier, newton: Any) -> Iterator
             return direction(max(sigma, tuning.RECENTRING) * mu, corrected=False)
         return f_change, length
 
-    total = complementarity()
+    first = total = complementarity()
     for _ in range(tuning.MOST_NEWTON_STEPS):
         clock.check()
+        for cone in cones:  # Overshooting spoils the dual point, so the last steps do without.
+            if isinstance(cone, Overshooting):
+                cone.overshoot = overshoot if total > tuning.LATE * first else 1.0
         try:
             with np.errstate(all="raise", under="ignore"):
                 f_change, length = next_step(total)
@@ -148,9 +155,9 @@ def central_path(problem: Problem, losses: LossBarrier, newton: Any) -> Iterator
             return  # Rounding has taken over.
         if not (np.isfinite(f_change).all() and length > SHORTEST_STEP):
             return
-        newton.move(length)
         for cone in cones:
             cone.move(length)
+        newton.move(length)
         f, total = f + length * f_change, complementarity()
         yield Deferred(newton.iterate(losses.theta), total)
 

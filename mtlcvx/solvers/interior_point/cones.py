@@ -6,6 +6,7 @@ from scipy.linalg.lapack import dpotrf, dsyevr
 from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
 from mtlcvx.linalg.compiled import compiled
+from mtlcvx.solvers import tuning
 
 
 class Orthant:
@@ -37,6 +38,31 @@ class Orthant:
     def move(self, length: float) -> None:
         self.slack = self.slack + length * self.slack_change
         self.multiplier = self.multiplier + length * self.multiplier_change
+
+
+class Overshooting:
+    """A cone of many entries, of which a few would always block a long step.
+
+    So a step may be ``overshoot`` times what the cone allows. Those few entries then stop short, at
+    ``floor`` times their value, and later steps make up the error in the equations.
+    """
+
+    overshoot = 1.0
+
+    @property
+    def floor(self) -> float:
+        return tuning.OVERSHOOT_FLOOR if self.overshoot > 1 else 0.0
+
+
+class OvershootingOrthant(Orthant, Overshooting):
+    def follow(self, slack_change: Array) -> float:
+        return self.overshoot * super().follow(slack_change)
+
+    def move(self, length: float) -> None:
+        least = self.floor * self.slack, self.floor * self.multiplier
+        super().move(length)
+        np.maximum(self.slack, least[0], out=self.slack)
+        np.maximum(self.multiplier, least[1], out=self.multiplier)
 
 
 class SecondOrder(Orthant):

@@ -5,46 +5,61 @@ import numpy as np
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.interior_point.banded_newton import banded_operations
+from mtlcvx.solvers.interior_point.banded_newton import BandedNewton, banded_operations
+from mtlcvx.solvers.interior_point.row_newton import RowNewton, row_operations
 from mtlcvx.solvers.interior_point.systems import AllRows, AllWeights, System, TaskBlocks
 from mtlcvx.solvers.interior_point.term_newton import count_splits
 from mtlcvx.solvers.tuning import LARGEST_MATRIX
 from mtlcvx.solvers.units import kernel_unit
 
 
-def banded_seconds(problem: Problem) -> float:
-    """Those of one step of `BandedNewton`, or infinity."""
+def cheapest_hessian(problem: Problem) -> tuple[float, type[BandedNewton | RowNewton]]:
+    """The seconds of one step under norms and given kernels (or infinity), and its equations."""
     design, penalty = problem.observations.design, problem.summed_penalty
     N, D, T = float(design.n_rows), design.n_features, design.n_tasks
     if D * T > tuning.LARGEST_SPARSE_SYSTEM / 5 or N * D > tuning.LARGEST_BLOCKS:
-        return np.inf
-    reach, n_apart, n_terms, products = 0, 0, 0, 0.0
-    for term in penalty.simple_terms():
-        n_terms += 1
-        if groups := term.group_form(D, T):
-            reach, n_apart = (
-                max(reach, groups.reach),
-                n_apart + groups.n_couplings * (not groups.reach),
+        return np.inf, BandedNewton
+    terms, n_parts = list(penalty.simple_terms()), 1 + count_splits(penalty)
+    structures = [_structure(term, D, T) for term in terms]
+    if None in structures:
+        return np.inf, BandedNewton
+    reaches, apart, across, products = np.array(structures, dtype=float).T
+    n, width = 1.0 * D * n_parts * T, D * n_parts * (1 + reaches.max())
+    banded = min(banded_operations(n, width, apart.sum()), banded_operations(n, n, 0))
+    banded += 3 * N * D**2 + tuning.DENSE_ENTRY_OPERATIONS * n * width / 2
+    by_rows = np.inf
+    # The penalty's Hessian must have an inverse, and no feature may hide the others in X C X'.
+    free = penalty.free_directions(T).size or penalty.free_entries(D, T).any()
+    if N and not (free or len(problem.observations.dominant)):
+        by_rows = row_operations(design, n_parts, across.sum(), by_task=False)
+        if not reaches.any():
+            by_rows = min(
+                by_rows, row_operations(design, n_parts, apart.sum() + across.sum(), True)
             )
-            n_apart += groups.radius is not None
-        elif (graph := term.graph_form()) and graph[1].adjacency.nnz <= T**2 / 2:
-            first, second = graph[1].adjacency.nonzero()
-            reach = max(reach, int(np.max(second - first, initial=0)))
-        elif (form := term.kernel_form()) and form.given and not term.confines(T):
-            reach, products = T - 1, products + tuning.SPARSE_PRODUCT_OPERATIONS * D * T**3
-        elif not (form and form.ridge_only):
-            return np.inf
-    by_task = D * (1.0 + count_splits(penalty))
-    n, width = by_task * T, by_task * (1 + reach)
-    factoring = min(banded_operations(n, width, n_apart), banded_operations(n, n, 0))
-    operations = factoring + products + 4 * N * D**2 + tuning.DENSE_ENTRY_OPERATIONS * n * width
-    terms = n_terms * (tuning.BANDED_TERM + tuning.BANDED_WEIGHT * D * T)
-    return (
-        tuning.INTERIOR_STEP
-        + 2 * tuning.INTERIOR_ROW * N
-        + terms
-        + 2 * tuning.DENSE_OPERATION * operations
-    )
+    seconds = tuning.INTERIOR_STEP + 2 * tuning.INTERIOR_ROW * N
+    seconds += len(terms) * (tuning.TERM_STEP + tuning.TERM_WEIGHT * D * T)
+    seconds += 2 * tuning.DENSE_OPERATION * (products.sum() + min(banded, by_rows))
+    return seconds, BandedNewton if banded <= by_rows else RowNewton
+
+
+def _structure(term: Penalty, D: int, T: int) -> tuple[float, float, float, float] | None:
+    """A term's reach across the tasks, and the costs that it adds; None if it has no such Hessian.
+
+    The costs are its groups that lie outside a band of that reach, those that span several
+    features, and the operations that form its Hessian.
+    """
+    if groups := term.group_form(D, T):
+        apart = groups.n_couplings * (not groups.reach) + (groups.radius is not None)
+        across = 0 if term.by_feature else np.inf
+        if term.rotation_invariant and not groups.n_couplings:  # Each column is a group.
+            across = T
+        return groups.reach, apart, across, 0
+    if (graph := term.graph_form()) and graph[1].adjacency.nnz <= T**2 / 2:
+        first, second = graph[1].adjacency.nonzero()
+        return np.max(second - first, initial=0), 0, 0, 0
+    if (form := term.kernel_form()) and form.given and not term.confines(T):
+        return T - 1, 0, 0, tuning.SPARSE_PRODUCT_OPERATIONS * D * T**3
+    return (0, 0, 0, 0) if form and form.ridge_only else None
 
 
 def sparse_seconds(problem: Problem) -> float:

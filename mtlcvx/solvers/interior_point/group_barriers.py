@@ -19,13 +19,14 @@ from scipy import sparse
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.penalties import GroupForm, Witness
 from mtlcvx.penalties.group_form import Image
-from mtlcvx.solvers.interior_point.cones import Orthant, SecondOrder
+from mtlcvx.solvers.interior_point.box import Box
+from mtlcvx.solvers.interior_point.cones import Orthant, OvershootingOrthant, SecondOrder
 
 
 class TermBarrier(ABC):
     map: Matrix
     dual: Array
-    cones: tuple[Orthant, ...] = ()
+    cones: tuple[Orthant | Box, ...] = ()
 
     def linearise(self) -> None:  # noqa: B027
         """Set the coefficients of the equations."""
@@ -44,6 +45,7 @@ class TermBarrier(ABC):
         return np.inf
 
     def move(self, length: float) -> None:
+        """The cones have moved already."""
         self.dual = self.dual + length * self.dual_change
 
     def witness(self) -> Witness:
@@ -91,6 +93,28 @@ class Limits(Entrywise):
     def follow(self, change: Array) -> float:
         self.dual_change = change
         return self.cone.follow(self.inverse_hessian * (self.goal - change) - self.cone.slack)
+
+
+class Absolutes(Entrywise):
+    """``price * sum |y|``. Each y is like one more row of a loss: its u lies in a box."""
+
+    def __init__(self, price: float, map: Matrix, sizes: Array, size: float) -> None:
+        self.map, self.dual = map, np.zeros(n := map.shape[0])
+        c = np.full(n, max(size / n, price * (abs(map) @ sizes).min()) / 2)
+        self.box = Box(np.zeros(n), np.array([-price / c, price / c]), c, 0.5)
+        self.cones = (self.box,)
+
+    def linearise(self) -> None:
+        self.inverse_hessian = np.add(*self.box.z / self.box.slack) / self.box.c
+
+    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+        return -self.box.aim(seen, mu, corrected)
+
+    def follow(self, change: Array) -> float:
+        return self.box.follow(change)
+
+    def move(self, length: float) -> None:
+        self.dual = self.box.theta
 
 
 class Levels(Entrywise):
@@ -148,7 +172,7 @@ class LargestEntries(Levels):
         np.maximum.at(self.base, self.group, abs(map) @ sizes)
         slack = self.base[self.group]
         weight = max(size, price * self.base.min() * len(self.base)) / len(slack)
-        self.cone = Orthant(slack, weight / 2 / slack, weight)
+        self.cone = OvershootingOrthant(slack, weight / 2 / slack, weight)
         self.cones, self.dual = (self.cone,), self.cone.multiplier
 
     def linearise(self) -> None:
@@ -166,8 +190,7 @@ class LargestEntries(Levels):
         return self.cone.follow(slack_change)
 
     def move(self, length: float) -> None:
-        super().move(length)
-        self.base = self.base + length * self.level_change
+        self.dual, self.base = self.cone.multiplier, self.base + length * self.level_change
 
 
 class GroupLengths(Levels):
@@ -274,6 +297,9 @@ def group_barrier(form: GroupForm, sizes: Array, size: float) -> Entrywise:
         return Limits(image.map, image.limits, sizes, size)
     price = form.strength * (1.0 if form.radius is None else size / form.radius)
     sizes = affordable(sizes, size, price * np.abs(image.map.data).mean())
+    single = np.asarray(image.group).max() + 1 == image.map.shape[0]
+    if single and form.kind == "largest" and form.radius is None:
+        return Absolutes(price, image.map, sizes, size)
     levels = (LargestEntries if form.kind == "largest" else GroupLengths)(price, image, sizes, size)
     return levels if form.radius is None else Budget(levels, form.radius / form.strength)
 

@@ -39,6 +39,7 @@ class TermNewton:
 
         n_weights, n_parts = self.sizes.size, 1 + count_splits(self.penalty)
         self.z, self.intercept = np.zeros(n_parts * n_weights), np.zeros(n_tasks)
+        self.n_parts = n_parts
         parts = (
             sparse.eye_array(n_weights, len(self.z), k=k * n_weights, format="csr")
             for k in range(n_parts)
@@ -64,7 +65,7 @@ class TermNewton:
             barrier = term_barrier(penalty, self.room, size)
             self.terms.append((barrier, barrier.map @ argument))
 
-        back = None if barrier is None else barrier.map.T.tocsr()
+        back = None if barrier is None else barrier.map.T
 
         def read() -> Callable[[], Witness]:
             z, later = self.z, [reader() for reader in readers]

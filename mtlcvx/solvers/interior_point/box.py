@@ -1,0 +1,116 @@
+"""Dual variables g in a box, with a multiplier z for each finite end.
+
+On the central path, (g - low) z_low = mu and (high - g) z_high = mu.
+"""
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.linalg.compiled import compiled
+from mtlcvx.solvers.interior_point.cones import Overshooting
+
+LOW, HIGH = 0, 1
+
+
+class Box(Overshooting):
+    """Each g has a weight c, and ``theta`` is c g.
+
+    ``slack`` and ``z`` have a row for each end of the box. An end at infinity has z = 0.
+    """
+
+    def __init__(self, g: Array, ends: Array, c: Array, mu: float) -> None:
+        finite = np.isfinite(ends)
+        self.g, self.c, self.theta = g, c, c * g
+        self.slack = np.where(finite, np.abs(ends - g), 1.0)
+        self.z, self.barrier_parameter = finite * mu / self.slack, float((finite @ c).sum())
+        self.g_change = np.zeros_like(g)
+        self.z_change, self.goals = np.zeros_like(self.z), np.zeros_like(self.z)
+
+    def aim(self, residual: Array, mu: float, corrected: bool) -> Array:
+        """``residual`` plus the next z_low - z_high, were g not to change."""
+        if not self.barrier_parameter:
+            return residual
+        changes = self.g_change, self.z_change, float(corrected)
+        return _aim(self.slack, self.z, changes, mu, residual, self.goals)
+
+    def follow(self, theta_change: Array) -> float:
+        """Work out the whole step, and return how much of it the bounds allow."""
+        self.g_change = theta_change / self.c
+        if not self.barrier_parameter:
+            return np.inf
+        growth = _follow(self.slack, self.z, self.goals, self.g_change, self.z_change)
+        return -self.overshoot / growth.min(initial=-1e-3)
+
+    def complementarity(self, length: float = 0.0) -> float:
+        return _complementarity(self.c, self.slack, self.z, self.g_change, self.z_change, length)
+
+    def move(self, length: float) -> None:
+        _move((self.g, self.slack, self.z), self.g_change, self.z_change, length, self.floor)
+        self.theta = self.c * self.g
+
+
+@compiled
+def _aim(
+    slack: Array,
+    z: Array,
+    changes: tuple[Array, Array, float],
+    mu: float,
+    residual: Array,
+    goals: Array,
+) -> Array:
+    """Set ``goals`` to the next multipliers, were g not to change, and return the targets."""
+    (g_change, z_change, corrected), targets = changes, residual.copy()
+    for end in range(2):
+        sign = 1.0 - 2.0 * end
+        for i in range(len(targets)):
+            product = mu - corrected * sign * g_change[i] * z_change[end, i]
+            goals[end, i] = product / slack[end, i] if z[end, i] > 0.0 else 0.0
+            targets[i] += sign * goals[end, i]
+    return targets
+
+
+@compiled
+def _follow(slack: Array, z: Array, goals: Array, g_change: Array, z_change: Array) -> Array:
+    """Set the multipliers' change, and return each row's least relative growth."""
+    least = np.zeros(len(g_change))
+    for end in range(2):
+        sign = 1.0 - 2.0 * end
+        for i in range(len(least)):
+            growth = sign * g_change[i] / slack[end, i]
+            z_change[end, i] = goals[end, i] - z[end, i] * (1.0 + growth)
+            other = z_change[end, i] / z[end, i]
+            lesser = growth if growth < other else other
+            least[i] = lesser if z[end, i] > 0.0 and lesser < least[i] else least[i]
+    return least
+
+
+@compiled
+def _move(
+    point: tuple[Array, Array, Array], g_change: Array, z_change: Array, length: float, floor: float
+) -> None:
+    """Take the step, except that no slack or multiplier falls below ``floor`` times its value."""
+    g, slack, z = point
+    for i in range(len(g)):
+        low, high = z[LOW, i] > 0.0, z[HIGH, i] > 0.0
+        step = length * g_change[i]
+        least, most = (floor - 1.0) * slack[LOW, i], (1.0 - floor) * slack[HIGH, i]
+        step = least if low and step < least else most if high and step > most else step
+        g[i] += step
+        slack[LOW, i] += step if low else 0.0
+        slack[HIGH, i] -= step if high else 0.0
+    for end in range(2):
+        for i in range(len(g)):
+            moved, least = z[end, i] + length * z_change[end, i], floor * z[end, i]
+            z[end, i] = moved if moved > least else least
+
+
+@compiled
+def _complementarity(
+    c: Array, slack: Array, z: Array, g_change: Array, z_change: Array, length: float
+) -> float:
+    total = 0.0
+    for i in range(len(c)):
+        step = length * g_change[i]
+        low = (slack[LOW, i] + step) * (z[LOW, i] + length * z_change[LOW, i])
+        total += c[i] * (low + (slack[HIGH, i] - step) * (z[HIGH, i] + length * z_change[HIGH, i]))
+    return total
