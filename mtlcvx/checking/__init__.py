@@ -2,5 +2,6 @@
 
 from mtlcvx.checking.certifying import certify
 from mtlcvx.checking.report import Report, Slip, Verdict
+from mtlcvx.checking.residuals import Residuals
 
-__all__ = ["Report", "Slip", "Verdict", "certify"]
+__all__ = ["Report", "Residuals", "Slip", "Verdict", "certify"]

@@ -6,6 +6,7 @@ the parts, its own terms take its place.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,3 +54,9 @@ def with_parts(penalty: Penalty, W: Array, witness: Witness) -> Witness:
         own = with_parts(term, part, witness.term(k))
         terms.append(replace(own, W=part) if penalty.splits else own)
     return replace(witness, terms=tuple(terms))
+
+
+def mapped(witness: Witness, change: Callable[[Array], Array]) -> Witness:
+    """The witness, with a change made to each matrix that has one row a feature."""
+    W, U = (None if matrix is None else change(matrix) for matrix in (witness.W, witness.U))
+    return replace(witness, W=W, U=U, terms=tuple(mapped(own, change) for own in witness.terms))

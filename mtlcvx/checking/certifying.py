@@ -1,6 +1,7 @@
 """`certify`: from anybody's weights to a verdict."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from mtlcvx.checking.answer import Answer, read_answer
 from mtlcvx.checking.feasibility import Infeasible
 from mtlcvx.checking.intercepts import best_intercepts
 from mtlcvx.checking.report import Report, Slip, Verdict
-from mtlcvx.checking.slips import find_slip
+from mtlcvx.checking.residuals import residuals_of
+from mtlcvx.checking.slips import find_slips
 from mtlcvx.checking.trial import Judge, Trial
 from mtlcvx.problem import Problem
 
@@ -24,6 +26,7 @@ def certify(
     parts: Any = None,
     tol: float = 1e-6,
     diagnose: bool = True,
+    alternatives: Mapping[str, Problem] | None = None,
     time_limit: float | None = None,
 ) -> Report:
     """Prove how far above the problem's optimum an answer lies, and say what went wrong.
@@ -38,6 +41,7 @@ def certify(
     parts : (P, Q), in a model with W = P + Q. By default, the best ones for W
     tol : the largest excess that counts as optimal, as in `solve`
     diagnose : whether to look for a mistake that explains an answer that is not optimal
+    alternatives : your own suspects, by name: problems that may have been solved instead
     time_limit : seconds, after which the report gives the bounds proved so far
     """
     if not isinstance(problem, Problem):
@@ -45,6 +49,7 @@ def certify(
     seconds = np.inf if time_limit is None else time_limit
     require_positive(tol=tol)
     require_non_negative(time_limit=0 if seconds == np.inf else seconds)
+    alternatives = _checked(alternatives or {}, problem)
     answer = read_answer(problem, W, intercept, task_matrix, parts)
     judge = Judge.of(problem, tol / 4, time.perf_counter() + seconds)
 
@@ -57,14 +62,15 @@ def certify(
         verdict = _decide(trial, tol)
         judge, objective, excess, b = trial.judge, trial.objective, trial.excess, trial.intercept
 
+    optimum = judge.optimum
+    residuals = residuals_of(problem, answer.W if trial is None else trial.W, b, optimum)
     slips = []
     if answer.transposed:
         message = "W is transposed: it has a row for each task. Its transpose was checked."
         slips.append(Slip("transposed", message))
     if diagnose and verdict in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE):
-        slip = find_slip(judge, answer.weights_alone() if violation else answer, trial, tol)
-        slips += [slip] if slip else []
-    optimum = judge.optimum
+        answer, task = answer.weights_alone() if violation else answer, residuals.by_task.argmax()
+        slips += find_slips(judge, answer, trial, tol, int(task), alternatives)
     return Report(
         verdict=Verdict.INFEASIBLE if violation else verdict,
         objective=objective,
@@ -72,12 +78,25 @@ def certify(
         excess=excess,
         tol=tol,
         slips=tuple(slips),
+        residuals=residuals,
         violation=violation,
         task_losses=problem.task_losses(answer.W, b),
         optimal_task_losses=problem.task_losses(optimum.W, optimum.intercept),
         intercept=b,
         optimum=optimum,
     )
+
+
+def _checked(alternatives: Mapping[str, Problem], problem: Problem) -> Mapping[str, Problem]:
+    if not isinstance(alternatives, Mapping):
+        raise TypeError("alternatives must be a dictionary of problems by name.")
+    for name, other in alternatives.items():
+        if not isinstance(other, Problem):
+            raise TypeError(f"alternatives[{name!r}] is a {type(other).__name__}, not a Problem.")
+        found, wanted = ((p.data.n_features, p.data.n_tasks) for p in (other, problem))
+        if found != wanted:
+            raise ValueError(f"alternatives[{name!r}] has weights of shape {found}, not {wanted}.")
+    return alternatives
 
 
 def _admitted(judge: Judge, answer: Answer) -> tuple[Trial | None, str | None]:

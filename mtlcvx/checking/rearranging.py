@@ -12,10 +12,11 @@ MAX_MATCHED = 5_000  # Tasks. Matching columns takes a T x T table.
 
 
 def rearrangements(W: Array, optimal: Array, tasks: Array) -> Iterator[tuple[Slip, Array]]:
-    """Each way of undoing a slip that brings W much closer to an optimal matrix."""
-    distance = np.linalg.norm(W - optimal)
+    """Each way of undoing a slip that brings W much closer in direction to an optimal matrix."""
+    aim = optimal * np.linalg.norm(W) / (np.linalg.norm(optimal) or 1.0)
+    distance = np.linalg.norm(W - aim)
     for slip, undone in _candidates(W, optimal, tasks.tolist()):
-        if np.linalg.norm(undone - optimal) < distance / 2:
+        if np.linalg.norm(undone - aim) < distance / 2:
             yield slip, undone
 
 

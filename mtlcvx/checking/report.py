@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.checking.residuals import Residuals
 from mtlcvx.solution import Solution, listed, unresolved
 
 TASKS_SHOWN = 12
@@ -41,6 +42,7 @@ class Report:
     tol, scale : the answer is optimal if its excess is at most ``tol * scale``, and small beside
         every task, as in `solve`
     slips : mistakes that explain the answer, if any was found
+    residuals : where the optimality conditions are violated, by task, feature and intercept
     violation : the constraint that an infeasible answer breaks
     task_losses, optimal_task_losses : each task's weighted loss, in the order of ``tasks``
     intercept : the intercepts that were given, or else the best ones for W
@@ -53,6 +55,7 @@ class Report:
     excess: tuple[float, float]
     tol: float
     slips: tuple[Slip, ...]
+    residuals: Residuals
     violation: str | None
     task_losses: Array
     optimal_task_losses: Array
@@ -128,6 +131,8 @@ class Report:
             remarks.append("The figures below are those of W and the intercepts alone.")
         if self.verdict is Verdict.SUBOPTIMAL and not self.slips:
             remarks.append("No known mistake was found to explain it.")
+        if self.verdict is Verdict.SUBOPTIMAL and self.residuals.total:
+            remarks.append(str(self.residuals))
         small = unresolved(self.tol, self.excess[1], self.optimum.task_scales)
         if len(small) and self.excess[1] <= self.tol * self.scale:
             remarks.append(

@@ -24,6 +24,12 @@ class Transposed(Penalty):
     def check(self, n_features: int, n_tasks: int) -> None:
         self._penalty.check(n_tasks, n_features)
 
+    def value(self, W: Array) -> float:
+        return self._penalty.value(W.T)
+
+    def prox(self, V: Array, step: float) -> Array:
+        return self._penalty.prox(V.T, step).T
+
     def kernel_form(self) -> KernelForm | None:
         learned = self._penalty.learned_kernel
         return KernelForm(features=learned) if learned else None

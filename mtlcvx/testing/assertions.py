@@ -8,7 +8,8 @@ import numpy as np
 from mtlcvx.arrays import require_positive
 from mtlcvx.checking.answer import read_answer
 from mtlcvx.checking.feasibility import Infeasible
-from mtlcvx.checking.slips import find_slip
+from mtlcvx.checking.residuals import residuals_of
+from mtlcvx.checking.slips import find_slips
 from mtlcvx.checking.trial import Judge, Trial
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
@@ -71,8 +72,10 @@ def _faults(solver: Callable[[Problem], Any], case: Case, tol: float) -> Iterato
     if not trial.settle(judge.allowed(tol) + slack, precise=True):
         least, most = (end / optimum.scale for end in trial.excess)
         yield f"It is {least:.3g} to {most:.3g} above the optimum."
-        if slip := find_slip(judge, answer, trial, max(tol, REFERENCE_ERROR)):
-            yield slip.message
+        residuals = residuals_of(problem, trial.W, trial.intercept, optimum)
+        task = int(residuals.by_task.argmax())
+        slips = find_slips(judge, answer, trial, max(tol, REFERENCE_ERROR), task, {})
+        yield " ".join(slip.message for slip in slips) or str(residuals)
     if isinstance(result, Solution):
         least = max(trial.objective - trial.width, optimum.lower_bound)
         if not result.objective >= least - slack:

@@ -1,0 +1,192 @@
+"""A cheap test of an answer against many theories at once.
+
+If the answer is optimal under a theory, no other point beats it there. So a few rival points refute
+most theories without a solve. Each objective is a sum of the tasks' losses and the penalty's terms:
+those are evaluated once for each change to the rows and each change to the penalty, and every
+scaling and every pair of changes is then a dot product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import linprog
+
+from mtlcvx.arrays import Array
+from mtlcvx.checking.arguments import mapped, with_parts
+from mtlcvx.checking.intercepts import best_intercepts
+from mtlcvx.checking.mistakes import Scaling, Theory, prices_kernel, restated
+from mtlcvx.checking.trial import Trial
+from mtlcvx.penalties import Penalty, Sum, Witness
+from mtlcvx.solution import Solution
+
+WIDEST_FACTOR = 1e5
+HUGE = 1e200  # Stands for infinity, which a factor of zero would turn into NaN.
+MULTIPLES = (0.7, 0.97, 0.997, 1.003, 1.03, 1.4)  # Of the answer.
+SHARES = (0.03, 0.15, 0.5, 1.0, -0.03, -0.15)  # Of the way from the answer to a solution.
+
+
+class Rivals:
+    """The points ``a W + b V``, for the answer W and each solution V found so far."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.problem = trial, trial.judge.problem
+        self._lines: list[_Line] = []
+        self._sides: dict[tuple[type, Theory], _Losses | _Terms | None] = {}
+        self.add(trial.judge.optimum, (1.0, *MULTIPLES))  # The first point is the answer itself.
+
+    def add(self, solution: Solution, multiples: tuple[float, ...] = ()) -> None:
+        # Beyond either end of the line, a kernel would be infeasible.
+        shares = [share for share in SHARES if share > 0 or not self.trial.brackets]
+        mixes = [(m, 0.0) for m in multiples] + [(1 - share, share) for share in shares]
+        self._lines.append(_Line(self.trial, solution, mixes))
+
+    def leads(self, theory: Theory) -> Array:
+        """By how much, relatively, each rival beats the answer if the theory is true."""
+        losses = self._side(_Losses, tuple(m for m in theory if m.rows))
+        terms = self._side(_Terms, tuple(m for m in theory if m.penalty or m.units is not None))
+        if losses is None or terms is None:
+            return np.array([np.inf])
+        by_task, by_term = np.ones(losses.shape[1]), np.ones(terms.shape[1])
+        for mistake in theory:
+            if mistake.scaling:
+                by_task[1:] *= mistake.scaling.losses
+                by_term[1:] *= mistake.scaling.terms
+        objectives = losses @ by_task + terms @ by_term
+        size = max(np.abs(losses[0]) @ by_task + np.abs(terms[0]) @ by_term, 1e-300)
+        return (objectives[0] - objectives[1:] - self.trial.width) / size
+
+    def fit(self) -> Scaling | None:
+        """The strengths under which the rivals' lead is least: a linear program.
+
+        A witness suits only the present proportions of the terms, so with one they move together.
+        """
+        losses, terms = self._side(_Losses, ()), self._side(_Terms, ())
+        assert losses is not None and terms is not None
+        together = bool(self.trial.brackets or terms[0, 0])
+        loss, rest = losses[:, 1:].sum(axis=1), terms[:, 1:]
+        if together:
+            rest = (losses[:, 0] + terms.sum(axis=1))[:, None]
+        else:
+            loss = loss + losses[:, 0]
+        points = np.column_stack([loss, rest])
+        savings = points[0] - points[1:][points[1:].max(axis=1) < HUGE]
+        if not savings[:, 1:].size:
+            return None
+        savings *= 1e3 / (np.abs(savings).max() or 1.0)
+        result = linprog(
+            np.r_[np.zeros(rest.shape[1]), 1.0],
+            A_ub=np.column_stack([savings[:, 1:], -np.ones(len(savings))]),
+            b_ub=-savings[:, 0],
+            bounds=[*[(0.0, WIDEST_FACTOR)] * rest.shape[1], (None, None)],
+        )
+        if not (result.success and 1 / WIDEST_FACTOR < result.x[:-1].max() < WIDEST_FACTOR / 2):
+            return None
+        if together:
+            return Scaling.of(self.problem, losses=1 / result.x[0])
+        return Scaling(np.ones(self.problem.data.n_tasks), np.maximum(result.x[:-1], 0.0))
+
+    def _side(self, kind: type[_Losses | _Terms], theory: Theory) -> Array | None:
+        """A row for each point, or None if the theory makes no problem that the answer fits."""
+        key = kind, theory
+        try:
+            side = self._sides[key] if key in self._sides else kind(self.trial, theory)
+            while side and side.n_lines < len(self._lines):
+                with np.errstate(all="ignore"):
+                    rows = np.nan_to_num([*side.along(self._lines[side.n_lines])], nan=HUGE)
+                side.table = np.vstack([*side.table, *np.minimum(rows, HUGE)])
+                side.n_lines += 1
+        except (ValueError, IndexError):  # Such as a table of the tasks, applied to the features.
+            if not theory:
+                raise
+            side = None
+        self._sides[key] = side
+        return side.table if side and side.table[0].max() < HUGE else None
+
+
+class _Line:
+    def __init__(self, trial: Trial, solution: Solution, mixes: list[tuple[float, float]]) -> None:
+        problem = trial.judge.problem
+        self.W, self.solution, self.mixes = trial.W, solution, mixes
+        self.f = problem.data.predict(solution.W)
+        self.witnesses = [
+            with_parts(problem.summed_penalty, end.W, end.witness) for end in (trial, solution)
+        ]
+
+    @cached_property
+    def roots(self) -> list[Array]:
+        """W and V after one rotation, which leaves them at most 2 T rows."""
+        both = np.hstack([self.W, self.solution.W])
+        values, vectors = np.linalg.eigh(both.T @ both)
+        return np.hsplit(np.sqrt(values.clip(0))[:, None] * vectors.T, 2)
+
+
+class _Side:
+    table = np.zeros((0, 0))
+    n_lines = 0
+
+
+class _Losses(_Side):
+    """At each point, what the intercepts cost and then each task's loss."""
+
+    def __init__(self, trial: Trial, theory: Theory) -> None:
+        given = trial.judge.problem
+        self.problem, self.intercept = restated(theory, given, trial.W)[0], trial.intercept
+        self.same_X = self.problem.data.X is given.data.X
+        self.f = trial.f if self.same_X else self.problem.data.predict(trial.W)
+        self.shift = best_intercepts(self.problem, trial.W) - self.intercept if theory else 0.0
+
+    def along(self, line: _Line) -> Iterator[Array]:
+        problem, task = self.problem, self.problem.data.task_index
+        g = line.f if self.same_X else problem.data.predict(line.solution.W)
+        for a, b in line.mixes:
+            f = a * self.f + b * g
+            if problem.fit_intercept:
+                f += (a * self.intercept + b * line.solution.intercept + self.shift)[task]
+            yield np.r_[0.0, np.bincount(task, problem.risk.values(f), problem.data.n_tasks)]
+
+
+class _Terms(_Side):
+    """At each point, the part of the penalty that no strength changes and then each term."""
+
+    def __init__(self, trial: Trial, theory: Theory) -> None:
+        penalty: Penalty = trial.judge.problem.penalty
+        self.units = next((m.units for m in theory if m.units is not None), None)
+        for mistake in theory:
+            if mistake.penalty:
+                penalty = mistake.penalty(penalty)
+                penalty.check(*trial.W.shape)
+        self.penalty = Sum(penalty)
+
+    def along(self, line: _Line) -> Iterator[Array]:
+        W, V, (first, second) = line.W, line.solution.W, line.witnesses
+        in_parts = any(term.splits for term in self.penalty.terms)  # Of full height.
+        if self.units is not None:
+            W, V = W * self.units, V * self.units
+            first, second = (mapped(end, lambda part: part * self.units) for end in (first, second))
+        elif self.penalty.rotation_invariant and not in_parts and len(W) > 2 * W.shape[1]:
+            W, V = line.roots
+        for a, b in line.mixes:
+            fixed, terms = 0.0, []
+            point = self.penalty.simple_arguments(a * W + b * V, _mixed(a, first, b, second))
+            for term, part, own in point:
+                value, cost = term.value_bound(part, own)
+                if term.is_constraint:
+                    fixed += value
+                else:
+                    fixed += value if prices_kernel(term) else 0.0
+                    terms.append(cost if prices_kernel(term) else value + cost)
+            yield np.r_[fixed, terms]
+
+
+def _mixed(a: float, first: Witness, b: float, second: Witness) -> Witness:
+    """A witness for ``a W + b V``, from those for W and V."""
+    part, kernel = first.W, first.kernel
+    if part is not None:
+        part = a * part if second.W is None else a * part + b * second.W
+    if kernel is not None and second.kernel is not None:
+        kernel = (a * kernel + b * second.kernel) / (a + b)
+    terms = tuple(_mixed(a, own, b, second.term(k)) for k, own in enumerate(first.terms))
+    return Witness(W=part, kernel=kernel, terms=terms)
