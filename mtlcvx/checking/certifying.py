@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,28 +64,31 @@ def certify(
         judge, objective, excess, b = trial.judge, trial.objective, trial.excess, trial.intercept
 
     optimum = judge.optimum
-    residuals = residuals_of(problem, answer.W if trial is None else trial.W, b, optimum)
     slips = []
     if answer.transposed:
         message = "W is transposed: it has a row for each task. Its transpose was checked."
         slips.append(Slip("transposed", message))
     if diagnose and verdict in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE):
-        answer, task = answer.weights_alone() if violation else answer, residuals.by_task.argmax()
-        slips += find_slips(judge, answer, trial, tol, int(task), alternatives)
-    return Report(
+        judged = answer.weights_alone() if violation else answer
+        slips += find_slips(judge, judged, trial, tol, alternatives)
+    W = answer.W if trial is None else trial.W
+    report = Report(
         verdict=Verdict.INFEASIBLE if violation else verdict,
         objective=objective,
         lower_bound=min(optimum.lower_bound, objective),  # They may cross by rounding.
         excess=excess,
         tol=tol,
         slips=tuple(slips),
-        residuals=residuals,
         violation=violation,
         task_losses=problem.task_losses(answer.W, b),
         optimal_task_losses=problem.task_losses(optimum.W, optimum.intercept),
         intercept=b,
         optimum=optimum,
+        _measure=partial(residuals_of, problem, W.copy(), b, optimum),
     )
+    if not problem.exact:  # Found now, since a cp.Parameter may change later.
+        vars(report)["residuals"] = report._measure()
+    return report
 
 
 def _checked(alternatives: Mapping[str, Problem], problem: Problem) -> Mapping[str, Problem]:

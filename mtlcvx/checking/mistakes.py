@@ -69,6 +69,10 @@ class Mistake:
     penalty: Callable[[Penalty], Penalty] | None = None
     units: Array | None = None
 
+    @property
+    def changes_penalty(self) -> bool:
+        return bool((self.scaling.terms != 1).any()) if self.scaling else not self.rows
+
 
 Theory = tuple[Mistake, ...]
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from html import escape
 from typing import NamedTuple
 
@@ -55,12 +57,16 @@ class Report:
     excess: tuple[float, float]
     tol: float
     slips: tuple[Slip, ...]
-    residuals: Residuals
     violation: str | None
     task_losses: Array
     optimal_task_losses: Array
     intercept: Array
     optimum: Solution
+    _measure: Callable[[], Residuals]
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return self._measure()
 
     @property
     def gap(self) -> float:

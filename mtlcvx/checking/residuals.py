@@ -11,15 +11,19 @@ They start at the optimum's own dual point, which already solves it if the answe
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx.checking.arguments import mapped
 from mtlcvx.checking.brackets import needs_bracket
+from mtlcvx.checking.intercepts import all_rows, predictions
+from mtlcvx.linalg.design import Design
 from mtlcvx.penalties import Sum, Witness
 from mtlcvx.problem import Problem
 from mtlcvx.problem.observations import Observations
@@ -29,8 +33,8 @@ from mtlcvx.solvers.splitting.consensus import node_of
 from mtlcvx.solvers.splitting.douglas_rachford import DouglasRachford, LossProx
 
 STEP = 0.1  # Of a stable gradient step. A longer one would spread a fault to its neighbours.
-ROUNDS, DUAL_STEPS, SPLITTING_STEPS = 4, 15, 40
-SETTLED = 1e-7  # A relative change in the residual, below which the steps end.
+ROUNDS, DUAL_STEPS, SPLITTING_STEPS = 4, 12, 25
+SETTLED = 1e-7  # A relative change in theta, below which the steps end.
 CONCENTRATED = 0.9  # The share of the squared residual that singles out a task or a feature.
 
 
@@ -92,54 +96,56 @@ def _shares(places: list[tuple[float, str]]) -> str:
 
 
 def residuals_of(problem: Problem, W: Array, intercept: Array, optimum: Solution) -> Residuals:
-    rows = problem.rebuilt(fit_intercept=False).observations if problem.fit_intercept else problem.observations
-    design, risk = rows.design, rows.risk
-    at_zero = design.correlate(problem.observations.in_given_order(problem.observations.origin.theta)[rows.position]) if problem.fit_intercept else rows.U_at_zero
-    f = design.predict(W) + intercept[design.task]
+    rows = all_rows(problem)
+    design, risk, gram = rows.design, rows.risk, _gram_product(rows.design)
+    f = predictions(rows, W, intercept)
     theta = risk.theta_at(f) if optimum.theta is None else optimum.theta[rows.position]
-    U = design.correlate(theta)
-    unit = float(np.linalg.norm(at_zero) or np.linalg.norm(U) or 1.0)
+    G = U = design.correlate(theta)
+    unit = float(np.linalg.norm(rows.U_at_zero) or np.linalg.norm(U) or 1.0)
 
     # An intercept is the weight of a constant feature, of this squared size.
-    usual = rows.column_squares.mean() / rows.c.sum() or 1.0
-    usual *= bool(problem.fit_intercept)
-    spread = _squared_norms(rows) + usual * design.task_sums(rows.c)
-    curvature = (spread * problem.observations.origin.curvatures).max()
-    length = np.linalg.norm(optimum.W) / (np.linalg.norm(U) or 1.0)
-    step = STEP * min(1 / curvature if curvature else 1.0, length or np.inf)
+    usual = (rows.column_squares.mean() / rows.c.sum() or 1.0) * bool(problem.fit_intercept)
+    spread = _largest_eigenvalues(rows, gram) + usual * design.task_sums(rows.c)
+    curvature = (spread * rows.origin.curvatures).max() or 1.0
+    step = STEP * min(1 / curvature, np.linalg.norm(optimum.W) / (np.linalg.norm(U) or 1.0) or np.inf)
     q = step * np.where(spread > 0, spread, spread.max() or 1.0)[design.task]
 
-    def intercept_residual(theta: Array) -> Array:
-        sums = -design.task_sums(theta)
+    def imbalance(theta: Array) -> Array:
+        sums = design.task_sums(theta)
         return np.full(len(sums), sums.mean()) if problem.fit_intercept == "shared" else sums
 
     subgradients = _Subgradients(problem.summed_penalty, W, step, optimum.witness)
-    G = subgradients.nearest(U)
-    for _ in range(ROUNDS):
-        before, ahead, U_ahead = G - U, theta, U
+    for _ in range(ROUNDS if subgradients.has_prox else ROUNDS // 2):
+        held, ahead = f - step * design.predict(G), theta
         for k in range(DUAL_STEPS):
-            moved = design.predict(G - U_ahead) + usual * intercept_residual(ahead)[design.task]
-            new = risk.dual_step(ahead, f - step * moved, q)
-            U_new, momentum = design.correlate(new), k / (k + 3)
-            change = U_new - U
-            ahead, U_ahead = new + momentum * (new - theta), U_new + momentum * change
-            theta, U = new, U_new
-            if np.linalg.norm(change) <= SETTLED * unit:
+            moved = gram(ahead) + usual * imbalance(ahead)[design.task]
+            old, theta = theta, risk.dual_step(ahead, held + step * moved, q)
+            ahead = theta + k / (k + 3) * (theta - old)
+            if np.linalg.norm(theta - old) <= SETTLED * np.linalg.norm(theta):
                 break
+        U = design.correlate(theta)
         G = subgradients.nearest(U)
-        if np.linalg.norm(G - U - before) <= SETTLED * unit:
-            break
-    data = problem.data
-    intercepts = np.sqrt(usual) * intercept_residual(theta) / unit
-    return Residuals((G - U) / unit, intercepts, data.tasks, data.feature_names or range(len(W)))
+    intercepts = -np.sqrt(usual) * imbalance(theta) / unit
+    names = problem.data.feature_names or range(len(W))
+    return Residuals((G - U) / unit, intercepts, problem.data.tasks, names)
 
 
-def _squared_norms(rows: Observations) -> Array:
-    """For each task, a little over the largest eigenvalue of X' diag(c) X, by power iteration."""
+def _gram_product(design: Design) -> Callable[[Array], Array]:
+    """X X' theta within each task. On very sparse data it avoids a D x T matrix in between."""
+    if design.n_entries > design.n_features * design.n_tasks / 4 or not design.is_sparse:
+        return lambda theta: design.predict(design.correlate(theta))
+    X = sparse.csr_array(design.X)[design.row]
+    weight = np.repeat(design.task * design.n_features, np.diff(X.indptr)) + X.indices
+    A = sparse.csr_array((X.data, np.unique(weight, return_inverse=True)[1], X.indptr), (len(design.row), X.nnz))
+    return lambda theta: A @ (A.T @ theta)
+
+
+def _largest_eigenvalues(rows: Observations, gram: Callable[[Array], Array]) -> Array:
+    """For each task, a little over that of X' diag(c) X, by power iteration."""
     design, roots = rows.design, np.sqrt(rows.c)
     v = 1 + np.random.default_rng(0).normal(size=design.n_rows)
     for _ in range(6):
-        v = roots * design.predict(design.correlate(roots * v))
+        v = roots * gram(roots * v)
         lengths = np.sqrt(design.task_sums(v * v))
         v /= np.where(lengths > 0, lengths, 1.0)[design.task]
     return 1.3 * lengths
@@ -172,20 +178,18 @@ class _Subgradients:
         if self.has_prox:
             return (V - self.penalty.prox(V, self.step)) / self.step
         if not (self.penalty.rotation_invariant and len(V) > V.shape[1]):
-            return self._by_splitting(V, U)
-        basis = np.linalg.qr(V)[0]  # The prox lies in the span of V's columns.
-        self.witness = mapped(self.witness, basis.T.__matmul__)
-        G = self._by_splitting(basis.T @ V, basis.T @ U)
-        self.witness = mapped(self.witness, basis.__matmul__)
-        return basis @ G
+            return self._by_splitting(V, U, self.witness)
+        values, vectors = np.linalg.eigh(V.T @ V)  # The prox lies in the span of V's columns.
+        basis = V @ (vectors / np.sqrt(np.where(values > 1e-14 * values[-1], values, np.inf)))
+        inside = basis.T.__matmul__
+        return basis @ self._by_splitting(inside(V), inside(U), mapped(self.witness, inside))
 
-    def _by_splitting(self, V: Array, U: Array) -> Array:
+    def _by_splitting(self, V: Array, U: Array, start: Witness) -> Array:
         W = V - self.step * U
         rho = float(np.linalg.norm(U) / (np.linalg.norm(W) or 1.0)) or 1 / self.step
         length = float(np.linalg.norm(W) / np.sqrt(W.shape[1])) or 1.0
-        node = node_of(self.penalty, W, U, self.witness, rho, length)
+        node = node_of(self.penalty, W, U, start, rho, length)
         method = DouglasRachford(node, _Anchor(V, self.step), tuning.CHECKING_MEMORY, growth=1.0)
         for _ in islice(method, SPLITTING_STEPS):
             pass
-        self.witness = node.witness()
         return (V - method.W) / self.step

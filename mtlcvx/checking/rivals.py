@@ -16,7 +16,7 @@ from scipy.optimize import linprog
 
 from mtlcvx.arrays import Array
 from mtlcvx.checking.arguments import mapped, with_parts
-from mtlcvx.checking.intercepts import best_intercepts
+from mtlcvx.checking.intercepts import all_rows, best_intercepts, predictions
 from mtlcvx.checking.mistakes import Scaling, Theory, prices_kernel, restated
 from mtlcvx.checking.trial import Trial
 from mtlcvx.penalties import Penalty, Sum, Witness
@@ -34,6 +34,7 @@ class Rivals:
     def __init__(self, trial: Trial) -> None:
         self.trial, self.problem = trial, trial.judge.problem
         self._lines: list[_Line] = []
+        self._doubts = np.zeros(0)
         self._sides: dict[tuple[type, Theory], _Losses | _Terms | None] = {}
         self.add(trial.judge.optimum, (1.0, *MULTIPLES))  # The first point is the answer itself.
 
@@ -41,6 +42,9 @@ class Rivals:
         # Beyond either end of the line, a kernel would be infeasible.
         shares = [share for share in SHARES if share > 0 or not self.trial.brackets]
         mixes = [(m, 0.0) for m in multiples] + [(1 - share, share) for share in shares]
+        # A rival near the answer shares the error in its witness.
+        self._doubts = np.r_[self._doubts, [abs(b) * self.trial.width for _, b in mixes]]
+        self.latest = solution
         self._lines.append(_Line(self.trial, solution, mixes))
 
     def leads(self, theory: Theory) -> Array:
@@ -56,36 +60,32 @@ class Rivals:
                 by_term[1:] *= mistake.scaling.terms
         objectives = losses @ by_task + terms @ by_term
         size = max(np.abs(losses[0]) @ by_task + np.abs(terms[0]) @ by_term, 1e-300)
-        return (objectives[0] - objectives[1:] - self.trial.width) / size
+        return (objectives[0] - objectives[1:] - self._doubts[1:]) / size
+
+    def alike(self, first: Theory, second: Theory, within: float = 1e-6) -> bool:
+        """Whether the rivals cannot tell two theories apart."""
+        one, other = self.leads(first), self.leads(second)
+        with np.errstate(all="ignore"):
+            return bool(np.all(np.abs(one - other) <= within * np.abs(other).clip(max=1).max()))
 
     def fit(self) -> Scaling | None:
-        """The strengths under which the rivals' lead is least: a linear program.
-
-        A witness suits only the present proportions of the terms, so with one they move together.
-        """
+        """The strengths under which the rivals' lead is least: a linear program."""
         losses, terms = self._side(_Losses, ()), self._side(_Terms, ())
         assert losses is not None and terms is not None
-        together = bool(self.trial.brackets or terms[0, 0])
-        loss, rest = losses[:, 1:].sum(axis=1), terms[:, 1:]
-        if together:
-            rest = (losses[:, 0] + terms.sum(axis=1))[:, None]
-        else:
-            loss = loss + losses[:, 0]
-        points = np.column_stack([loss, rest])
+        points = np.column_stack([losses.sum(axis=1) + terms[:, 0], terms[:, 1:]])
         savings = points[0] - points[1:][points[1:].max(axis=1) < HUGE]
         if not savings[:, 1:].size:
             return None
         savings *= 1e3 / (np.abs(savings).max() or 1.0)
+        n_terms = terms.shape[1] - 1
         result = linprog(
-            np.r_[np.zeros(rest.shape[1]), 1.0],
+            np.r_[np.zeros(n_terms), 1.0],
             A_ub=np.column_stack([savings[:, 1:], -np.ones(len(savings))]),
             b_ub=-savings[:, 0],
-            bounds=[*[(0.0, WIDEST_FACTOR)] * rest.shape[1], (None, None)],
+            bounds=[*[(0.0, WIDEST_FACTOR)] * n_terms, (None, None)],
         )
         if not (result.success and 1 / WIDEST_FACTOR < result.x[:-1].max() < WIDEST_FACTOR / 2):
             return None
-        if together:
-            return Scaling.of(self.problem, losses=1 / result.x[0])
         return Scaling(np.ones(self.problem.data.n_tasks), np.maximum(result.x[:-1], 0.0))
 
     def _side(self, kind: type[_Losses | _Terms], theory: Theory) -> Array | None:
@@ -110,7 +110,6 @@ class _Line:
     def __init__(self, trial: Trial, solution: Solution, mixes: list[tuple[float, float]]) -> None:
         problem = trial.judge.problem
         self.W, self.solution, self.mixes = trial.W, solution, mixes
-        self.f = problem.data.predict(solution.W)
         self.witnesses = [
             with_parts(problem.summed_penalty, end.W, end.witness) for end in (trial, solution)
         ]
@@ -129,23 +128,22 @@ class _Side:
 
 
 class _Losses(_Side):
-    """At each point, what the intercepts cost and then each task's loss."""
+    """At each point, what a prior on the intercepts costs and then each task's loss."""
 
     def __init__(self, trial: Trial, theory: Theory) -> None:
-        given = trial.judge.problem
-        self.problem, self.intercept = restated(theory, given, trial.W)[0], trial.intercept
-        self.same_X = self.problem.data.X is given.data.X
-        self.f = trial.f if self.same_X else self.problem.data.predict(trial.W)
-        self.shift = best_intercepts(self.problem, trial.W) - self.intercept if theory else 0.0
+        problem, W = restated(theory, trial.judge.problem, trial.W)
+        intercept = best_intercepts(problem, W) if theory else trial.intercept
+        self.rows, self.fitted = all_rows(problem), bool(problem.fit_intercept)
+        self.shift = intercept - trial.intercept
+        self.zero = -self.rows.target_levels[self.rows.design.task]
+        self.f = predictions(self.rows, W, intercept) - self.zero
 
     def along(self, line: _Line) -> Iterator[Array]:
-        problem, task = self.problem, self.problem.data.task_index
-        g = line.f if self.same_X else problem.data.predict(line.solution.W)
+        rows, intercept = self.rows, self.fitted * (line.solution.intercept + self.shift)
+        g = predictions(rows, line.solution.W, intercept) - self.zero
         for a, b in line.mixes:
-            f = a * self.f + b * g
-            if problem.fit_intercept:
-                f += (a * self.intercept + b * line.solution.intercept + self.shift)[task]
-            yield np.r_[0.0, np.bincount(task, problem.risk.values(f), problem.data.n_tasks)]
+            values = rows.risk.values(a * self.f + b * g + self.zero)
+            yield np.r_[0.0, rows.design.task_sums(values)]
 
 
 class _Terms(_Side):

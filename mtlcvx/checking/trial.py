@@ -127,6 +127,16 @@ class Trial:
             self._evaluate()
         return self.excess[1] <= allowed
 
+    def furthest_task(self) -> int:
+        """The task whose loss lies most above its tangent at the optimum, for the task's size."""
+        problem, optimum = self.judge.problem, self.judge.optimum
+        task, best = problem.data.task_index, problem.data.predict(optimum.W, optimum.intercept)
+        f = self.f + self.intercept[task]
+        theta = problem.risk.theta_at(best) if optimum.theta is None else optimum.theta
+        rise = problem.risk.values(f) - problem.risk.values(best) + theta * (f - best)
+        sizes = problem.observations.stated_origin.baselines
+        return int(np.argmax(np.bincount(task, rise, len(sizes)) / np.where(sizes > 0, sizes, np.inf)))
+
     def appeal(self, tol: float) -> None:
         """Solve the problem more exactly."""
         old = self.judge

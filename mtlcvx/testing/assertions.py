@@ -72,10 +72,10 @@ def _faults(solver: Callable[[Problem], Any], case: Case, tol: float) -> Iterato
     if not trial.settle(judge.allowed(tol) + slack, precise=True):
         least, most = (end / optimum.scale for end in trial.excess)
         yield f"It is {least:.3g} to {most:.3g} above the optimum."
-        residuals = residuals_of(problem, trial.W, trial.intercept, optimum)
-        task = int(residuals.by_task.argmax())
-        slips = find_slips(judge, answer, trial, max(tol, REFERENCE_ERROR), task, {})
-        yield " ".join(slip.message for slip in slips) or str(residuals)
+        slips = find_slips(judge, answer, trial, max(tol, REFERENCE_ERROR), {})
+        yield from (slip.message for slip in slips)
+        if not slips:
+            yield str(residuals_of(problem, trial.W, trial.intercept, optimum))
     if isinstance(result, Solution):
         least = max(trial.objective - trial.width, optimum.lower_bound)
         if not result.objective >= least - slack:
