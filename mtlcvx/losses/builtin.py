@@ -11,6 +11,7 @@ from mtlcvx.losses.base import Loss
 from mtlcvx.losses.dual_form import LOGISTIC, POISSON, DualForm
 from mtlcvx.losses.residual_norm import ResidualNorm
 from mtlcvx.losses.risk import Risk, Rows
+from mtlcvx.notation import Notation
 
 __all__ = [
     "LOSSES",
@@ -46,6 +47,9 @@ class Hinge(Loss):
     def best_constant(self, mean: Array) -> Array:
         return np.sign(mean)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return _by_row("max(0, 1 - y_i f_i)", "y_i a_i", "0 <= y_i a_i <= 1")
+
 
 @dataclass(frozen=True)
 class SquaredHinge(Loss):
@@ -65,6 +69,9 @@ class SquaredHinge(Loss):
 
     def best_constant(self, mean: Array) -> Array:
         return mean
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return _by_row("max(0, 1 - y_i f_i)^2", "(y_i a_i - a_i^2/4)", "y_i a_i >= 0")
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,10 @@ class Logistic(Loss):
     def best_constant(self, mean: Array) -> Array:
         return 2 * np.arctanh(np.clip(mean, -1 + 1e-16, 1 - 1e-16))
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        entropy = "(-y_i a_i log(y_i a_i) - (1 - y_i a_i) log(1 - y_i a_i))"
+        return _by_row("log(1 + exp(-y_i f_i))", entropy, "0 <= y_i a_i <= 1")
+
 
 @dataclass(frozen=True)
 class Squared(Loss):
@@ -110,6 +121,9 @@ class Squared(Loss):
     def best_constant(self, mean: Array) -> Array:
         return mean
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return _by_row("(y_i - f_i)^2/2", "(y_i a_i - a_i^2/2)")
+
 
 @dataclass(frozen=True)
 class Huber(Loss):
@@ -131,6 +145,11 @@ class Huber(Loss):
 
     def dual_form(self, y: Array) -> DualForm:
         return DualForm(y, -self.delta, self.delta, curvature=1.0)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        clipped = f"min(|y_i - f_i|, {self.delta})"
+        value = f"{clipped} (|y_i - f_i| - {clipped}/2)"
+        return _by_row(value, "(y_i a_i - a_i^2/2)", f"|a_i| <= {self.delta}")
 
 
 @dataclass(frozen=True)
@@ -155,6 +174,10 @@ class Quantile(Loss):
     def dual_form(self, y: Array) -> DualForm:
         return DualForm(y, self.q - 1, self.q)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        q = self.q
+        return _by_row(f"max({q} (y_i - f_i), {1 - q} (f_i - y_i))", "y_i a_i", f"{q - 1} <= a_i <= {q}")
+
 
 @dataclass(frozen=True)
 class EpsilonInsensitive(Loss):
@@ -175,6 +198,10 @@ class EpsilonInsensitive(Loss):
 
     def dual_form(self, y: Array) -> DualForm:
         return DualForm(y, -1.0, 1.0, kink=self.epsilon)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        value = f"max(0, |y_i - f_i| - {self.epsilon})"
+        return _by_row(value, f"(y_i a_i - {self.epsilon} |a_i|)", "|a_i| <= 1")
 
 
 @dataclass(frozen=True)
@@ -204,6 +231,10 @@ class Poisson(Loss):
         with np.errstate(over="ignore"):
             return np.exp(f)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        dual = "(y_i log(y_i) - (y_i - a_i) log(y_i - a_i) - a_i)"
+        return _by_row("(exp(f_i) - y_i f_i + y_i log(y_i) - y_i)", dual, "a_i <= y_i")
+
 
 @dataclass(frozen=True)
 class SquareRoot(Loss):
@@ -217,6 +248,10 @@ class SquareRoot(Loss):
     def risk(self, rows: Rows) -> Risk:
         return ResidualNorm(rows)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        value = "sum_t sqrt{sum_{i in t} c_i (y_i - f_i)^2}"
+        return Notation(value, "sum_i c_i y_i a_i", (), ("sum_{i in t} c_i a_i^2 <= 1",))
+
 
 KINDS: dict[str, Any] = {name: globals()[name] for name in __all__ if name != "LOSSES"}
 # Those without parameters can be given by name.
@@ -228,3 +263,7 @@ LOSSES: dict[str, Loss] = {
 
 def _between_zero_and(end: Array) -> tuple[Array, Array]:
     return np.minimum(end, 0.0), np.maximum(end, 0.0)
+
+
+def _by_row(value: str, dual: str, *box: str) -> Notation:
+    return Notation(f"sum_i c_i {value}", f"sum_i c_i {dual}", (), box)

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.optimize import brentq
 
 from mtlcvx.arrays import Array, as_floats, read_only, require_positive
+from mtlcvx.notation import Notation, penalty_notation, shown
 from mtlcvx.penalties.base import Penalty, Witness, negligible
 from mtlcvx.penalties.from_prox import require_prox_of_value
 from mtlcvx.penalties.group_form import GroupForm, Image
@@ -121,6 +122,11 @@ class Bounds(Penalty):
 
         return GroupForm("limits", 1.0, build)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        notes = ("lower", shown(self.lower.squeeze())), ("upper", shown(self.upper.squeeze()))
+        dual = "sum_{j,t} max(lower[j,t] U[j,t], upper[j,t] U[j,t])"
+        return Notation("", dual, ("lower <= W <= upper",), (), notes)
+
 
 @dataclass(frozen=True)
 class Ball(Penalty):
@@ -225,6 +231,11 @@ class Ball(Penalty):
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm | None:
         form = self.norm.group_form(n_features, n_tasks)
         return form and form._replace(radius=self.radius)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        norm = penalty_notation(self.norm, n_features, n_tasks)
+        inside, other = (f"{norm.renamed(W=W).value} <= {self.radius}" for W in "WV")
+        return Notation("", f"max_{{{other}}} tr(U' V)", (inside,), (), norm.notes)
 
 
 def within_constraints(penalty: Penalty, witness: Witness) -> Witness:

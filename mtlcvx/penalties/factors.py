@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mtlcvx.arrays import Array, as_floats, read_only, require_finite
+from mtlcvx.notation import shown
 from mtlcvx.penalties.base import NO_ENTRIES
 
 
@@ -36,6 +37,11 @@ class Factors:
     def is_zero(self) -> bool:
         all_free = self.factors is not None and not np.any(self.column)
         return all_free or super().is_zero  # type: ignore[misc]
+
+    @property
+    def written_factors(self) -> tuple[str, tuple[tuple[str, str], ...]]:
+        """Their symbol in a `Notation` and its note, if there are any."""
+        return ("", ()) if self.factors is None else (" g_j", (("g_j", shown(self.factors)),))
 
     def over_factors(self, column: Array) -> Array:
         """A column >= 0 divided by the factors. Zero stays zero, even where its factor is."""

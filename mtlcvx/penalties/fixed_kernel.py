@@ -12,6 +12,7 @@ from mtlcvx.arrays import (
     require_few_tasks,
     require_positive,
 )
+from mtlcvx.notation import Notation
 from mtlcvx.penalties.base import Witness, negligible, negligible_by_row
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.ridge import Quadratic
@@ -129,6 +130,10 @@ class Pooled(_AboutTheMean):
         total = V.sum(axis=1, keepdims=True)
         return np.repeat(total / (V.shape[1] + step * self.strength), V.shape[1], axis=1)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        s = self.strength
+        return Notation(f"{s}/2 ||w||_2^2", f"||sum_t U[:,t]||_2^2/{2 * s}", ("W[:,t] = w",))
+
 
 class MeanRegularized(_AboutTheMean):
     """``strength / 2 * sum_t ||w_t - mean(w)||^2``. The mean itself is free."""
@@ -151,3 +156,7 @@ class MeanRegularized(_AboutTheMean):
 
     def conjugate_bound(self, U: Array, witness: Witness) -> float:
         return np.sum((U - U.mean(axis=1, keepdims=True)) ** 2) / (2 * self.strength)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        value = f"{self.strength}/2 sum_t ||W[:,t] - mean_s W[:,s]||_2^2"
+        return Notation(value, f"||U||_F^2/{2 * self.strength}", (), ("sum_t U[:,t] = 0",))

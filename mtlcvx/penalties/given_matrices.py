@@ -17,6 +17,7 @@ from mtlcvx.arrays import (
     row_labels,
 )
 from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
+from mtlcvx.notation import Notation, shown
 from mtlcvx.penalties.fixed_kernel import FixedKernel
 
 __all__ = ["TaskContrasts", "TaskKernel"]
@@ -82,6 +83,10 @@ class TaskContrasts(_GivenMatrix):
         s = np.where(s > self._noise * len(vectors) * s.max(initial=0.0), s, 0.0)
         return self.strength * np.pad(s, (0, len(vectors) - len(s))) ** 2, vectors
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        s, notes = self.strength, (("B", shown(self.matrix)),)
+        return Notation(f"{s}/2 ||W B||_F^2", f"||Y||_F^2/{2 * s}", (), ("U = Y B'",), notes)
+
 
 class TaskKernel(_GivenMatrix):
     """``strength / 2 * tr(W K^+ W')`` for the psd K in ``matrix``; W's rows lie in its range."""
@@ -94,3 +99,8 @@ class TaskKernel(_GivenMatrix):
             vars(self)["matrix"] = read_only((vectors * values) @ vectors.T)
         with np.errstate(divide="ignore"):
             return self.strength / values, vectors
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        s, notes = self.strength, (("K", shown(self.matrix)),)
+        value, dual = f"{s}/2 tr(W K^+ W')", f"tr(U K U')/{2 * s}"
+        return Notation(value, dual, ("W = W K^+ K",), (), notes)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix, as_dense, read_only, row_labels
 from mtlcvx.linalg.graph import Graph, without_loops
+from mtlcvx.notation import Notation, shown
 from mtlcvx.penalties import blocks as layouts
 from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness
 from mtlcvx.penalties.blocks import Blocks
@@ -221,6 +222,18 @@ class GroupNorm(BlockNorm):
             "euclidean", self.alpha, lambda: self.blocks(n_features, n_tasks), n_groups * n_runs
         )
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        def listed(groups: Any, otherwise: str) -> str:
+            return "; ".join(shown(np.array(g)) for g in groups) if groups else otherwise
+        
+        notes = (
+            ("J", f"a group of features: {listed(self.feature_groups, 'each by itself')}"),
+            ("G", f"a group of tasks: {listed(self.task_groups, 'all together')}"),
+            ("Y^{J,G}", "zero outside its block"),
+        )
+        found = self._written("sum_{J,G} ||W[J,G]||_F", "||Y^{J,G}||_F", "U = sum_{J,G} Y^{J,G}")
+        return found._replace(notes=notes)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkLasso(BlockNorm):
@@ -289,6 +302,14 @@ class NetworkLasso(BlockNorm):
         first, second, _ = vars(self)["_edges"]
         reach, blocks = int((second - first).max()), partial(self.blocks, n_features, n_tasks)
         return layouts.group_form("euclidean", self.alpha, blocks, n_features * reach, reach)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        bound = f"||v^{{s,t}}||_2 <= {self.alpha} A[s,t]"
+        return Notation(
+            f"{self.alpha} sum_{{s < t}} A[s,t] ||W[:,s] - W[:,t]||_2",
+            dual_constraints=("U[:,t] = sum_s v^{t,s}, v^{s,t} = -v^{t,s}", bound),
+            notes=(("A", shown(self.graph)),),
+        )
 
 
 def _checked_groups(groups: Any, name: str) -> tuple[tuple[int, ...], ...]:

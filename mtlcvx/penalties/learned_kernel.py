@@ -8,6 +8,7 @@ from scipy.linalg import cholesky, eigh, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
 from mtlcvx.arrays import Array, require_few_tasks
+from mtlcvx.notation import Notation
 from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import AffineSet, CorrelationSet, KernelForm
 
@@ -203,6 +204,17 @@ class TaskClustering(LearnedKernel):
         slack = M - Y if basis is None else basis.T @ (M - Y) @ basis
         held = np.trace(Y) if basis is None else Y[basis @ basis.T > 0].sum()
         return -(held + len(S) * _smallest_eigenvalue(slack))
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        links = [(self.must_link, 1), (self.cannot_link, 0)]
+        held = [f"E[{s},{t}] = {value}" for pairs, value in links for s, t in pairs]
+        cost = f"{self.kappa} sum_{{s,t}} E[s,t]"
+        return Notation(
+            f"1/2 tr(W E^+ W') + {cost}",
+            f"max_E (1/2 tr(U E U') - {cost})",
+            ("E psd, 0 <= E[s,t] <= 1, E[t,t] = 1", *held),
+            notes=(("E", "has the same constraints in the dual. Its tasks are counted from 0"),),
+        )
 
 
 def _smallest_eigenvalue(matrix: Array) -> float:

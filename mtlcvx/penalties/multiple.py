@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from mtlcvx.arrays import Array
+from mtlcvx.notation import Notation, penalty_notation
 from mtlcvx.penalties.base import Penalty, Term, Witness
 from mtlcvx.penalties.conic_form import ConicForm
 from mtlcvx.penalties.group_form import GroupForm
@@ -107,6 +108,11 @@ class Multiple(Penalty):
 
     def restricted(self, features: Array, shape: tuple[int, ...]) -> Penalty:
         return replace(self, penalty=self.penalty.restricted(features, shape))
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        c, found = self.factor, penalty_notation(self.penalty, n_features, n_tasks)
+        value, dual = (text and f"{c} ({text})" for text in found.renamed(U=f"(U/{c})")[:2])
+        return found.renamed(U=f"(U/{c})")._replace(value=value, dual=dual)
 
 
 for _name in UNCHANGED:

@@ -10,6 +10,7 @@ import numpy as np
 from mtlcvx.arrays import Array, Matrix, require_non_negative
 from mtlcvx.graphs import chain
 from mtlcvx.linalg.compiled import compiled
+from mtlcvx.notation import Notation
 from mtlcvx.penalties import blocks
 from mtlcvx.penalties.base import Penalty, Witness, negligible
 from mtlcvx.penalties.blocks import Blocks
@@ -74,6 +75,9 @@ class Norm(Penalty, ABC):
         length = self.dual_norm(U)
         return 1.0 if length <= self.alpha else self.alpha / length
 
+    def _written(self, norm: str, dual_norm: str, *free: str) -> Notation:
+        return Notation(f"{self.alpha} {norm}", "", (), (f"{dual_norm} <= {self.alpha}", *free))
+
     def drops_features(self, n_tasks: int) -> bool:
         return self.by_feature and not (self.is_zero or self.free_directions(n_tasks).size)
 
@@ -102,6 +106,11 @@ class _FactoredNorm(Factors, FeatureNorm):
     def zero_radius(self, n_tasks: int) -> Any:
         return self.alpha * (1.0 if self.factors is None else self.factors)
 
+    def _with_factors(self, sums: str, norm: str, dual_norm: str) -> Notation:
+        g, notes = self.written_factors
+        bound = f"{dual_norm} <= {self.alpha}{g}"
+        return Notation(f"{self.alpha} {sums}{g} {norm}", "", (), (bound,), notes)
+
 
 class L1(_FactoredNorm):
     """Keep or drop each weight: $\\alpha \\sum_{jt} f_j |W_{jt}|$.
@@ -123,6 +132,9 @@ class L1(_FactoredNorm):
         rows = partial(_by_rows, n_features, n_tasks, np.arange(n_tasks + 1), self.column)
         return blocks.group_form("largest", self.alpha, rows, 0)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return self._with_factors("sum_{j,t}", "|W[j,t]|", "|U[j,t]|")
+
 
 class L21(_FactoredNorm):
     """Keep or drop each feature for all tasks together: $\\alpha \\sum_j f_j \\|W_{j:}\\|_2$.
@@ -142,6 +154,9 @@ class L21(_FactoredNorm):
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm:
         rows = partial(_by_rows, n_features, n_tasks, np.array([0, n_tasks]), self.column)
         return blocks.group_form("euclidean", self.alpha, rows, n_features)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return self._with_factors("sum_j", "||W[j,:]||_2", "||U[j,:]||_2")
 
 
 class TaskL21(Norm):
@@ -167,6 +182,9 @@ class TaskL21(Norm):
 
         return blocks.group_form("euclidean", self.alpha, columns, 0)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return self._written("sum_t ||W[:,t]||_2", "||U[:,t]||_2")
+
 
 class L1Inf(FeatureNorm):
     """Pay for each feature's largest weight: $\\alpha \\sum_j \\max_t |W_{jt}|$."""
@@ -190,6 +208,9 @@ class L1Inf(FeatureNorm):
 
     def zero_radius(self, n_tasks: int) -> float:
         return self.alpha
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return self._written("sum_j max_t |W[j,t]|", "||U[j,:]||_1")
 
 
 class Fused(FeatureNorm):
@@ -218,6 +239,9 @@ class Fused(FeatureNorm):
             return Blocks(blocks.each_feature(n_features), B, np.arange(n_tasks))
 
         return blocks.group_form("largest", self.alpha, differences, n_features, reach=1)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return self._written("sum_{j,t} |W[j,t+1] - W[j,t]|", "|sum_{s <= t} U[j,s]|", "sum_t U[j,t] = 0")
 
 
 def _by_rows(n_features: int, n_tasks: int, run_start: Array, weights: Any = 1.0) -> Blocks:

@@ -10,6 +10,7 @@ from mtlcvx.arrays import (
     Array,
     require_non_negative,
 )
+from mtlcvx.notation import Notation
 from mtlcvx.penalties.base import Penalty
 from mtlcvx.penalties.factors import Factors
 from mtlcvx.penalties.group_form import GroupForm, Image
@@ -73,3 +74,10 @@ class Ridge(Factors, Quadratic):
             return Image(sparse.diags_array(roots, format="csr")[roots > 0])
 
         return None if self.factors is None else GroupForm("squares", self.strength, build)
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        s, (g, notes) = self.strength, self.written_factors
+        if not g:
+            return Notation(f"{s}/2 ||W||_F^2", f"||U||_F^2/{2 * s}")
+        dual = f"sum_j ||U[j,:]||_2^2/({2 * s}{g})"
+        return Notation(f"{s}/2 sum_j{g} ||W[j,:]||_2^2", dual, notes=notes)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import svdvals
 
 from mtlcvx.arrays import Array, require_non_negative, require_positive
+from mtlcvx.notation import Notation, tidied
 from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.norms import Norm
@@ -121,6 +122,9 @@ class TraceNorm(Norm, Spectral):
     def dual_norm(self, U: Array) -> float:
         return singular_values(U)[0]
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return self._written("||W||_*", "||U||_2")
+
 
 @dataclass(frozen=True)
 class TaskCovariance(Spectral):
@@ -161,6 +165,12 @@ class TaskCovariance(Spectral):
         used = W.any(axis=0)  # A task without weights gets exact zeros, not rounding noise.
         return self.n_tasks * (right * (s / s.sum())) @ right.T * np.outer(used, used)
 
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        s, T = self.strength, self.n_tasks
+        note = "Omega", tidied(f"at its best, the term is {s}/(2 * {T}) ||W||_*^2")
+        constraint = f"Omega psd, tr(Omega) = {T}"
+        return Notation(f"{s}/2 tr(W Omega^+ W')", f"{T} ||U||_2^2/{2 * s}", (constraint,), (), (note,))
+
 
 @dataclass(frozen=True)
 class Clustered(Spectral):
@@ -198,6 +208,12 @@ class Clustered(Spectral):
         m = (spectrum.best(s) - spectrum.low) / (spectrum.high - spectrum.low)
         rest = max(self.n_clusters - len(s), 0) / max(W.shape[1] - len(s), 1)
         return (right * (m - rest)) @ right.T + rest * np.eye(W.shape[1])
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        eta, allowed = self.rho2 / self.rho1, f"M psd, I - M psd, tr(M) = {self.n_clusters}"
+        factor, kernel = self.rho2 * (1 + eta), f"({eta} I + M)"
+        dual = f"max_{{{allowed}}} tr(U {kernel} U')/{4 * factor}"
+        return Notation(f"{factor} tr(W {kernel}^{{-1}} W')", dual, (allowed,))
 
 
 def singular_values(W: Array) -> Array:

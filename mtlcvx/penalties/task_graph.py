@@ -11,6 +11,7 @@ from mtlcvx.arrays import MAX_SQUARE, Array, Matrix, as_dense, as_matrix, read_o
 from mtlcvx.linalg.graph import Graph, without_loops
 from mtlcvx.linalg.multigrid import GraphSystem
 from mtlcvx.linalg.rounding import SAVED_PRECISION
+from mtlcvx.notation import Notation, shown
 from mtlcvx.penalties.base import Witness, negligible
 from mtlcvx.penalties.fixed_kernel import FixedKernel
 from mtlcvx.penalties.kernel_form import KernelForm
@@ -124,6 +125,14 @@ class TaskGraph(FixedKernel):
         in_graph = self.graph.tree_energies(rest) / self.strength
         in_ridge = np.einsum("tj,tj->j", rest, rest) / ridge
         return share + (rest * in_ridge / np.where(in_ridge > 0, in_graph + in_ridge, 1.0)).T
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return Notation(
+            f"{self.strength}/2 sum_{{s < t}} A[s,t] ||W[:,s] - W[:,t]||_2^2",
+            f"tr(U L^+ U')/{2 * self.strength}",
+            dual_constraints=("U = U L^+ L",),
+            notes=(("A", shown(self.matrix)), ("L", "the Laplacian of A")),
+        )
 
 
 def edge_weights(matrix: Any, name: str) -> Matrix:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mtlcvx.arrays import Array
+from mtlcvx.notation import Notation, penalty_notation
 from mtlcvx.penalties.base import Penalty, Term, Witness
 from mtlcvx.penalties.kernel_form import KernelForm
 
@@ -55,6 +56,9 @@ class Transposed(Penalty):
     def dual_terms(self, U: Array, witness: Witness) -> list[Term]:
         terms = self._penalty.dual_terms(U.T, flipped(witness))
         return [Term(Transposed(term), share.T, flipped(own)) for term, share, own in terms]
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        return penalty_notation(self._penalty, n_tasks, n_features).renamed(W="(W')", U="(U')")
 
 
 def flipped(witness: Witness) -> Witness:

@@ -13,10 +13,11 @@ from mtlcvx.arrays import Array
 from mtlcvx.losses import Loss
 from mtlcvx.losses.risk import Risk, Rows
 from mtlcvx.losses.row_risks import RowRisk
+from mtlcvx.notation import ANY_LOSS, Notation
 from mtlcvx.prototyping.atoms import called, dense_value, has_formula
 from mtlcvx.prototyping.formula import Pair, slope_of, value_of
 from mtlcvx.prototyping.task_risk import TaskRisk
-from mtlcvx.prototyping.written import as_expression, convex, short
+from mtlcvx.prototyping.written import as_expression, convex, in_cvxpy, short
 
 FAR = 1e15  # A prediction beyond any target.
 
@@ -162,6 +163,18 @@ class CvxpyLoss(Loss):
         name = getattr(self.function, "__name__", type(self.function).__name__)
         options = (f"{key}=True" for key in ("by_task", "classification") if getattr(self, key))
         return f"CvxpyLoss({', '.join((name, *options))})"
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        y = np.array([-1.0, 1.0] if self.classification else [0.25, 0.75])
+        try:
+            example = in_cvxpy(self._expression(y, cp.Variable(2, name="f"), np.ones(2)))
+            notes = (("loss", f"for y = {y.tolist()}, {example}"),)
+        except (ValueError, IndexError):  # It may need other targets, or arrays of the data's length.
+            notes = (("loss", repr(self)),)
+        if self.by_task:
+            dual = "sum_t min_v (loss(y_t, v, c_t) + sum_{i in t} c_i a_i v_i)"
+            return Notation("sum_t loss(y_t, f_t, c_t)", dual, notes=notes)
+        return ANY_LOSS._replace(notes=notes)
 
 
 class RowFormula(Loss):

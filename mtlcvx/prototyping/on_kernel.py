@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.notation import Notation
 from mtlcvx.penalties import LearnedKernel, Penalty, Witness
 from mtlcvx.penalties.base import Term
 from mtlcvx.penalties.kernel_form import AffineSet
@@ -16,7 +17,7 @@ from mtlcvx.prototyping.atoms import called
 from mtlcvx.prototyping.joint import JointForm
 from mtlcvx.prototyping.kernel_set import Form, KernelSet, compile_kernels
 from mtlcvx.prototyping.lifted import LiftedKernel
-from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
+from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar, in_cvxpy
 
 LARGEST_LIFT = 100  # D + T, past which one psd cone for both is no gain.
 
@@ -102,6 +103,11 @@ class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
         if n_tasks not in self._compiled or not self._compiled[n_tasks].f.is_current:
             self.check(0, n_tasks)
         return self._compiled[n_tasks]
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        cost, constraints = self.form(cp.Variable((n_tasks, n_tasks), name="K", symmetric=True))
+        value, dual = "1/2 tr(W K^+ W') + R(K)", "max_{K psd} (1/2 tr(U K U') - R(K))"
+        return Notation(value, dual, ("K psd",), (), (("R", in_cvxpy(cost, constraints)),))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from mtlcvx import clock
 from mtlcvx.arrays import Array
+from mtlcvx.notation import Notation
 from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.penalties.base import Term, without
 from mtlcvx.prototyping.atoms import called, has_formula
@@ -19,7 +20,7 @@ from mtlcvx.prototyping.freedom import Freedom, find_freedom
 from mtlcvx.prototyping.function import ConicFunction
 from mtlcvx.prototyping.joint import JointForm
 from mtlcvx.prototyping.prox import BoxProx, prox_of
-from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar
+from mtlcvx.prototyping.written import WrittenPenalty, convex_constraints, convex_scalar, in_cvxpy
 
 MOST_WEIGHTS = 500_000
 Form = tuple[cp.Expression, list[cp.Constraint]]
@@ -135,6 +136,10 @@ class CvxpyPenalty(WrittenPenalty):
         elif not self._compiled[shape].function.is_current:
             self.check(*shape)
         return self._compiled[shape]
+
+    def notation(self, n_features: int, n_tasks: int) -> Notation:
+        expression, constraints = self.form(cp.Variable((n_features, n_tasks), name="W"))
+        return Notation("R(W)", "R^*(U)", notes=(("R", in_cvxpy(expression, constraints)),))
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,12 @@ class WrittenPenalty(Penalty):
         return f"{type(self).__name__}({', '.join(given)})"
 
 
+def in_cvxpy(expression: cp.Expression, constraints: Any = ()) -> str:
+    """As CVXPY prints it, on one line."""
+    text = f"{expression}{' subject to ' * bool(constraints)}{', '.join(map(str, constraints))}"
+    return f"in CVXPY: {' '.join(text.split())}"
+
+
 def as_expression(given: Any, name: str) -> cp.Expression:
     if not isinstance(given, cp.Expression | int | float | np.number | np.ndarray):
         raise TypeError(f"{name} must return a CVXPY expression, got {type(given).__name__}.")
