@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -120,8 +120,8 @@ class Report:
         )
 
     def _headline(self) -> str:
-        least, most = (f"{end / self.scale:.3g}" for end in self.excess)
-        amount = least if least == most else f"{least} to {most}"
+        ends = np.divide(self.excess, self.scale)
+        most, amount = f"{ends[1]:.3g}", interval(ends, 3)
         detail = {
             Verdict.OPTIMAL: f"at most {most} above the optimum",
             Verdict.SUBOPTIMAL: f"{amount} above the optimum",
@@ -156,7 +156,7 @@ class Report:
             ("objective", f"{self.objective:.10g}"),
             ("lower bound", f"{self.lower_bound:.10g}"),
             ("gap", f"{self.gap:.3g}"),
-            ("excess", "{:.4g} to {:.4g}".format(*self.excess)),
+            ("excess", interval(self.excess, 4)),
         ]
 
     def _task_table(self) -> tuple[str, list[tuple[str, ...]]]:
@@ -171,3 +171,8 @@ class Report:
             label = label if label.isprintable() else repr(label)
             rows.append((label, f"{mine[t]:.6g}", f"{best[t]:.6g}", f"{mine[t] - best[t]:+.2g}"))
         return caption, rows
+
+
+def interval(ends: Iterable[float], digits: int) -> str:
+    """Its two ends, or one number if they agree to these digits."""
+    return " to ".join(dict.fromkeys(f"{end:.{digits}g}" for end in ends))

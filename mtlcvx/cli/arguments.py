@@ -23,7 +23,7 @@ def option(parameter: str) -> str:
 def parse(argv: Sequence[str] | None) -> Namespace:
     """The first reading answers --help. The second knows the models, which are slow to import."""
     first, _ = parser().parse_known_args(argv)
-    if first.command not in ("fit", "check"):
+    if first.command not in ("fit", "check", "battery"):
         return parser().parse_args(argv)
     from mtlcvx.cli.models import PARAMETERS
 
@@ -44,6 +44,8 @@ def parser(parameters: Sequence[str] = ()) -> ArgumentParser:
             "prove how far another program's weights are from the optimum",
             _check,
         ),
+        ("battery", "FOLDER ", "write test problems for a solver in any language", _battery),
+        ("judge", "FOLDER ", "judge the answers that a solver wrote into a battery", _judge),
     ):
         command = commands.add_parser(
             name,
@@ -108,6 +110,26 @@ def _check(command: ArgumentParser) -> None:
     add("--intercept", action="store_true", help="the problem has intercepts that FILE lacks")
     add("--losses", choices=("mean", "sum"), help="within a task (default: sum in asap, else mean)")
     add("--time-limit", type=float, metavar="SECONDS", help="report the bounds proved by then")
+    _format(command)
+
+
+def _battery(command: ArgumentParser) -> None:
+    command.epilog = "The model's parameters, such as --alpha X, default to values that suit the data."
+    add = command.add_argument
+    add("folder", metavar="FOLDER", help="a new folder, or an earlier battery")
+    add("--model", default="mtrl", metavar="NAME", help="as `mtlcvx models` lists (default: mtrl)")
+    add("--loss", action="extend", nargs="+", metavar="NAME", help="or all (default: the model's)")
+    add("--seed", type=int, default=0, metavar="N", help="of the data (default: 0)")
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--intercept", action="store_true", help="a free intercept for each task")
+    add("--shrunk-intercept", action="store_const", const="shrunk", dest="intercept", help="or shrunk ones")
+
+
+def _judge(command: ArgumentParser) -> None:
+    command.epilog = "Exit status: 0 every case passed, 1 some did not, 2 error."
+    add = command.add_argument
+    add("folder", metavar="FOLDER", help="written by mtlcvx battery")
+    add("--tol", type=float, default=1e-5, metavar="X", help="the relative excess (default: 1e-5)")
     _format(command)
 
 

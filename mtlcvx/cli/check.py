@@ -5,9 +5,9 @@ from argparse import Namespace
 from mtlcvx import certify
 from mtlcvx.cli import models
 from mtlcvx.cli.arguments import option
-from mtlcvx.cli.dataset import read_dataset
+from mtlcvx.cli.dataset import is_mat, read_dataset
 from mtlcvx.cli.printing import printable
-from mtlcvx.cli.weights_file import read_weights
+from mtlcvx.cli.weights_file import Axes, read_weights
 from mtlcvx.losses import as_loss
 
 STATUS = {"optimal": 0, "suboptimal": 1, "infeasible": 1, "undecided": 3}
@@ -22,7 +22,8 @@ def run(arguments: Namespace) -> int:
     given, usual = models.given_loss(arguments), as_loss(model.usual_loss)
     dataset = read_dataset(arguments, given or (None if usual.classification else usual))
     loss = given or (usual if dataset.classes else as_loss("squared"))
-    W, intercept, assumptions = read_weights(arguments, dataset)
+    axes = Axes(dataset.features, dataset.tasks, is_mat(arguments.table))
+    W, intercept, assumptions = read_weights(arguments.weights, axes, arguments)
 
     # A row of zeros is what a program writes when it fits no intercepts.
     fit_intercept = arguments.intercept or (intercept is not None and bool(intercept.any()))

@@ -51,18 +51,22 @@ def given_loss(arguments: Namespace) -> Loss | None:
         raise ValueError(f"--exposure is for counts, not for --loss {quoted(arguments.loss)}.")
     if arguments.loss is None:
         return Poisson() if arguments.exposure else None
-    name, *numbers = arguments.loss.split(":")
+    return read_loss(arguments.loss)
+
+
+def read_loss(text: str) -> Loss:
+    name, *numbers = text.split(":")
     form = next((form for form in LOSSES if form.split(":")[0] == name), None)
     if form is None:
         raise ValueError(
-            f"--loss must be one of {', '.join(LOSSES)}; got {quoted(arguments.loss)}."
+            f"--loss must be one of {', '.join(LOSSES)}; got {quoted(text)}."
         )
     try:
         return LOSSES[form](*map(float, numbers))
     except (TypeError, ValueError) as error:
         reason = str(error) if isinstance(error, ValueError) else ""
         raise ValueError(
-            f"--loss {quoted(arguments.loss)} must be written as {form}. {reason}".strip()
+            f"--loss {quoted(text)} must be written as {form}. {reason}".strip()
         ) from None
 
 

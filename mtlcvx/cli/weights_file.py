@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.cli.dataset import Dataset, is_mat
+from mtlcvx.cli.dataset import is_mat
 from mtlcvx.cli.labels import Names, key, tidy
 from mtlcvx.cli.mat_file import read_matrices
 from mtlcvx.cli.numbers import looks_numeric, read_numbers
@@ -28,8 +28,15 @@ class Weights(NamedTuple):
     assumptions: list[str]
 
 
-def read_weights(arguments: Namespace, data: Dataset) -> Weights:
-    file = arguments.weights
+class Axes(NamedTuple):
+    """The names of W's rows and columns. ``unnamed`` features have names of our own making."""
+
+    features: list[str]
+    tasks: list[str]
+    unnamed: bool = False
+
+
+def read_weights(file: str, data: Axes, arguments: Namespace) -> Weights:
     if is_mat(file):
         W, intercept, remarks = read_matrices(file, len(data.features), len(data.tasks))
         kinds = ("feature", data.features), ("task", data.tasks)
@@ -62,7 +69,7 @@ def read_weights(arguments: Namespace, data: Dataset) -> Weights:
 
     orders = []
     for kind, found, wanted in (("feature", features, data.features), ("task", tasks, data.tasks)):
-        unnamed = kind == "feature" and is_mat(arguments.table)
+        unnamed = kind == "feature" and data.unnamed
         order = _order(found, wanted, kind, file, unnamed)
         if order is None:
             assumptions.append(_assumed(file, kind, wanted))
@@ -75,7 +82,7 @@ def _assumed(file: str, kind: str, names: list[str]) -> str:
     return f"{file} does not name the {kind}s. Assumed order: {listed(names, 200)}."
 
 
-def _layout(cells: Array, data: Dataset, file: str) -> tuple[int, int, bool]:
+def _layout(cells: Array, data: Axes, file: str) -> tuple[int, int, bool]:
     """Whether there is a header, whether there is a column of names, and whether tasks are rows."""
     layouts = [
         (top, left)
@@ -114,7 +121,7 @@ def _layout(cells: Array, data: Dataset, file: str) -> tuple[int, int, bool]:
     )
 
 
-def _may_be(names: int, cells: list[str], data: Dataset) -> bool:
+def _may_be(names: int, cells: list[str], data: Axes) -> bool:
     """Whether a row or column can be names (1), or can be weights (0)."""
     if 2 * sum(map(looks_numeric, cells)) < len(cells) or not cells:
         return bool(names)
@@ -143,7 +150,7 @@ def _counts(found: Sequence[str], prefix: str | None = None) -> bool:
     return any(names == [f"{prefix}{k + start}" for k in range(len(names))] for start in (0, 1))
 
 
-def _intercept_row(names: Sequence[str], data: Dataset) -> int | None:
+def _intercept_row(names: Sequence[str], data: Axes) -> int | None:
     features = set(map(key, data.features))
     rows = (k for k, name in enumerate(map(key, names)) if INTERCEPT.fullmatch(name))
     return next((k for k in rows if key(names[k]) not in features), None)

@@ -246,9 +246,13 @@ class TaskData:
     def __repr__(self) -> str:
         storage = "sparse" if sparse.issparse(self.X) else "dense"
         return (
-            f"TaskData({self.n_rows:,} rows, {self.n_features:,} {storage} features, "
-            f"{self.n_tasks:,} tasks)"
+            f"TaskData({_counted(self.n_rows, 'row')}, "
+            f"{_counted(self.n_features, f'{storage} feature')}, {_counted(self.n_tasks, 'task')})"
         )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _targets(values: Any, name: str) -> Array:

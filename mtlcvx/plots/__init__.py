@@ -5,6 +5,7 @@ Each function draws on ``ax``, or on a new figure of a suitable size, and return
 
 from mtlcvx.plots.boundaries import decision_boundaries
 from mtlcvx.plots.convergence import bounds, gap
+from mtlcvx.plots.optimality import residuals
 from mtlcvx.plots.paths import score_path, weight_path
 from mtlcvx.plots.rankings import gains, top_features
 from mtlcvx.plots.relations import hinton, task_coordinates, task_matrix
@@ -15,6 +16,7 @@ __all__ = [
     "gains",
     "gap",
     "hinton",
+    "residuals",
     "score_path",
     "task_coordinates",
     "task_matrix",

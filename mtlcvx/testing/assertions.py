@@ -8,6 +8,7 @@ import numpy as np
 from mtlcvx.arrays import require_positive
 from mtlcvx.checking.answer import read_answer
 from mtlcvx.checking.feasibility import Infeasible
+from mtlcvx.checking.report import interval
 from mtlcvx.checking.residuals import residuals_of
 from mtlcvx.checking.slips import find_slips
 from mtlcvx.checking.trial import Judge, Trial
@@ -48,15 +49,20 @@ def assert_solves(
 
 
 def _faults(solver: Callable[[Problem], Any], case: Case, tol: float) -> Iterator[str]:
-    lent, problem, optimum = case.problem, case.problem, case.optimum
+    lent = case.problem
     try:
         result = solver(lent)
     except Exception as error:
         error.add_note(f"The solver raised this on the case {case.name}.")
         raise
-    if not _same_numbers(lent, problem):
+    if not _same_numbers(lent, case.problem):
         yield "It changed the problem's data."
+    yield from faults_of(result, case, tol)
 
+
+def faults_of(result: Any, case: Case, tol: float) -> Iterator[str]:
+    """What is wrong with a solver's result, in sentences."""
+    problem, optimum = case.problem, case.optimum
     W, intercept = result if isinstance(result, tuple) else (result, None)
     judge = Judge(problem, optimum, np.inf)
     try:
@@ -70,8 +76,7 @@ def _faults(solver: Callable[[Problem], Any], case: Case, tol: float) -> Iterato
 
     slack = REFERENCE_ERROR * optimum.scale + optimum.gap
     if not trial.settle(judge.allowed(tol) + slack, precise=True):
-        least, most = (end / optimum.scale for end in trial.excess)
-        yield f"It is {least:.3g} to {most:.3g} above the optimum."
+        yield f"It is {interval(np.divide(trial.excess, optimum.scale), 3)} above the optimum."
         slips = find_slips(judge, answer, trial, max(tol, REFERENCE_ERROR), {})
         yield from (slip.message for slip in slips)
         if not slips:

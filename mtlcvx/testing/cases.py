@@ -1,14 +1,15 @@
 """The battery: small problems with their optima."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import astuple, dataclass, is_dataclass
 from functools import cache, cached_property, partial
 from itertools import product
 from typing import Any, TypeAlias
 
 from mtlcvx.formulations import FORMULATIONS
-from mtlcvx.losses import Loss, LossLike, as_loss
-from mtlcvx.problem import Problem
+from mtlcvx.losses import LOSSES as NAMED_LOSSES
+from mtlcvx.losses import EpsilonInsensitive, Huber, Loss, LossLike, Quantile, as_loss
+from mtlcvx.problem import FitIntercept, Problem
 from mtlcvx.solution import Solution
 from mtlcvx.testing.shapes import SHAPES, suitable_targets
 
@@ -19,6 +20,7 @@ MODELS: dict[str, Model] = {
     for name, record in FORMULATIONS.items()
     if record.example
 }
+LOSSES = (*NAMED_LOSSES.values(), Huber(0.5), Quantile(0.8), EpsilonInsensitive(0.2))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +50,7 @@ def battery(
     losses: LossLike | Iterable[LossLike] = "hinge",
     shapes: str | Iterable[str] = tuple(SHAPES),
     *,
-    fit_intercept: bool = False,
+    fit_intercept: FitIntercept = False,
     seed: int = 0,
 ) -> list[Case]:
     """One case for each model, loss and shape of data.
@@ -56,7 +58,8 @@ def battery(
     Parameters
     ----------
     models : names from `MODELS`, or your own by name, as ``model(data, loss=, fit_intercept=)``
-    losses : as in `Problem`; the tasks of a dictionary are 0 to 6. Each gets targets that suit it
+    losses : as in `Problem`, or `LOSSES` for all the built-in ones. The tasks of a dictionary are
+        0 to 6. Each loss gets targets that suit it
     shapes : names from `SHAPES`
     """
     if not isinstance(models, Mapping):
@@ -71,23 +74,31 @@ def battery(
     ]
 
 
-def _case(name: str, model: Model, loss: Any, shape: str, fit_intercept: bool, seed: int) -> Case:
-    title = repr(loss) if is_dataclass(loss) else as_loss(loss).name
-    label = "-".join([name, title, shape, *["intercept"] * bool(fit_intercept)])
+def _case(
+    name: str, model: Model, loss: Any, shape: str, fit_intercept: FitIntercept, seed: int
+) -> Case:
+    numbers = [f"{value}" for value in astuple(loss)] if is_dataclass(loss) else []  # type: ignore[arg-type]
+    intercept = {False: [], True: ["intercept"]}.get(fit_intercept, [fit_intercept])  # type: ignore[arg-type]
+    label = "-".join([name, "_".join([as_loss(loss).name, *numbers]), shape, *intercept])
     return Case(label, partial(_problem, model, loss, shape, fit_intercept, seed))
 
 
 _kept_case = cache(_case)
 
 
-def _problem(model: Model, loss: LossLike, shape: str, fit_intercept: bool, seed: int) -> Problem:
-    data = SHAPES[shape].data(False, seed)
-    y = data.y.copy()
+def _problem(
+    model: Model, loss: LossLike, name: str, fit_intercept: FitIntercept, seed: int
+) -> Problem:
+    shape = SHAPES[name]
+    data = shape.data(False, seed)
+    y, factors = data.y.copy(), shape.row_factors(data, seed)
+    units = np.logspace(-0.5, 0.5, data.n_tasks)[data.task_index] ** shape.target_decades
     for part, tasks in as_loss(loss).parts(data.tasks):
-        y[tasks[data.task_index]] = suitable_targets(part, data.y)[tasks[data.task_index]]
+        targets = suitable_targets(part, data.y) * (units if part.of_residual else 1.0)
+        y[tasks[data.task_index]] = targets[tasks[data.task_index]]
     data.y = y
     problem = model(data, loss=loss, fit_intercept=fit_intercept)
-    return problem.with_weights(problem.weights * SHAPES[shape].row_factors(seed))
+    return problem.with_weights(problem.weights * factors)
 
 
 def _chosen(names: str | Iterable[str], known: dict[str, Any], what: str) -> dict[str, Any]:

@@ -13,12 +13,13 @@ from mtlcvx.losses import Loss
 
 
 class Shape(NamedTuple):
-    """The tasks' sizes, the number of features, a change to make to X and y, and more."""
+    """The tasks' sizes, the number of features, a change to X and y, and factors on the weights."""
 
     sizes: tuple[int, ...]
     n_features: int
     distort: Callable[[Array, Array, Array], tuple[Matrix, Array]] = lambda X, y, task: (X, y)
-    weighted: bool = False  # Whether the rows of a task have unequal weights.
+    row_factors: Callable[[TaskData, int], Array] = lambda data, seed: np.ones(data.n_rows)
+    target_decades: float = 0.0  # How far apart the tasks' units are, where the loss allows units.
 
     def data(self, classes: bool, seed: int) -> TaskData:
         """Tasks in two related groups, with their rows shuffled."""
@@ -32,11 +33,6 @@ class Shape(NamedTuple):
         return TaskData(
             X[order], (np.where(y > 0, 1.0, -1.0) if classes else y)[order], task[order]
         )
-
-    def row_factors(self, seed: int) -> Array:
-        """What each row's weight is multiplied by."""
-        factors = np.random.default_rng(seed).choice([0.0, 0.2, 1.0, 1.0, 4.0], sum(self.sizes))
-        return factors if self.weighted else np.ones(len(factors))
 
 
 def suitable_targets(loss: Loss, y: Array) -> Array:
@@ -74,6 +70,24 @@ def _uneven_tasks(X: Array, y: Array, task: Array) -> tuple[Matrix, Array]:
     return X * np.logspace(-1, 1, task.max() + 1)[task, None], y
 
 
+def _rare_positives(X: Array, y: Array, task: Array) -> tuple[Matrix, Array]:
+    return X, y - np.quantile(y, 0.8)
+
+
+def _off_centre(X: Array, y: Array, task: Array) -> tuple[Matrix, Array]:
+    return X * np.linspace(0.5, 2, X.shape[1]) + 1, y + 0.3 * task
+
+
+def _random_factors(data: TaskData, seed: int) -> Array:
+    return np.random.default_rng(seed).choice([0.0, 0.2, 1.0, 1.0, 4.0], data.n_rows)
+
+
+def _balancing_factors(data: TaskData, seed: int) -> Array:
+    """Class weights that give the positive and the negative targets equal totals."""
+    positive = data.y > 0
+    return 0.5 / np.where(positive, positive.mean(), 1 - positive.mean())
+
+
 SHAPES = {
     "tall": Shape((14, 31, 20, 25), 5),
     "wide": Shape((4, 7, 5, 6), 30),
@@ -85,5 +99,9 @@ SHAPES = {
     "degenerate": Shape((1, 6, 8, 15), 5, _emptied),  # One row, one class, and zeros in X.
     "uneven_features": Shape((14, 22, 18), 5, _uneven_features),
     "uneven_tasks": Shape((14, 22, 18), 4, _uneven_tasks),
-    "weighted": Shape((14, 31, 20), 4, weighted=True),
+    "weighted": Shape((14, 31, 20), 4, row_factors=_random_factors),
+    "class_weights": Shape((30, 45, 24), 4, _rare_positives, _balancing_factors),
+    "uneven_sizes": Shape((2, 300, 9, 60), 3),
+    "uneven_targets": Shape((16, 21, 13), 4, target_decades=3),
+    "off_centre": Shape((18, 26, 15), 4, _off_centre),
 }
