@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,12 +45,14 @@ class Notation(NamedTuple):
 
     def renamed(self, **symbols: str) -> Notation:
         pattern = re.compile(rf"\b({'|'.join(symbols)})\b")
-        return self._each(lambda text: pattern.sub(lambda found: symbols[found[1]], text))
-
-    def _each(self, change: Callable[[str], str]) -> Notation:
-        constraints = (tuple(map(change, each)) for each in self[2:4])
-        notes = tuple((change(symbol), meaning) for symbol, meaning in self.notes)
-        return Notation(change(self.value), change(self.dual), *constraints, notes)  # type: ignore[call-arg, arg-type]
+        change = partial(pattern.sub, lambda found: symbols[found[1]])
+        return Notation(
+            change(self.value),
+            change(self.dual),
+            tuple(map(change, self.constraints)),
+            tuple(map(change, self.dual_constraints)),
+            tuple((change(symbol), meaning) for symbol, meaning in self.notes),
+        )
 
 
 ANY_LOSS = Notation("sum_i c_i loss(y_i, f_i)", "sum_i c_i min_v (loss(y_i, v) + a_i v)")

@@ -98,7 +98,7 @@ def for_each_row(columns: Array, problem: Problem) -> Array:
     return columns.T if columns.shape[1] == 1 else columns.T[problem.data.task_index]
 
 
-def with_data(problem: Problem, **changes: Array) -> Problem:
+def with_data(problem: Problem, **changes: Array | None) -> Problem:
     data = copy(problem.data)
     for name, value in changes.items():
         setattr(data, name, value)

@@ -80,7 +80,7 @@ class Residuals:
         tasks = np.hypot(self.by_task, self.intercepts) ** 2 / self.total**2
         features, intercepts = self.by_feature**2 / self.total**2, self.intercepts / self.total
         t, j = int(tasks.argmax()), int(features.argmax())
-        places = [(intercepts @ intercepts, "the intercepts")] * bool(intercepts.any())
+        places = [(float(intercepts @ intercepts), "the intercepts")] * bool(intercepts.any())
         places += [(tasks[t], f"task {self.tasks.tolist()[t]!r}")] * (len(tasks) > 1)
         places += [(features[j], f"feature {self.features[j]!r}")] * (len(features) > 1)
         opening = f"The residual of the optimality conditions, {self.total:.2g},"
@@ -99,7 +99,7 @@ def residuals_of(problem: Problem, W: Array, intercept: Array, optimum: Solution
     rows = all_rows(problem)
     design, risk, gram = rows.design, rows.risk, _gram_product(rows.design)
     f = predictions(rows, W, intercept)
-    theta = risk.theta_at(f) if optimum.theta is None else optimum.theta[rows.position]
+    theta = risk.theta_at(f) if optimum.theta is None else rows.own_theta(optimum.theta)
     G = U = design.correlate(theta)
     unit = float(np.linalg.norm(rows.U_at_zero) or np.linalg.norm(U) or 1.0)
 
@@ -107,7 +107,9 @@ def residuals_of(problem: Problem, W: Array, intercept: Array, optimum: Solution
     usual = (rows.column_squares.mean() / rows.c.sum() or 1.0) * bool(problem.fit_intercept)
     spread = _largest_eigenvalues(rows, gram) + usual * design.task_sums(rows.c)
     curvature = (spread * rows.origin.curvatures).max() or 1.0
-    step = STEP * min(1 / curvature, np.linalg.norm(optimum.W) / (np.linalg.norm(U) or 1.0) or np.inf)
+    step = STEP * min(
+        1 / curvature, np.linalg.norm(optimum.W) / (np.linalg.norm(U) or 1.0) or np.inf
+    )
     q = step * np.where(spread > 0, spread, spread.max() or 1.0)[design.task]
 
     def imbalance(theta: Array) -> Array:
@@ -136,7 +138,9 @@ def _gram_product(design: Design) -> Callable[[Array], Array]:
         return lambda theta: design.predict(design.correlate(theta))
     X = sparse.csr_array(design.X)[design.row]
     weight = np.repeat(design.task * design.n_features, np.diff(X.indptr)) + X.indices
-    A = sparse.csr_array((X.data, np.unique(weight, return_inverse=True)[1], X.indptr), (len(design.row), X.nnz))
+    A = sparse.csr_array(
+        (X.data, np.unique(weight, return_inverse=True)[1], X.indptr), (len(design.row), X.nnz)
+    )
     return lambda theta: A @ (A.T @ theta)
 
 

@@ -17,7 +17,7 @@ from scipy.optimize import linprog
 from mtlcvx.arrays import Array
 from mtlcvx.checking.arguments import mapped, with_parts
 from mtlcvx.checking.intercepts import all_rows, best_intercepts, predictions
-from mtlcvx.checking.mistakes import Scaling, Theory, prices_kernel, restated
+from mtlcvx.checking.mistakes import Scaling, Theory, adjustable, prices_kernel, restated
 from mtlcvx.checking.trial import Trial
 from mtlcvx.penalties import Penalty, Sum, Witness
 from mtlcvx.solution import Solution
@@ -33,6 +33,8 @@ class Rivals:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self.problem = trial, trial.judge.problem
+        # As in `Solution.scale`, the cost of a kernel is no part of an objective's size.
+        self._sized = [True, *(not prices_kernel(p) for p in adjustable(self.problem.penalty))]
         self._lines: list[_Line] = []
         self._doubts = np.zeros(0)
         self._sides: dict[tuple[type, Theory], _Losses | _Terms | None] = {}
@@ -59,7 +61,7 @@ class Rivals:
                 by_task[1:] *= mistake.scaling.losses
                 by_term[1:] *= mistake.scaling.terms
         objectives = losses @ by_task + terms @ by_term
-        size = max(np.abs(losses[0]) @ by_task + np.abs(terms[0]) @ by_term, 1e-300)
+        size = max(np.abs(losses[0]) @ by_task + np.abs(terms[0]) @ (by_term * self._sized), 1e-300)
         return (objectives[0] - objectives[1:] - self._doubts[1:]) / size
 
     def alike(self, first: Theory, second: Theory, within: float = 1e-6) -> bool:
@@ -69,24 +71,30 @@ class Rivals:
             return bool(np.all(np.abs(one - other) <= within * np.abs(other).clip(max=1).max()))
 
     def fit(self) -> Scaling | None:
-        """The strengths under which the rivals' lead is least: a linear program."""
+        """The strengths under which the rivals' lead is least: a linear program.
+
+        A witness suits only the terms' own proportions, so with one the loss's factor is fitted.
+        """
         losses, terms = self._side(_Losses, ()), self._side(_Terms, ())
         assert losses is not None and terms is not None
-        points = np.column_stack([losses.sum(axis=1) + terms[:, 0], terms[:, 1:]])
-        savings = points[0] - points[1:][points[1:].max(axis=1) < HUGE]
+        free = losses[:, 1:].sum(axis=1, keepdims=True) if self.trial.brackets else terms[:, 1:]
+        totals = losses.sum(axis=1) + terms.sum(axis=1)
+        points = np.column_stack([totals - free.sum(axis=1), free])
+        savings = points[0] - points[1:][totals[1:] < HUGE]
         if not savings[:, 1:].size:
             return None
         savings *= 1e3 / (np.abs(savings).max() or 1.0)
-        n_terms = terms.shape[1] - 1
         result = linprog(
-            np.r_[np.zeros(n_terms), 1.0],
+            np.r_[np.zeros(free.shape[1]), 1.0],
             A_ub=np.column_stack([savings[:, 1:], -np.ones(len(savings))]),
             b_ub=-savings[:, 0],
-            bounds=[*[(0.0, WIDEST_FACTOR)] * n_terms, (None, None)],
+            bounds=[*[(0.0, WIDEST_FACTOR)] * free.shape[1], (None, None)],
         )
         if not (result.success and 1 / WIDEST_FACTOR < result.x[:-1].max() < WIDEST_FACTOR / 2):
             return None
-        return Scaling(np.ones(self.problem.data.n_tasks), np.maximum(result.x[:-1], 0.0))
+        if self.trial.brackets:
+            return Scaling.of(self.problem, result.x[0])
+        return Scaling.of(self.problem)._replace(terms=np.maximum(result.x[:-1], 0.0))
 
     def _side(self, kind: type[_Losses | _Terms], theory: Theory) -> Array | None:
         """A row for each point, or None if the theory makes no problem that the answer fits."""
@@ -141,9 +149,11 @@ class _Losses(_Side):
     def along(self, line: _Line) -> Iterator[Array]:
         rows, intercept = self.rows, self.fitted * (line.solution.intercept + self.shift)
         g = predictions(rows, line.solution.W, intercept) - self.zero
+        task = rows.design.task[rows.data_rows]
         for a, b in line.mixes:
             values = rows.risk.values(a * self.f + b * g + self.zero)
-            yield np.r_[0.0, rows.design.task_sums(values)]
+            of_data = np.bincount(task, values[rows.data_rows], rows.design.n_tasks)
+            yield np.r_[np.delete(values, rows.data_rows).sum(), of_data]
 
 
 class _Terms(_Side):

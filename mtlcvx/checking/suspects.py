@@ -5,15 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from mtlcvx.arrays import Array
 from mtlcvx.checking.brackets import needs_bracket
+from mtlcvx.checking.misreadings import misreadings
 from mtlcvx.checking.mistakes import (
     Mistake,
     Scaling,
     adjustable,
-    for_each_row,
     prices_kernel,
     with_data,
     with_terms,
@@ -21,20 +19,17 @@ from mtlcvx.checking.mistakes import (
 from mtlcvx.losses import LOSSES, Loss, Quantile
 from mtlcvx.penalties import L1, L21, L1Inf, Penalty, Ridge, TraceNorm
 from mtlcvx.penalties.transposed import Transposed
-from mtlcvx.problem import Problem
+from mtlcvx.problem import FitIntercept, Problem
 
 
 def suspects(problem: Problem, task: int) -> list[Mistake]:
     """``task`` is the position of the one whose rows are likeliest to have been misread."""
     return [
         *_scalings(problem),
-        *_ignored_weights(problem),
         *_other_penalties(problem),
         *_other_losses(problem),
-        *_other_labels(problem),
         *_other_intercepts(problem),
-        *_standardised(problem),
-        *_misread_rows(problem, task),
+        *misreadings(problem, task),
     ]
 
 
@@ -76,18 +71,6 @@ def _scalings(problem: Problem) -> Iterator[Mistake]:
             yield scaled("trace_one", cause, aspect, 1.0, k, 1 / T)
 
 
-def _ignored_weights(problem: Problem) -> Iterator[Mistake]:
-    c, task = problem.weights, problem.data.task_index
-    n = problem.data.task_sizes[task]
-    even = np.bincount(task, c)[task] / n
-    if np.allclose(c, even, atol=0.0):
-        return
-    # The weights also hold a mean or a constant such as C, which the solver may well have kept.
-    for weights in (even, 1 / n, np.full(len(c), np.median(c[c > 0]))):
-        change = partial(Problem.with_weights, weights=weights)
-        yield Mistake("ignored_weights", "The row weights seem to be ignored", "weights", rows=change)
-
-
 def _other_penalties(problem: Problem) -> Iterator[Mistake]:
     def swap(kind: str, cause: str, k: int, other: Penalty) -> Mistake:
         change = partial(with_terms, change=lambda j, term: other if j == k else term)
@@ -95,9 +78,9 @@ def _other_penalties(problem: Problem) -> Iterator[Mistake]:
 
     for k, term in enumerate(adjustable(problem.penalty)):
         name, strengths = type(term).__name__, list(term.strengths().values())
-        if term.learned_kernel or term.task_matrix_limits(problem.data.n_tasks):
-            if ridge := _at_identity(term, problem.data.n_tasks):
-                yield swap("fixed_task_matrix", "The task matrix seems to stay at I", k, ridge)
+        learns = term.learned_kernel or term.task_matrix_limits(problem.data.n_tasks)
+        if learns and (ridge := _at_identity(term, problem.data.n_tasks)):
+            yield swap("fixed_task_matrix", "The task matrix seems to stay at I", k, ridge)
         if needs_bracket(term):
             continue
         if not term.rotation_invariant:
@@ -124,7 +107,8 @@ def _other_losses(problem: Problem) -> Iterator[Mistake]:
     others: list[Loss] = [
         other
         for other in (*LOSSES.values(), Quantile(0.5))
-        if other.classification == loss.classification or (other.degree == 2 and loss.classification)
+        if other.classification == loss.classification
+        or (other.degree == 2 and loss.classification)
     ]
     for other in others:
         if own != [other]:
@@ -136,82 +120,20 @@ def _with_loss(loss: Loss, problem: Problem) -> Problem:
     return with_data(problem, y=problem.targets).rebuilt(loss=loss)
 
 
-def _other_labels(problem: Problem) -> Iterator[Mistake]:
-    y, cause = problem.targets, "The labels seem to be taken as 0 and 1, not -1 and +1"
-    if problem.loss.classification:  # In a loss of y f, a row with y = 0 only adds a constant.
-        yield Mistake("zero_one_labels", cause, "rows", rows=partial(_only, y > 0, False))
-    elif np.isin(y, (-1, 1)).all():
-        yield Mistake("zero_one_labels", cause, "rows", rows=partial(with_data, y=(y + 1) / 2))
-    elif np.isin(y, (0, 1)).all():
-        cause = "The targets 0 and 1 seem to be taken as -1 and +1"
-        yield Mistake("zero_one_labels", cause, "rows", rows=partial(with_data, y=2 * y - 1))
-
-
 def _other_intercepts(problem: Problem) -> Iterator[Mistake]:
-    for fitted, cause in (
-        (False, "The intercepts seem to be left out"),
-        (True, "A free intercept seems to be fitted for each task"),
-    ):
-        if problem.fit_intercept != fitted:
-            change = partial(Problem.rebuilt, fit_intercept=fitted)
+    own, strength = problem.fit_intercept, problem.intercept_strength
+    others: list[tuple[FitIntercept, float, str]] = [
+        (False, 0.0, "The intercepts seem to be left out"),
+        (True, 0.0, "A free intercept seems to be fitted for each task"),
+    ]
+    if strength:
+        others += [
+            (True, strength, "The intercepts seem to be shrunk towards zero, not their mean"),
+            ("shrunk", strength, "The intercepts seem to be shrunk towards their mean, not zero"),
+            (own, 2 * strength, "A half seems to be missing from the intercepts' term"),
+            (own, strength / 2, "The intercepts' term seems to have a half too many"),
+        ]
+    for fitted, other, cause in others:
+        if (fitted, other) != (own, strength):
+            change = partial(Problem.rebuilt, fit_intercept=fitted, intercept_strength=other)
             yield Mistake("other_intercepts", cause, "rows", rows=change)
-
-
-def _standardised(problem: Problem) -> Iterator[Mistake]:
-    data = problem.data
-    if sparse.issparse(data.X) or data.feature_map is not None:
-        return
-    groupings = {"": [data.X]}
-    if data.n_tasks > 1 and not data.shared and data.task_sizes.all():
-        rows = data.X[np.argsort(data.task_index, kind="stable")]
-        groupings[" within each task"] = np.split(rows, np.cumsum(data.task_sizes)[:-1])
-    for where, blocks in groupings.items():
-        means, spreads = (np.array([f(X, axis=0) for X in blocks]).T for f in (np.mean, np.std))
-        varies = spreads > 1e-12 * np.abs(means)
-        means, spreads = means * varies, np.where(varies, spreads, 1.0)
-        if np.allclose(spreads, 1.0) and np.allclose(means, 0.0):
-            continue
-        cause = f"The features seem to be standardised{where}"
-        yield Mistake("standardised", cause, "rows", rows=partial(_in_units, means, spreads))
-        yield Mistake("standardised", f"{cause}, and W converted back", "rows", units=spreads)
-
-
-def _in_units(means: Array, spreads: Array, problem: Problem) -> Problem:
-    centred = problem.data.X - for_each_row(means, problem)
-    return with_data(problem, X=centred / for_each_row(spreads, problem))
-
-
-def _misread_rows(problem: Problem, task: int) -> Iterator[Mistake]:
-    data, y = problem.data, problem.targets
-    mine, label = np.flatnonzero(data.task_index == task), data.tasks.tolist()[task]
-    totals = np.bincount(data.task_index, problem.weights)
-    averaged = bool(np.allclose(totals[totals > 0], totals.max()))
-
-    def without(rows: Array, cause: str) -> Mistake:
-        kept = np.isin(np.arange(len(y)), rows, invert=True)
-        return Mistake("misread_rows", cause, "rows", rows=partial(_only, kept, averaged))
-
-    yield without(mine, f"The rows of task {label!r} seem to be left out")
-    first = np.unique(data.task_index, return_index=True)[1]
-    last = len(y) - 1 - np.unique(data.task_index[::-1], return_index=True)[1]
-    for end, rows in (("first", first), ("last", last)):
-        yield without(np.intersect1d(rows, mine), f"Task {label!r} seems to lose its {end} row")
-        yield without(rows, f"Each task seems to lose its {end} row")
-    for how, misread in (
-        ("have the other sign", -y[mine]),
-        ("be one row late", np.roll(y[mine], 1)),
-        ("be one row early", np.roll(y[mine], -1)),
-    ):
-        targets = y.copy()
-        targets[mine] = misread
-        cause = f"The targets of task {label!r} seem to {how}"
-        yield Mistake("misread_rows", cause, "rows", rows=partial(with_data, y=targets))
-
-
-def _only(kept: Array, averaged: bool, problem: Problem) -> Problem:
-    """Without the other rows. If the loss is averaged, each task keeps its total weight."""
-    task, weights = problem.data.task_index, problem.weights * kept
-    if averaged:
-        before, after = (np.bincount(task, c) for c in (problem.weights, weights))
-        weights *= (before / np.where(after > 0, after, 1.0))[task]
-    return problem.with_weights(weights)

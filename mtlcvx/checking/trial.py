@@ -135,7 +135,9 @@ class Trial:
         theta = problem.risk.theta_at(best) if optimum.theta is None else optimum.theta
         rise = problem.risk.values(f) - problem.risk.values(best) + theta * (f - best)
         sizes = problem.observations.stated_origin.baselines
-        return int(np.argmax(np.bincount(task, rise, len(sizes)) / np.where(sizes > 0, sizes, np.inf)))
+        return int(
+            np.argmax(np.bincount(task, rise, len(sizes)) / np.where(sizes > 0, sizes, np.inf))
+        )
 
     def appeal(self, tol: float) -> None:
         """Solve the problem more exactly."""
@@ -153,7 +155,9 @@ class Trial:
         total = upper.objective + self._extra
         if np.isinf(total):
             raise Infeasible("The penalty is infinite at W.")
-        if total < optimum.lower_bound and optimum.theta is not None:
+        # The reference's bound is inexact even where the problem is not, and may well be crossed.
+        proved = optimum.exact_bounds or not problem.exact
+        if total < optimum.lower_bound and optimum.theta is not None and proved:
             lower = Lower(optimum.lower_bound, rows.own_theta(optimum.theta))
             require_consistent(problem, point, upper._replace(objective=total), lower)
         self._settled = total - sum(bracket.upper for bracket in self.brackets.values())

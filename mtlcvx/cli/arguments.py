@@ -114,7 +114,9 @@ def _check(command: ArgumentParser) -> None:
 
 
 def _battery(command: ArgumentParser) -> None:
-    command.epilog = "The model's parameters, such as --alpha X, default to values that suit the data."
+    command.epilog = (
+        "The model's parameters, such as --alpha X, default to values that suit the data."
+    )
     add = command.add_argument
     add("folder", metavar="FOLDER", help="a new folder, or an earlier battery")
     add("--model", default="mtrl", metavar="NAME", help="as `mtlcvx models` lists (default: mtrl)")
@@ -122,7 +124,13 @@ def _battery(command: ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="of the data (default: 0)")
     add = command.add_mutually_exclusive_group().add_argument
     add("--intercept", action="store_true", help="a free intercept for each task")
-    add("--shrunk-intercept", action="store_const", const="shrunk", dest="intercept", help="or shrunk ones")
+    add(
+        "--shrunk-intercept",
+        action="store_const",
+        const="shrunk",
+        dest="intercept",
+        help="or shrunk ones",
+    )
 
 
 def _judge(command: ArgumentParser) -> None:

@@ -41,7 +41,9 @@ def run(arguments: Namespace) -> int:
     given, missing = models.given_parameters(arguments)
     model = models.MODELS[arguments.model]
     if needed := [option(name) for name in missing if name not in model.example]:
-        raise ValueError(f"For a battery of --model {arguments.model}, give {' and '.join(needed)}.")
+        raise ValueError(
+            f"For a battery of --model {arguments.model}, give {' and '.join(needed)}."
+        )
     defaults = {name: model.parameters[name].default for name in model.numbers}
     params = defaults | dict(model.example) | given
     named = arguments.loss or [model.usual_loss]
@@ -105,7 +107,9 @@ def digest(folder: Path) -> str:
 
 def stamps(folder: Path) -> dict[str, int]:
     """When each of the case's answers was last written."""
-    return {name: (folder / name).stat().st_mtime_ns for name in ANSWERS if (folder / name).exists()}
+    return {
+        name: (folder / name).stat().st_mtime_ns for name in ANSWERS if (folder / name).exists()
+    }
 
 
 def _save(path: Path, text: str) -> None:

@@ -58,9 +58,7 @@ def read_loss(text: str) -> Loss:
     name, *numbers = text.split(":")
     form = next((form for form in LOSSES if form.split(":")[0] == name), None)
     if form is None:
-        raise ValueError(
-            f"--loss must be one of {', '.join(LOSSES)}; got {quoted(text)}."
-        )
+        raise ValueError(f"--loss must be one of {', '.join(LOSSES)}; got {quoted(text)}.")
     try:
         return LOSSES[form](*map(float, numbers))
     except (TypeError, ValueError) as error:

@@ -176,7 +176,9 @@ class Quantile(Loss):
 
     def notation(self, n_features: int, n_tasks: int) -> Notation:
         q = self.q
-        return _by_row(f"max({q} (y_i - f_i), {1 - q} (f_i - y_i))", "y_i a_i", f"{q - 1} <= a_i <= {q}")
+        return _by_row(
+            f"max({q} (y_i - f_i), {1 - q} (f_i - y_i))", "y_i a_i", f"{q - 1} <= a_i <= {q}"
+        )
 
 
 @dataclass(frozen=True)

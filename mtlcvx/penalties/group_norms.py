@@ -225,7 +225,7 @@ class GroupNorm(BlockNorm):
     def notation(self, n_features: int, n_tasks: int) -> Notation:
         def listed(groups: Any, otherwise: str) -> str:
             return "; ".join(shown(np.array(g)) for g in groups) if groups else otherwise
-        
+
         notes = (
             ("J", f"a group of features: {listed(self.feature_groups, 'each by itself')}"),
             ("G", f"a group of tasks: {listed(self.task_groups, 'all together')}"),

@@ -241,7 +241,9 @@ class Fused(FeatureNorm):
         return blocks.group_form("largest", self.alpha, differences, n_features, reach=1)
 
     def notation(self, n_features: int, n_tasks: int) -> Notation:
-        return self._written("sum_{j,t} |W[j,t+1] - W[j,t]|", "|sum_{s <= t} U[j,s]|", "sum_t U[j,t] = 0")
+        return self._written(
+            "sum_{j,t} |W[j,t+1] - W[j,t]|", "|sum_{s <= t} U[j,s]|", "sum_t U[j,t] = 0"
+        )
 
 
 def _by_rows(n_features: int, n_tasks: int, run_start: Array, weights: Any = 1.0) -> Blocks:

@@ -169,7 +169,9 @@ class TaskCovariance(Spectral):
         s, T = self.strength, self.n_tasks
         note = "Omega", tidied(f"at its best, the term is {s}/(2 * {T}) ||W||_*^2")
         constraint = f"Omega psd, tr(Omega) = {T}"
-        return Notation(f"{s}/2 tr(W Omega^+ W')", f"{T} ||U||_2^2/{2 * s}", (constraint,), (), (note,))
+        return Notation(
+            f"{s}/2 tr(W Omega^+ W')", f"{T} ||U||_2^2/{2 * s}", (constraint,), (), (note,)
+        )
 
 
 @dataclass(frozen=True)

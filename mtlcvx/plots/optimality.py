@@ -19,7 +19,10 @@ def residuals(report: Any, *, n_top: int = 30, ax: Axes | None = None) -> Axes:
     """
     found = getattr(report, "residuals", report)
     require_counts(n_top=n_top)
-    rows, columns = (_largest(each, n_top) for each in (found.by_feature, np.hypot(found.by_task, found.intercepts)))
+    rows, columns = (
+        _largest(each, n_top)
+        for each in (found.by_feature, np.hypot(found.by_task, found.intercepts))
+    )
     table = found.matrix[np.ix_(rows, columns)]
     features, tasks = [str(found.features[j]) for j in rows], list(map(str, found.tasks[columns]))
     if found.intercepts.any():

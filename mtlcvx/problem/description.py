@@ -48,7 +48,9 @@ def describe(problem: Problem) -> Description:
     losses = len(problem.loss_parts)
     gains = [part.dual for part in parts[:losses]]
     costs = [*terms.conjugates, parts[-1].dual, "sum_i c_i a_i o_i" * (problem.offset is not None)]
-    f = "f_i = x_i' W[:,t(i)]" + {False: "", "shared": " + b"}.get(problem.fit_intercept, " + b_{t(i)}")
+    f = "f_i = x_i' W[:,t(i)]" + {False: "", "shared": " + b"}.get(
+        problem.fit_intercept, " + b_{t(i)}"
+    )
     x = "(x_i - m_t)" if problem.intercept_strength else "x_i"
     primal = [
         *_listed("minimise", _signed("+", [part.value for part in parts])),
@@ -66,7 +68,9 @@ def describe(problem: Problem) -> Description:
     blocks = {"Problem": primal, "Dual": dual}
     blocks = {title: [(w, tidied(f)) for w, f in lines] for title, lines in blocks.items()}
 
-    text = "\n\n".join(f"{title}\n{_aligned(b)}" for title, b in (blocks | {"Symbols": notes}).items())
+    text = "\n\n".join(
+        f"{title}\n{_aligned(b)}" for title, b in (blocks | {"Symbols": notes}).items()
+    )
     description = Description(text)
     # Labels and names appear only in the notes, and nothing in a fenced block is interpreted.
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
@@ -93,7 +97,9 @@ def _losses(problem: Problem) -> Iterator[Notation]:
         found = notation_of(loss, data.n_features, data.n_tasks)
         found = found or ANY_LOSS._replace(notes=(("loss", introduced(loss)),))
         if mixed:
-            found = found.renamed(loss=name, sum_i=f"sum_{{i in S_{{{k}}}}}", sum_t=f"sum_{{t in S_{{{k}}}}}")
+            found = found.renamed(
+                loss=name, sum_i=f"sum_{{i in S_{{{k}}}}}", sum_t=f"sum_{{t in S_{{{k}}}}}"
+            )
             found = found._replace(
                 dual_constraints=tuple(f"{c}, i in S_{{{k}}}" for c in found.dual_constraints),
                 notes=((f"S_{{{k}}}", f"the tasks {_some(data.tasks[tasks])}"), *found.notes),
@@ -113,7 +119,9 @@ class _Terms:
     def of(self, penalty: Penalty, W: str, U: str) -> Notation:
         if not penalty.terms:
             found = penalty_notation(penalty, *self.shape)
-            found = found.renamed(W=W, U=U, R=next(self.unknown) if "R" in dict(found.notes) else "R")
+            found = found.renamed(
+                W=W, U=U, R=next(self.unknown) if "R" in dict(found.notes) else "R"
+            )
             self.conjugates.append(found.dual)
             return found
         terms = [term for term in penalty.terms if not term.is_zero]
@@ -127,8 +135,12 @@ class _Terms:
             Us = [next(self.shares) for _ in terms]
             joint = Notation("", dual_constraints=(f"{U} = {' + '.join(Us)}",))
         each = [joint, *map(self.of, terms, Ws, Us)]
-        lists = (sum((part[k] for part in each), ()) for k in (2, 3, 4))  # type: ignore[arg-type]
-        return Notation("\n".join(part.value for part in each if part.value), "", *lists)
+        return Notation(
+            "\n".join(part.value for part in each if part.value),
+            constraints=sum((part.constraints for part in each), ()),
+            dual_constraints=sum((part.dual_constraints for part in each), ()),
+            notes=sum((part.notes for part in each), ()),
+        )
 
 
 def _intercepts(problem: Problem) -> Notation:
@@ -151,7 +163,9 @@ def _intercepts(problem: Problem) -> Notation:
 def _data_notes(problem: Problem) -> Iterator[Line]:
     data = problem.data
     yield "W", f"{data.n_features:,} features j by {data.n_tasks:,} tasks t: {_some(data.tasks)}"
-    sizes = " to ".join(dict.fromkeys(f"{n:,}" for n in (data.task_sizes.min(), data.task_sizes.max())))
+    sizes = " to ".join(
+        dict.fromkeys(f"{n:,}" for n in (data.task_sizes.min(), data.task_sizes.max()))
+    )
     yield "i", f"{data.n_rows:,} rows. Row i is in task t(i), and task t has n_t rows: {sizes}"
     yield "c_i", f"the row's weight: {row_weights_in_words(problem)}"
     if problem.classes is not None and len(problem.classes) == 2:

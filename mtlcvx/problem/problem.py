@@ -23,6 +23,7 @@ from mtlcvx.losses.builtin import LOSSES
 from mtlcvx.losses.by_task import LossLike, as_loss, risk_of
 from mtlcvx.losses.risk import Risk, Rows
 from mtlcvx.penalties import Penalty, Sum
+from mtlcvx.problem.description import Description, describe
 from mtlcvx.problem.intercept_prior import InterceptPrior
 from mtlcvx.problem.observations import Observations
 from mtlcvx.problem.targets import read_targets
@@ -196,6 +197,28 @@ class Problem:
         """Each task's weighted loss."""
         losses = self.risk.values(self.data.predict(W, intercept))
         return np.bincount(self.data.task_index, losses, self.data.n_tasks)
+
+    def describe(self) -> Description:
+        """The objective with every constant, and its dual.
+
+        Returns
+        -------
+        str
+            Text, which a notebook shows as mathematics.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData, formulations
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> print(formulations.l21(data, 0.3, "squared").describe())  # doctest: +ELLIPSIS
+        Problem
+          minimise    sum_i c_i (y_i - f_i)^2/2
+                      + 0.3 sum_j ||W[j,:]||_2
+        ...
+          c_i         the row's weight: 1/n_t
+        ...
+        """
+        return describe(self)
 
     def __getstate__(self) -> dict[str, Any]:
         derived = ("observations", "risk")

@@ -169,7 +169,10 @@ class CvxpyLoss(Loss):
         try:
             example = in_cvxpy(self._expression(y, cp.Variable(2, name="f"), np.ones(2)))
             notes = (("loss", f"for y = {y.tolist()}, {example}"),)
-        except (ValueError, IndexError):  # It may need other targets, or arrays of the data's length.
+        except (
+            ValueError,
+            IndexError,
+        ):  # It may need other targets, or arrays of the data's length.
             notes = (("loss", repr(self)),)
         if self.by_task:
             dual = "sum_t min_v (loss(y_t, v, c_t) + sum_{i in t} c_i a_i v_i)"

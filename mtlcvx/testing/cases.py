@@ -6,6 +6,8 @@ from functools import cache, cached_property, partial
 from itertools import product
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.losses import LOSSES as NAMED_LOSSES
 from mtlcvx.losses import EpsilonInsensitive, Huber, Loss, LossLike, Quantile, as_loss
@@ -78,7 +80,7 @@ def _case(
     name: str, model: Model, loss: Any, shape: str, fit_intercept: FitIntercept, seed: int
 ) -> Case:
     numbers = [f"{value}" for value in astuple(loss)] if is_dataclass(loss) else []  # type: ignore[arg-type]
-    intercept = {False: [], True: ["intercept"]}.get(fit_intercept, [fit_intercept])  # type: ignore[arg-type]
+    intercept = [fit_intercept] if isinstance(fit_intercept, str) else ["intercept"] * fit_intercept
     label = "-".join([name, "_".join([as_loss(loss).name, *numbers]), shape, *intercept])
     return Case(label, partial(_problem, model, loss, shape, fit_intercept, seed))
 

@@ -1,0 +1,54 @@
+"""One way to read an answer, with the theories that start from it and the words for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from mtlcvx.checking.mistakes import Mistake, Theory
+from mtlcvx.checking.report import Slip
+from mtlcvx.checking.rivals import Rivals
+from mtlcvx.checking.suspects import suspects
+from mtlcvx.checking.trial import Trial
+
+
+@dataclass
+class Reading:
+    """The answer as given, or else rearranged or set before another problem, as ``slip`` says."""
+
+    slip: Slip | None
+    trial: Trial
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        return Rivals(self.trial)
+
+    @cached_property
+    def mistakes(self) -> list[Mistake]:
+        found = suspects(self.trial.judge.problem, self.trial.furthest_task())
+        return [mistake for mistake in found if not self.rivals.alike((mistake,), ())]
+
+    @cached_property
+    def singles(self) -> list[Theory]:
+        """Theories are removed from this list and from `pairs` as they are tested or refuted."""
+        return [(mistake,) for mistake in self.mistakes]
+
+    @cached_property
+    def pairs(self) -> list[Theory]:
+        return [pair for pair in combinations(self.mistakes, 2) if pair[0].aspect != pair[1].aspect]
+
+    def slips(self, theory: Theory, excess: float) -> list[Slip]:
+        proof = f"is within {excess:.1e} of the optimum"
+        if self.slip and not theory:
+            return [self.slip._replace(message=f"{self.slip.message} {proof}.")]
+        problem = self.trial.judge.problem
+        changes = [text for m in theory if m.scaling for text in m.scaling.changes(problem)]
+        proof += f" with {' and '.join(changes)}" if changes else " of that problem"
+        named = [Slip(mistake.kind, mistake.cause) for mistake in theory]
+        if self.slip:
+            named.insert(0, self.slip._replace(message=self.slip.message.rpartition(": ")[0]))
+        both = "allowing for both mistakes, " * (len(named) > 1)
+        *others, last = named
+        return [
+            *(slip._replace(message=f"{slip.message}.") for slip in others),
+            last._replace(message=f"{last.message}: {both}W {proof}."),
+        ]
