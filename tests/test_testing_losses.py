@@ -69,7 +69,7 @@ def test_the_battery_suits_its_targets_to_each_loss():
     mixed = {0: "hinge", 1: "poisson", 2: losses.Quantile(0.3), 3: "squared"}
     cases = battery("l21", [losses.Huber(0.2), "poisson", mixed], "degenerate", fit_intercept=True)
     huber, counts, each = (case.problem for case in cases)
-    assert huber.loss == losses.Huber(0.2) and "Huber(delta=0.2)" in cases[0].name
+    assert huber.loss == losses.Huber(0.2) and "huber_0.2" in cases[0].name
     assert (counts.targets == counts.targets.round()).all() and counts.targets.max() > 1
     assert not counts.data.task(1)[1].any()
     assert set(each.data.task(0)[1]) <= {-1, 1} and (each.data.task(3)[1] % 1).all()

@@ -47,6 +47,15 @@ class Residuals:
     matrix : D x T, one entry for each weight. A positive one says that the weight is too large
     intercepts : the same for each task's intercept, as the weight of a feature of the usual size
     tasks, features : the labels of the columns and rows. Features without names are counted from 0
+
+    Examples
+    --------
+    >>> import mtlcvx
+    >>> problem = mtlcvx.formulations.l21(mtlcvx.datasets.make_clustered().train, 0.1, "squared")
+    >>> W = mtlcvx.solve(problem).W.copy()
+    >>> W[:, 2] *= 1.5
+    >>> mtlcvx.certify(problem, W).residuals.concentrated
+    ['task 2']
     """
 
     matrix: Array
@@ -71,28 +80,30 @@ class Residuals:
 
     @property
     def total(self) -> float:
+        """The length of all the residuals together."""
         return float(np.hypot(np.linalg.norm(self.matrix), np.linalg.norm(self.intercepts)))
 
+    @property
+    def concentrated(self) -> list[str]:
+        """Whichever of the intercepts, one task and one feature hold 90% of the squared total."""
+        return [place for place, share in self._shares().items() if share >= CONCENTRATED]
+
+    def _shares(self) -> dict[str, float]:
+        """Those of the intercepts, the worst task and the worst feature."""
+        tasks, features = np.hypot(self.by_task, self.intercepts), self.by_feature
+        lengths = {"the intercepts": np.linalg.norm(self.intercepts)}
+        if len(tasks) > 1:
+            lengths[f"task {self.tasks.tolist()[tasks.argmax()]!r}"] = tasks.max()
+        if len(features) > 1:
+            lengths[f"feature {self.features[features.argmax()]!r}"] = features.max()
+        return {place: float(size / self.total) ** 2 for place, size in lengths.items() if size}
+
     def __repr__(self) -> str:
-        """Where the residual is concentrated, in words."""
-        if not self.total:
-            return "The optimality conditions hold exactly."
-        tasks = np.hypot(self.by_task, self.intercepts) ** 2 / self.total**2
-        features, intercepts = self.by_feature**2 / self.total**2, self.intercepts / self.total
-        t, j = int(tasks.argmax()), int(features.argmax())
-        places = [(float(intercepts @ intercepts), "the intercepts")] * bool(intercepts.any())
-        places += [(tasks[t], f"task {self.tasks.tolist()[t]!r}")] * (len(tasks) > 1)
-        places += [(features[j], f"feature {self.features[j]!r}")] * (len(features) > 1)
-        opening = f"The residual of the optimality conditions, {self.total:.2g},"
-        if chosen := [each for each in places if each[0] >= CONCENTRATED]:
-            return f"{opening} is concentrated in {_shares(chosen)}."
-        if not places:
-            return f"{opening} is that of the only weight."
-        return f"{opening} is spread out. Most is in {_shares(places)}."
-
-
-def _shares(places: list[tuple[float, str]]) -> str:
-    return " and ".join(f"{name} ({share:.0%})" for share, name in places)
+        """Where the residual is, in words."""
+        opening, shares = f"The optimality conditions' residual is {self.total:.2g}", self._shares()
+        places = " and ".join(f"{p} ({shares[p]:.0%})" for p in self.concentrated or shares)
+        how = "concentrated in" if self.concentrated else "spread out, with most in"
+        return f"{opening}. It is {how} {places}." if places else f"{opening}."
 
 
 def residuals_of(problem: Problem, W: Array, intercept: Array, optimum: Solution) -> Residuals:

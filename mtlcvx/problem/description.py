@@ -153,7 +153,7 @@ def _intercepts(problem: Problem) -> Notation:
     mean += ", weighted by problem.mean_weights" * bool(np.ptp(problem.mean_weights))
     return Notation(
         f"{strength}/2 sum_t {'(l_t - mean(l))' if shrunk else 'l_t'}^2",
-        f"1/(2 ({strength})) sum_t ({total})^2",
+        f"1/{2 * strength} sum_t ({total})^2",
         ("l_t = b_t + m_t' W[:,t]",),
         ("sum_i c_i a_i = 0",) * shrunk,
         (("m_t", mean), ("l_t", "the level of task t, if it has rows")),
