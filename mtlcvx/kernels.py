@@ -31,10 +31,13 @@ from mtlcvx.arrays import (
 from mtlcvx.data import TaskData
 from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
 from mtlcvx.problem import require_task_data
+from mtlcvx.problem.dominant import dominant_features
 
 KERNELS = ("rbf", "polynomial", "precomputed")
 MAX_ROWS = 20_000  # Their Gram matrix takes 3.2 GB.
 BATCH_ENTRIES = 4_000_000  # Of the kernel between new rows and the basis, at a time.
+DENSE_ENOUGH = 0.03  # The share of non-zero entries from which products are faster dense.
+HIDING = 1e10  # A column's squares over all smaller ones', from which rounding loses those.
 
 
 class _Basis(NamedTuple):
@@ -79,6 +82,8 @@ class KernelMap:
         if np.ndim(X) == 2 and not 0 < np.shape(X)[0] <= MAX_ROWS:
             raise ValueError(f"X has {np.shape(X)[0]:,} rows; a kernel takes 1 to {MAX_ROWS:,}.")
         X = as_matrix(X)
+        if self.kernel == "polynomial":
+            self._require_no_column_hides_the_rest(X)
         if self.kernel == "precomputed":
             features, positions = _factor_given(as_dense(X))
             rows = np.zeros((len(positions), 0))
@@ -141,9 +146,25 @@ class KernelMap:
             raise ValueError("The kernel map has no training rows yet: call fit_transform first.")
         return self._basis
 
+    def _gamma(self, X: Matrix) -> float:
+        return 1 / X.shape[1] if self.gamma is None else self.gamma
+
+    def _require_no_column_hides_the_rest(self, X: Matrix) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.append(self._gamma(X) * (X * X).mean(axis=0), self.coef0)
+            large = dominant_features(squares, np.inf, HIDING)
+        if len(large) and large[-1] < X.shape[1]:
+            raise ValueError(
+                f"Column {large[0]} of X is so large that rounding would hide the other terms of "
+                "the polynomial kernel. Subtract its mean and divide by its standard deviation."
+            )
+
     def _between(self, X: Matrix, Z: Matrix) -> Array:
         """k(x, z) for each row x of X and z of Z, built in place."""
-        gamma = 1 / X.shape[1] if self.gamma is None else self.gamma
+        gamma = self._gamma(X)
+        # The numbers choose the storage, so that the given storage cannot change the rounding.
+        dense = (Z != 0).sum() > DENSE_ENOUGH * Z.shape[0] * Z.shape[1]
+        X, Z = (np.array(as_dense(A), order="C") if dense else sparse.csr_array(A) for A in (X, Z))
         if self.kernel == "rbf":
             # Far from the origin, the expansion below would cancel. Sparse columns are near it.
             centre = np.where((Z != 0).sum(axis=0) > Z.shape[0] / 2, Z.mean(axis=0), 0.0)

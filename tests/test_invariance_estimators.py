@@ -121,6 +121,33 @@ def test_an_rbf_kernel_of_sparse_timestamps():
     case.assert_unchanged(X=case.X + np.eye(6)[1] * 1.7e9, store=sparse.csr_array)
 
 
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_polynomial_kernel_refuses_an_uncentred_timestamp(store, standardize):
+    case = Case("polynomial", 0, standardize)
+    case.model.set_params(fit_intercept=False)
+    with pytest.raises(ValueError, match="Column 1 of X is so large"):
+        case.answers(X=case.X + np.eye(6)[1] * 1.7e9, store=store)
+
+
+@pytest.mark.parametrize("kernel", ["polynomial", "rbf"])
+@pytest.mark.parametrize("density", [0.01, 0.5])
+def test_storage_changes_no_digit_of_a_kernel(kernel, density):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 200)) * (rng.random((50, 200)) < density)
+    X[:, 0] = rng.normal(2e4, 100, 50)
+    maps = [mtlcvx.kernels.KernelMap(kernel, gamma=1e-3) for _ in range(2)]
+    stored = np.asarray, sparse.csr_array
+    trained = [
+        kernel.fit_transform(store(X[:40])) for kernel, store in zip(maps, stored, strict=True)
+    ]
+    new = [
+        kernel.transform(store(X[40:])) for kernel, store in zip(maps, stored[::-1], strict=True)
+    ]
+    np.testing.assert_array_equal(*trained)
+    np.testing.assert_array_equal(*new)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_origin_is_the_value_with_most_of_the_weight_or_else_the_mean(seed):
     rng = np.random.default_rng(seed)

@@ -157,7 +157,7 @@ REFUSALS = [
     ("call fit_transform first", lambda: KernelMap().transform(X)),
     ("X has 1 columns, but needs 2", lambda: kernelize(DATA).feature_map.transform(X[:, :1])),
     ("X has 20,001 rows", lambda: KernelMap().fit_transform(np.zeros((MAX_ROWS + 1, 1)))),
-    ("overflows", lambda: KernelMap("polynomial").fit_transform(1e80 * X)),
+    ("overflows", lambda: KernelMap("polynomial", coef0=0).fit_transform(1e80 * X)),
     ("must be square", lambda: precomputed(X)),
     ("must be symmetric", lambda: precomputed([[1, 0.5], [0, 1]])),
     ("must be positive semidefinite", lambda: precomputed([[1, 2], [2, 1]])),

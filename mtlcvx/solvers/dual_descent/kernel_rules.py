@@ -124,7 +124,9 @@ class SpectralRule(KernelRule):
             values *= self.budget / cost
         self.K = (vectors * values) @ vectors.T
         K = self.with_ridge(self.K)
-        least = tuning.LEAST_LEARNED_GAIN * self.shift / (1 + self.ridge * self.shift)
+        # A task whose weights vanish on the hinge's corner has nothing else to steady its theta.
+        share = min(tuning.LEAST_LEARNED_GAIN * self.damping**2, 1.0)
+        least = share * self.shift / (1 + self.ridge * self.shift)
         return K, np.maximum(np.diag(K), least or 1.0)
 
     def update(self, S: Array, large: LargeRows | None) -> None:
