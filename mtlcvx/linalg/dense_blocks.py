@@ -57,8 +57,9 @@ def predict(block: Block, w: Array, f: Array) -> None:
         f[i] = 0.0
     for j in range(len(w)):
         column, weight = columns[j, first : first + len(f)], w[j]
-        for i in range(len(f)):
-            f[i] += weight * column[i]
+        if weight != 0.0:
+            for i in range(len(f)):
+                f[i] += weight * column[i]
 
 
 @compiled

@@ -14,6 +14,7 @@ from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.sparse_table import FeatureTable
 
 STRIP = 512  # Rows.
+WIDE = 500  # Features, from which it pays to look for rows of W that are zero.
 
 
 class Design:
@@ -68,7 +69,11 @@ class Design:
     def predict(self, W: Array) -> Array:
         """x_i . w_t(i) for each observation."""
         if self.mostly_shared:
-            return (W.T @ self.X.T).ravel()[self._entries]
+            X = self.X
+            if not self.is_sparse and len(W) > WIDE:
+                used = np.flatnonzero(np.abs(W) @ np.ones(self.n_tasks))
+                X, W = (X.take(used, axis=1), W[used]) if 8 * len(used) < len(W) else (X, W)
+            return (W.T @ X.T).ravel()[self._entries]
         if self.is_sparse:
             W = np.ascontiguousarray(W)
             return _predict_sparse(*self._csr, self.row, self.task, W)
@@ -77,14 +82,18 @@ class Design:
     def correlate(self, theta: Array) -> Array:
         """U, whose column t is the sum of theta_i x_i over task t."""
         if self.mostly_shared:
-            spread = np.zeros(self.n_tasks * self.X.shape[0])
-            np.add.at(spread, self._entries, theta)
-            return self.X.T @ spread.reshape(self.n_tasks, -1).T
+            return (self.by_task(theta) @ self.X).T
         if self.is_sparse:
             U = np.zeros((self.n_features, self.n_tasks))
             _correlate_sparse(*self._csr, self.row, self.task, theta, U)
             return U
         return dense_blocks.correlate_all(self.blocks, theta).T
+
+    def by_task(self, values: Array) -> Array:
+        """The observations' values as a table of tasks by rows of X, with zeros in its gaps."""
+        if not isinstance(self._entries, slice):
+            values = np.bincount(self._entries, values, self.n_tasks * self.X.shape[0])
+        return values.reshape(self.n_tasks, -1)
 
     def grams(self, weights: Array) -> Array:
         """X_t' diag(weights) X_t for each task of a dense design, as a T x D x D array."""
@@ -140,8 +149,11 @@ class Design:
         return np.flatnonzero(np.diff(self.start))
 
     @cached_property
-    def _entries(self) -> Array:
-        return self.task * self.X.shape[0] + self.row
+    def _entries(self) -> Array | slice:
+        """The observations' places in the table of `by_task`."""
+        entries = self.task * self.X.shape[0] + self.row
+        complete = np.array_equal(entries, np.arange(self.n_tasks * self.X.shape[0]))
+        return slice(None) if complete else entries
 
     @property
     def _csr(self) -> tuple[Array, Array, Array]:

@@ -20,6 +20,7 @@ from mtlcvx.linalg.compiled import compiled
 
 QUADRATIC, LOGISTIC, POISSON = range(3)
 TINY = 1e-300  # Keeps the logarithm in 0 log 0 finite.
+ROUNDING = 1e-13
 NEWTON_STEPS = 60
 NEWTON_TOL = 1e-5  # One more step follows, which squares the error.
 
@@ -223,3 +224,17 @@ def dual_curvature(shape: Shape, below: float, above: float) -> float:
     if family == LOGISTIC:
         return 1.0 / (below * above)
     return 1.0 / above if family == POISSON else curvature
+
+
+@compiled
+def task_curvatures(
+    table: DualTable, first: int, c: Array, theta: Array, smoothing: float, h: Array
+) -> None:
+    """Set h to c times the loss's curvature, 1 / (psi'' + smoothing), from row ``first`` on."""
+    low, high = table.low[first : first + len(h)], table.high[first : first + len(h)]
+    for i in range(len(h)):
+        shape = row_shape(table, first + i)
+        below, above = (theta[i] - c[i] * low[i]) / c[i], (c[i] * high[i] - theta[i]) / c[i]
+        inside = theta[i] != 0.0 or shape[2] == 0.0  # Not at a kink,
+        inside &= min(below, above) > ROUNDING * abs(theta[i] / c[i])  # nor at an end of the box.
+        h[i] = c[i] / (dual_curvature(shape, below, above) + smoothing) if inside else 0.0

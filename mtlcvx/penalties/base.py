@@ -16,6 +16,7 @@ from mtlcvx.arrays import Array, Matrix, require_non_negative
 from mtlcvx.linalg.graph import Graph
 from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.kernel_form import KernelForm
+from mtlcvx.penalties.lasso_form import LassoForm
 from mtlcvx.penalties.witness import Witness
 
 if TYPE_CHECKING:
@@ -23,7 +24,14 @@ if TYPE_CHECKING:
     from mtlcvx.penalties.learned_kernel import LearnedKernel
 
 NO_ENTRIES = np.zeros((1, 1), dtype=bool)
-STRUCTURE = {"kernel_form", "group_form", "graph_form", "zero_radius", "drops_features"}
+STRUCTURE = {
+    "kernel_form",
+    "group_form",
+    "graph_form",
+    "lasso_form",
+    "zero_radius",
+    "drops_features",
+}
 
 
 class Term(NamedTuple):
@@ -188,6 +196,10 @@ class Penalty:
 
     def graph_form(self) -> tuple[float, Graph] | None:
         """s and a graph, if R is ``s / 2 * tr(W L W')``. It opens conjugate gradients to R."""
+        return None
+
+    def lasso_form(self) -> LassoForm | None:
+        """R as L1 or L2,1 and a ridge, which opens the active-set method to it."""
         return None
 
     def neighbours(self, n_tasks: int) -> Matrix | None:

@@ -17,6 +17,7 @@ from mtlcvx.penalties.blocks import Blocks
 from mtlcvx.penalties.factors import Factors
 from mtlcvx.penalties.from_prox import zeroing_step
 from mtlcvx.penalties.group_form import GroupForm
+from mtlcvx.penalties.lasso_form import LassoForm
 
 __all__ = ["L1", "L21", "FeatureNorm", "Fused", "L1Inf", "Norm", "TaskL21"]
 
@@ -103,13 +104,17 @@ class FeatureNorm(Norm):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _FactoredNorm(Factors, FeatureNorm):
-    def zero_radius(self, n_tasks: int) -> Any:
+    @property
+    def feature_strengths(self) -> Any:
         return self.alpha * (1.0 if self.factors is None else self.factors)
 
     def _with_factors(self, sums: str, norm: str, dual_norm: str) -> Notation:
         g, notes = self.written_factors
         bound = f"{dual_norm} <= {self.alpha}{g}"
         return Notation(f"{self.alpha} {sums}{g} {norm}", "", (), (bound,), notes)
+
+    def zero_radius(self, n_tasks: int) -> Any:
+        return self.feature_strengths
 
 
 class L1(_FactoredNorm):
@@ -135,6 +140,9 @@ class L1(_FactoredNorm):
     def notation(self, n_features: int, n_tasks: int) -> Notation:
         return self._with_factors("sum_{j,t}", "|W[j,t]|", "|U[j,t]|")
 
+    def lasso_form(self) -> LassoForm:
+        return LassoForm(self.feature_strengths, joint=False)
+
 
 class L21(_FactoredNorm):
     """Keep or drop each feature for all tasks together: $\\alpha \\sum_j f_j \\|W_{j:}\\|_2$.
@@ -157,6 +165,9 @@ class L21(_FactoredNorm):
 
     def notation(self, n_features: int, n_tasks: int) -> Notation:
         return self._with_factors("sum_j", "||W[j,:]||_2", "||U[j,:]||_2")
+
+    def lasso_form(self) -> LassoForm:
+        return LassoForm(self.feature_strengths, joint=True)
 
 
 class TaskL21(Norm):

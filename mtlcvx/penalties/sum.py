@@ -12,6 +12,7 @@ from mtlcvx.linalg.graph import Graph, indicators
 from mtlcvx.penalties.base import NO_ENTRIES, Penalty, Term, Witness, cleared, without
 from mtlcvx.penalties.from_prox import Tangent
 from mtlcvx.penalties.kernel_form import KernelForm
+from mtlcvx.penalties.lasso_form import LassoForm
 from mtlcvx.penalties.mixed_freedom import MixedFreedom
 from mtlcvx.penalties.ridge import Ridge
 
@@ -122,6 +123,11 @@ class Sum(Penalty):
         if form is None or len(others) > 1:
             return None
         return form.in_sum(position, len(self.terms), self.ridge)
+
+    def lasso_form(self) -> LassoForm | None:
+        forms = [term.lasso_form() for term in self.others.values()]
+        form = forms[0] if len(forms) == 1 else None
+        return form and form._replace(ridge=form.ridge + self.ridge)
 
     def can_bound(self, n_features: int, n_tasks: int) -> bool:
         others = self.others.values()

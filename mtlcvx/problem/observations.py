@@ -117,6 +117,20 @@ class Observations:
         return self.risk.by_row and self.dual_table.least_squares
 
     @cached_property
+    def least_squares(self) -> bool:
+        """Whether every row has the squared loss."""
+        return self.dual_table.least_squares
+
+    @cached_property
+    def shared_least_squares(self) -> bool:
+        """The same, and whether all the tasks have the same rows of X under the same weights."""
+        design = self.design
+        if not (self.least_squares and design.n_rows) or np.ptp(np.diff(design.start)):
+            return False
+        by_task = (values.reshape(design.n_tasks, -1) for values in (design.row, self.c))
+        return all((values == values[0]).all() for values in by_task)
+
+    @cached_property
     def origin(self) -> Origin:
         margins = self._in_every_row("classification", self.risk.rows)
         given_y = self.y.copy()
@@ -168,7 +182,8 @@ class Observations:
 
     def with_risk(self, risk: Risk, observation: Array) -> Observations:
         """A model of the loss, whose row i takes the prediction of ``observation[i]``."""
-        other, design = self._copy("U_at_zero", "column_squares", "table"), self.design
+        of_loss = ("table", "least_squares", "shared_least_squares")
+        other, design = self._copy("U_at_zero", "column_squares", *of_loss), self.design
         if not np.array_equal(observation, np.arange(design.n_rows)):
             design = Design(
                 design.X, design.row[observation], design.task[observation], design.n_tasks

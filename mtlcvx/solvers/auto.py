@@ -14,6 +14,7 @@ from mtlcvx.certificate import Iterate, origin
 from mtlcvx.certificate.repair import LARGEST_PROJECTION, count_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.active_set.iteration import active_set
 from mtlcvx.solvers.conic.method import conic
 from mtlcvx.solvers.costs import learns_entries, step_costs
 from mtlcvx.solvers.dual_descent.iteration import dual_descent
@@ -33,6 +34,7 @@ METHODS: dict[str, Method] = {
     "sparse_interior_point": sparse_interior_point,
     "dual_descent": dual_descent,
     "splitting": splitting,
+    "active_set": active_set,
     "conic": conic,
     "conjugate_gradients": conjugate_gradients,
 }
@@ -52,6 +54,8 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
     cheap = [_stage(name, costs) for name in first_order if costs[name] < np.inf]
     exact = [_stage(name, costs) for name in SECOND_ORDER if costs[name] < np.inf]
     _require_certifiable(problem, bool(cheap + exact))
+    if costs["active_set"] < np.inf:
+        stages.append(_stage("active_set", costs)._replace(budget=tuning.ACTIVE_SET_BUDGET))
     if costs["conjugate_gradients"] < np.inf and _is_large_graph(problem):
         stages.append(_stage("conjugate_gradients", costs))
         if design.n_tasks > tuning.LARGEST_LIFT:  # No other method would finish what it left.

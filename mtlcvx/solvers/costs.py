@@ -4,6 +4,7 @@ import numpy as np
 
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.active_set.iteration import suits_active_set
 from mtlcvx.solvers.conic.cost import conic_cost
 from mtlcvx.solvers.interior_point.cost import cheapest_hessian, cheapest_system, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import suits_graph_newton
@@ -22,6 +23,9 @@ def step_costs(problem: Problem) -> dict[str, float]:
         "sparse_interior_point": min(cheapest_hessian(problem)[0], sparse_seconds(problem)),
         "dual_descent": _dual_descent(problem) + conic.prox,
         "splitting": _splitting(problem) + conic.prox,
+        "active_set": (
+            tuning.ACTIVE_SET_ENTRY * design.n_entries if suits_active_set(problem) else np.inf
+        ),
         "conjugate_gradients": (
             tuning.GRAPH_WEIGHT * n_weights if suits_graph_newton(problem) else np.inf
         ),

@@ -50,7 +50,9 @@ class Run:
         self.name, skipped = stages[0].name, False
         seconds = self.limits.time_limit - self._seconds() + tuning.GRACE
         with clock.limited(max(seconds, tuning.GRACE)):
-            if start is not None:
+            # A method that can tell whether its start is optimal spares it a certificate.
+            unchecked = start if getattr(stages[0].method, "checks_start", False) else None
+            if start is not None and unchecked is None:
                 self._certify(start)
             for stage in stages:
                 if self._over():
@@ -61,18 +63,19 @@ class Run:
                 # A method that breaks down ends its stage; the best point and the bounds remain.
                 self.name = stage.name
                 with suppress(np.linalg.LinAlgError, MemoryError, clock.OutOfTime):
-                    self._run(stage)
+                    self._run(stage, unchecked or self.best.start())
+                unchecked = None
             if skipped or clock.remaining() < 0:
                 self.limit = self.limit or Status.TIME_LIMIT
             if not np.isfinite(self.best.gap):
                 self._certify(origin(self.problem))
         return self.best
 
-    def _run(self, stage: Stage) -> None:
+    def _run(self, stage: Stage, start: Iterate | None) -> None:
         best, schedule, tol = self.best, Schedule(), self.limits.tol
         first, last = self.n_iter, self.n_iter + stage.budget
         milestone, milestone_at, goal = np.inf, first, tol
-        for step in stage.method(self.problem, best.start()):
+        for step in stage.method(self.problem, start):
             self.n_iter += 1
             if self.n_iter >= self.limits.max_iter:
                 self.limit = Status.ITERATION_LIMIT

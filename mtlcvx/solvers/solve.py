@@ -51,8 +51,9 @@ def solve(
     tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be within
         the square root of ``tol`` of each of ``Solution.task_scales``
     solver : "auto" chooses from the problem's shape. Otherwise "interior_point",
-        "sparse_interior_point", "dual_descent", "conic" or "splitting"; the papers' "bmrm",
-        "gradient_projection" or "single_shot"; or a method such as ``mtlcvx.papers.BMRM(...)``
+        "sparse_interior_point", "dual_descent", "active_set", "conic" or "splitting"; the papers'
+        "bmrm", "gradient_projection" or "single_shot"; or a method such as
+        ``mtlcvx.papers.BMRM(...)``
     max_iter, time_limit : limits in iterations and seconds. A solve that reaches one returns its
         best point with true bounds, and warns
     warm_start : the solution of a similar problem, or a D x T matrix

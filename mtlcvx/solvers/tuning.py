@@ -80,6 +80,26 @@ DIGITS_A_ROUND = 2  # The same, once the working set has settled.
 INNER_MARGIN = 0.99  # So that a round which meets its goal also meets an equal tol.
 INNER_PATIENCE = 500
 
+# The active-set method. A violation of the optimality conditions is relative to the strength.
+ACTIVE_SET_ENTRY = 2e-9  # Seconds of an iteration, for each entry of X.
+ACTIVE_SET_BUDGET = 50  # Iterations, before another method takes over.
+LARGEST_LASSO, LARGEST_GROUP_LASSO = 600, 1_000  # The side of a matrix that it factorises.
+FIRST_GROUPS = 30  # This many may join a working set, or as many as are in use.
+NEARLY_ENTERING = 0.95  # Of the strength: a group with a larger gradient may join.
+CERTIFIED_VIOLATION = 1e-6  # With a larger one, an iterate is not worth a certificate.
+MODEL_REDUCTION, CROWDED_REDUCTION = 0.03, 0.3  # Asked of a model; and if violators were left out.
+STALE_MODEL = 0.1  # A step that leaves more of the violation calls for a new Hessian,
+STALE_RIDGE = 0.1  # and variational weights that move U by this share call for new factors.
+FLAT_CURVATURE = 0.03  # What a row with none is given, far from the optimum.
+SMALL_GRAM = 40  # Features.
+ROW_FORM = 0.6  # Features per row at which the two forms of the ridge problem cost the same,
+ROW_FORM_TASK, ROW_FORM_CALL = 45, 120  # and features that cost as much as the rows' overheads.
+MOST_VARIATIONAL_STEPS, BOUND_ROUNDS = 20, 3
+LEAST_DAMPING, FIRST_DAMPING, DAMPING_FACTOR = 1e-9, 1e-2, 10.0
+DAMPING_SHARE = 0.1  # Of the violation.
+MEAN_ROUNDS, MEAN_SOFTENING = 6, 30.0  # Secant steps in a shrunk mean; their curvature's fall.
+LONGEST_EXTRAPOLATION = 2.0  # Along a path, in lengths of its last step.
+
 # Dual coordinate descent.
 N_ORDERS = 4
 SWEEP_PASSES, GRAM_PASSES, MOST_PASSES = 2, 4, 16  # Over each task's rows.

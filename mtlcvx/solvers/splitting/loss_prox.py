@@ -1,7 +1,5 @@
 """Which way of taking the loss's prox suits the rows."""
 
-import numpy as np
-
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.splitting.coordinate_prox import CoordinateDescent
@@ -26,18 +24,10 @@ def cheapest_prox(rows: Observations) -> type[RowProx]:
 def _cheapest(rows: Observations) -> type[RowProx]:
     design, least_squares = rows.design, rows.dual_table.least_squares
     n_features, rows_a_task = design.n_features, design.n_rows / design.n_tasks
-    if least_squares and not design.is_sparse and _same_for_all_tasks(rows):
+    if rows.shared_least_squares and not design.is_sparse:
         return SharedLeastSquares
     filled = design.X.nnz / design.X.shape[0] if design.is_sparse else n_features
     few = n_features <= max(tuning.FEW_FEATURES, min(2 * rows_a_task, tuning.NEWTON_FILL * filled))
     if few and design.n_tasks * n_features**2 <= tuning.LARGEST_BLOCKS:
         return LeastSquares if least_squares else Newton
     return CoordinateDescent
-
-
-def _same_for_all_tasks(rows: Observations) -> bool:
-    design = rows.design
-    if not design.n_rows or np.ptp(np.diff(design.start)):
-        return False
-    by_task = (values.reshape(design.n_tasks, -1) for values in (design.row, rows.c))
-    return all((values == values[0]).all() for values in by_task)

@@ -12,7 +12,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.linalg.cholesky import inverse_root
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.dense_blocks import Blocks, correlate, gram, predict, task_block
-from mtlcvx.losses.dual_form import DualTable, dual_curvature, row_shape, task_steps
+from mtlcvx.losses.dual_form import DualTable, task_curvatures, task_steps
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.splitting.row_prox import RowProx, Start
@@ -161,15 +161,10 @@ def _minimise_tasks(
 @compiled
 def _set_hessian(rows: TaskRows, block: Any, theta: Array, rho: Array, hessian: Array) -> None:
     losses, first, end, h = rows.losses, rows.first, rows.first + len(theta), rows.trial
-    c, low, high = losses.c[first:end], losses.table.low[first:end], losses.table.high[first:end]
-    smoothing, total = losses.smoothing[rows.t], 0.0
-    for i in range(len(theta)):
-        shape = row_shape(losses.table, first + i)
-        below, above = (theta[i] - c[i] * low[i]) / c[i], (c[i] * high[i] - theta[i]) / c[i]
-        inside = theta[i] != 0.0 or shape[2] == 0.0  # Not at a kink,
-        inside &= min(below, above) > ROUNDING * abs(theta[i] / c[i])  # nor at an end of the box.
-        h[i] = c[i] / (dual_curvature(shape, below, above) + smoothing) if inside else 0.0
-        total += c[i]
+    c, total = losses.c[first:end], 0.0
+    task_curvatures(losses.table, first, c, theta, losses.smoothing[rows.t], h)
+    for weight in c:
+        total += weight
     gram(block, h, hessian)
     for j in range(len(hessian)):
         least = LEAST_CURVATURE * losses.curvature[rows.t] * total

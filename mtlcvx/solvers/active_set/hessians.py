@@ -1,0 +1,98 @@
+"""The loss's Hessian in a working set of features, with the intercepts minimised out.
+
+For task t it is G_t = X_t' diag(h) X_t, where h holds the rows' curvatures, and the features are
+centred under h if there is an intercept. Arrays here have the tasks first. What is the same for
+every task is stored once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.dense_blocks import Blocks
+from mtlcvx.problem.observations import Observations
+
+
+class WorkingSet(NamedTuple):
+    """Task t's features are ``features[t, :counts[t]]``."""
+
+    features: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, chosen: Array) -> "WorkingSet":
+        counts = chosen.sum(axis=1)
+        filled = np.arange(counts.max()) < counts[:, None]
+        features = np.zeros(filled.shape, dtype=int)
+        features[filled] = np.flatnonzero(chosen) % chosen.shape[1]
+        return cls(features, counts)
+
+
+def grams(rows: Observations, working: WorkingSet, h: Array) -> Array:
+    """Each G_t, padded with zeros."""
+    count, size = working.features.shape
+    G = np.zeros((count if rows.shared_least_squares else rows.design.n_tasks, size, size))
+    _set_grams(rows.design.blocks, working, h, rows.fit_intercept, G)
+    return G
+
+
+def tables(rows: Observations, features: Array, h: Array) -> tuple[Array, Array]:
+    """Each X_t' and its h, padded with zeros to one number of rows."""
+    design = rows.design
+    if design.mostly_shared:
+        h = design.by_task(h)
+        return design.blocks.columns[None, features], h[:1] if rows.shared_least_squares else h
+    sizes = np.diff(design.start)
+    filled = np.arange(sizes.max()) < sizes[:, None]
+    X, padded = np.zeros((len(sizes), len(features), sizes.max())), np.zeros(filled.shape)
+    padded[filled] = h
+    _set_tables(design.blocks, features, X)
+    return X, padded
+
+
+@compiled
+def _set_grams(blocks: Blocks, working: WorkingSet, h: Array, centred: bool, G: Array) -> None:
+    for t in range(len(G)):
+        own, weights = t % len(working.counts), h[blocks.start[t] : blocks.start[t + 1]]
+        A = np.empty((working.counts[own], len(weights)))
+        _gather(blocks, t, working.features[own], A)
+        roots, total = np.empty(len(weights)), 1e-300
+        for i in range(len(weights)):
+            roots[i] = np.sqrt(weights[i])
+            total += weights[i]
+        for j in range(len(A)):
+            row, mean = A[j], 0.0
+            for i in range(len(row) if centred else 0):
+                mean += weights[i] * row[i]
+            mean /= total
+            for i in range(len(row)):
+                row[i] = roots[i] * (row[i] - mean)
+        product = np.dot(A, A.T)
+        for j in range(len(A)):
+            for k in range(len(A)):
+                G[t, j, k] = product[j, k]
+
+
+@compiled
+def _set_tables(blocks: Blocks, features: Array, X: Array) -> None:
+    for t in range(len(X)):
+        _gather(blocks, t, features, X[t])
+
+
+@compiled
+def _gather(blocks: Blocks, t: int, features: Array, A: Array) -> None:
+    """Copy the first ``len(A)`` of the features, in task t's observations, to the rows of A."""
+    place, adjacent = blocks.place[blocks.start[t] : blocks.start[t + 1]], True
+    for i in range(1, len(place)):
+        adjacent &= place[i] == place[i - 1] + 1
+    for j in range(len(A) if len(place) else 0):
+        column, row = blocks.columns[features[j]], A[j]
+        if adjacent:
+            column = column[place[0] :]
+            for i in range(len(place)):
+                row[i] = column[i]
+        else:
+            for i in range(len(place)):
+                row[i] = column[place[i]]

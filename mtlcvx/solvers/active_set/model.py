@@ -1,0 +1,95 @@
+"""The loss's quadratic model in a working set of features, and its minimum beside the penalty."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from mtlcvx.arrays import Array
+from mtlcvx.linalg.design import Design
+from mtlcvx.penalties.lasso_form import LassoForm
+from mtlcvx.problem.observations import Observations
+from mtlcvx.solvers import tuning
+from mtlcvx.solvers.active_set.group_lasso import GroupLasso
+from mtlcvx.solvers.active_set.hessians import WorkingSet, grams, tables
+from mtlcvx.solvers.active_set.lasso import minimise_lassos
+from mtlcvx.solvers.active_set.responses import ByFeatures, ByRows, Response
+
+
+class LassoModel:
+    """Under L1, each task has a working set of its own: its row of ``chosen``."""
+
+    def __init__(self, rows: Observations, form: LassoForm, chosen: Array, h: Array) -> None:
+        whole = _whole_grams(rows)
+        self.form, self.chosen = form, chosen if whole is None else np.ones_like(chosen[:1])
+        self.working = WorkingSet.of(self.chosen)
+        self.G = grams(rows, self.working, h) if whole is None else whole
+
+    @staticmethod
+    def fits(rows: Observations, size: int) -> bool:
+        entries = rows.design.n_tasks * size**2
+        return size <= tuning.LARGEST_LASSO and entries <= tuning.LARGEST_BLOCKS
+
+    def minimiser(self, U: Array, W: Array, goal: float) -> Array:
+        """It is exact, whatever the goal."""
+        W = W.copy()
+        minimise_lassos(self.G, self.working, U, W, self.form.strengths, self.form.ridge)
+        return W
+
+
+class GroupLassoModel:
+    """Under L2,1, ``chosen`` has one row, for all the tasks."""
+
+    def __init__(self, rows: Observations, form: LassoForm, chosen: Array, h: Array) -> None:
+        self.chosen, self.features = chosen, np.flatnonzero(chosen)
+        own = self.features
+        response: Callable[[Array], Response]
+        if (whole := _whole_grams(rows)) is not None:
+            response = partial(ByFeatures, whole.take(own, axis=1).take(own, axis=2))
+        elif len(own) > _most_for_grams(rows):
+            response = partial(ByRows, *tables(rows, own, h), rows.fit_intercept)
+        else:
+            response = partial(ByFeatures, grams(rows, WorkingSet.of(chosen), h))
+        self.method = GroupLasso(response, form.strengths[own], form.ridge)
+
+    @staticmethod
+    def fits(rows: Observations, size: int) -> bool:
+        design, n_rows = rows.design, _table_rows(rows.design)
+        side = n_rows if size > _most_for_grams(rows) else size
+        entries = (
+            _n_hessians(rows) * side**2
+            + (1 if design.mostly_shared else design.n_tasks) * side * size
+        )
+        return side <= tuning.LARGEST_GROUP_LASSO and entries <= tuning.LARGEST_BLOCKS
+
+    def minimiser(self, U: Array, W: Array, goal: float) -> Array:
+        W, own = W.copy(), self.features
+        if len(own):
+            W[:, own] = self.method.minimiser(U.take(own, axis=1), W.take(own, axis=1), goal)
+        return W
+
+
+def _most_for_grams(rows: Observations) -> float:
+    """The number of features above which the ridge problem is solved faster in the rows."""
+    by_rows = (tuning.ROW_FORM * _table_rows(rows.design)) ** 3
+    return np.cbrt(by_rows + tuning.ROW_FORM_TASK**3 + tuning.ROW_FORM_CALL**3 / _n_hessians(rows))
+
+
+def _table_rows(design: Design) -> int:
+    return len(design.X) if design.mostly_shared else np.diff(design.start).max()
+
+
+def _n_hessians(rows: Observations) -> int:
+    return 1 if rows.shared_least_squares else rows.design.n_tasks
+
+
+def _whole_grams(rows: Observations) -> Array | None:
+    """The Hessian in all the features, where it is small and never changes."""
+    design, D = rows.design, rows.design.n_features
+    if "whole grams" not in rows.cache:
+        small = min(design.n_rows / design.n_tasks, tuning.LARGEST_LASSO) >= D
+        rows.cache["whole grams"] = None
+        if small and rows.least_squares:
+            everything = WorkingSet.of(np.ones((1, D), dtype=bool))
+            rows.cache["whole grams"] = grams(rows, everything, np.array(rows.c))
+    return rows.cache["whole grams"]
