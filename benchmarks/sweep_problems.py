@@ -1,10 +1,11 @@
 """Seeded problems from every corner that a grid search or an untidy table can reach.
 
-There are seven families. "plain" has the four commonest losses. "units" adds what raw tables
+There are eight families. "plain" has the four commonest losses. "units" adds what raw tables
 bring: levels, timestamps, stray values, tasks on other scales and tasks without rows. "losses" has
 the other losses, and offsets. "graphs" has all the losses on graphs of a few hundred tasks.
 "blocks" has factors, groups, bounds, balls and multiples. "means" puts a shared mean beside each
 task kernel. "priors" draws from the others, and shrinks the intercepts or gives each a prior.
+"hierarchical" has that formulation under every loss, some of it on raw tables.
 """
 
 import numpy as np
@@ -21,7 +22,7 @@ MODELS = (
     *("dirty", "robust_features", "robust_low_rank", "sparse_low_rank"),
 )
 FLAWS = ("duplicates", "collinear", "constant", "scales", "one_class", "one_row")
-FAMILIES = ("plain", "units", "losses", "graphs", "blocks", "means", "priors")
+FAMILIES = ("plain", "units", "losses", "graphs", "blocks", "means", "priors", "hierarchical")
 KERNEL_MODELS = ("mtrl", "asap", "independent", "trace_norm", "clustered", "task_kernel")
 LOSSES = ("hinge", "squared_hinge", "logistic", "squared")
 OTHER_LOSSES = {
@@ -45,7 +46,7 @@ def draw(seed, most_tasks=200, family="plain"):
     """Return a problem and a description of how it was made."""
     rng = np.random.default_rng(seed)
     if family == "priors":
-        base = str(rng.choice(FAMILIES[:-1], p=[0.4, 0.2, 0.15, 0.02, 0.1, 0.13]))
+        base = str(rng.choice(FAMILIES[:6], p=[0.4, 0.2, 0.15, 0.02, 0.1, 0.13]))
         problem, description = draw(seed, most_tasks, base)
         prior = {
             "fit_intercept": "shrunk" if rng.random() < 0.8 else True,
@@ -56,6 +57,8 @@ def draw(seed, most_tasks=200, family="plain"):
     if family == "means":
         model = KERNEL_MODELS[seed % len(KERNEL_MODELS)]
     loss = "squared" if model == "zhang_yeung" else str(rng.choice(LOSSES))
+    if family == "hierarchical":
+        model, loss = family, str(rng.choice([*LOSSES, *LOSSES, *OTHER_LOSSES]))
     if family == "graphs":
         model, loss = ("task_graph", "temporal")[seed % 4 == 0], str(rng.choice(LOSSES))
     if (family == "losses" or (family == "graphs" and seed % 3 == 0)) and model != "zhang_yeung":
@@ -72,7 +75,7 @@ def draw(seed, most_tasks=200, family="plain"):
     X, y, task, given = _arrays(rng, n_tasks, n_rows, n_features, loss, separable, is_sparse, flaws)
     options = {"fit_intercept": bool(rng.random() < 0.5)}
     usual = TaskData(X, y, task)  # Strengths are chosen before the features are disturbed.
-    if family == "units" or (family == "graphs" and seed % 5 == 0):
+    if family == "units" or (family in ("graphs", "hierarchical") and seed % 5 == 0):
         raw = [kind for kind in RAW if rng.random() < 0.3]
         X, y = _raw(rng, X, y, task, loss, raw, options["fit_intercept"])
         flaws, n_tasks = flaws + raw, n_tasks + ("no_rows" in raw)
@@ -183,6 +186,15 @@ def _model(rng, model, data, usual, loss, strength, options):
         return build(data, C, kappa, loss, **options)
     if model in ("independent", "pooled"):
         return build(data, strength, loss, **options)
+    if model == "hierarchical":
+        scale, kind = data.n_rows / n_tasks, rng.choice(["ridge", "covariance", "by feature"])
+        alpha, beta = scale * near(), scale * strength
+        if kind == "by feature":
+            alpha, beta = np.c_[[alpha, beta]] * 10 ** rng.uniform(-2, 2, (2, data.n_features))
+            beta[rng.random(data.n_features) < 0.3] = np.inf
+        if options["fit_intercept"] and rng.random() < 0.8:
+            options = {**options, "fit_intercept": "shrunk"}
+        return build(data, alpha, beta, loss, learn_covariance=kind == "covariance", **options)
     options = {**options, "ridge": sometimes()}
     if model in PARTS:
         first, second = PARTS[model]

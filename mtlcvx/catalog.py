@@ -61,6 +61,9 @@ class Record:
     example : parameters that suit the data of `testing.battery`, which leaves out those with none
     average : whether each task's loss is a mean, unless the user says otherwise
     chain : whether it links each task to the next, so that their order matters
+    shared_mean : whether its penalty has one, which predicts for a new task
+    uncoupled : whether no task's rows may affect another task, unless the user asks for that
+    task_ridge : a ridge on each task's weights, whose default rises for classes in small tasks
     path_along : the parameter that a search's warm starts follow, if not the first
     """
 
@@ -70,6 +73,9 @@ class Record:
     example: Mapping[str, float] = field(default_factory=dict)
     average: bool = True
     chain: bool = False
+    shared_mean: bool = False
+    uncoupled: bool = False
+    task_ridge: str | None = None
     path_along: str | None = None
 
     @property

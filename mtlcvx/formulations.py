@@ -57,6 +57,7 @@ def _crowding(data: TaskData) -> float:
         "lambda1": share_of("lambda2", _crowding),
     },
     defaults={"lambda1": 0.01, "lambda2": 0.1},
+    task_ridge="lambda1",
     example={"lambda1": 0.02, "lambda2": 0.2},
 )
 def mtrl(
@@ -137,7 +138,59 @@ def zhang_yeung(
     return _assemble(data, loss, penalty, 2.0, **options)
 
 
-@declare({"alpha": ridges()}, defaults={"alpha": 0.01}, example={"alpha": 0.1})
+@declare(
+    {"beta": ridges(), "alpha": share_of("beta")},
+    defaults={"alpha": 1.0, "beta": 10.0},
+    example={"alpha": 0.5, "beta": 2.0},
+    average=False,
+    shared_mean=True,
+)
+def hierarchical(
+    data: TaskData,
+    alpha: float,
+    beta: float,
+    loss: LossLike = "squared",
+    *,
+    learn_covariance: bool = False,
+    **options: Unpack[Options],
+) -> Problem:
+    """A shared mean m and deviations V = W - m 1': ``alpha/2 ||m||^2 + beta/2 ||V||_F^2``.
+
+    This is a mixed model with given variances. Unless the options say otherwise, the losses are
+    summed and the intercepts are shrunk, with the strength 1.
+
+    Parameters
+    ----------
+    alpha, beta : each a positive number, or an array with one entry per feature. Where beta is
+        infinite, the feature has no deviations
+    learn_covariance : replace the last term by MTRL's, ``beta/2 ||V||_*^2 / min(D, T)``. The task
+        matrix is then the covariance of the deviations, and the strengths must be single numbers
+
+    Returns
+    -------
+    The `Problem`.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, solve
+    >>> data = datasets.make_clustered(regression=True).train
+    >>> solve(formulations.hierarchical(data, alpha=1.0, beta=5.0)).converged
+    True
+    """
+    require_task_data(data)
+    penalty: Penalty = penalties.Hierarchical(alpha, beta)
+    if learn_covariance:
+        if not penalty.rotation_invariant:
+            raise ValueError("With learn_covariance, alpha and beta must be single numbers.")
+        strength = beta * data.n_tasks / min(data.n_features, data.n_tasks)
+        deviations = penalties.TaskCovariance(strength, data.n_tasks)
+        penalty = Decomposed(penalties.Pooled(alpha), deviations)
+    options.setdefault("average", False)
+    options.setdefault("fit_intercept", "shrunk")
+    return _assemble(data, loss, penalty, **options)
+
+
+@declare({"alpha": ridges()}, defaults={"alpha": 0.01}, example={"alpha": 0.1}, uncoupled=True)
 def independent(
     data: TaskData, alpha: float, loss: LossLike = "squared", **options: Unpack[Options]
 ) -> Problem:
@@ -146,7 +199,7 @@ def independent(
     return _assemble(data, loss, Ridge(alpha), **options)
 
 
-@declare({"alpha": ridges()}, defaults={"alpha": 0.01}, example={"alpha": 0.1})
+@declare({"alpha": ridges()}, defaults={"alpha": 0.01}, example={"alpha": 0.1}, shared_mean=True)
 def pooled(
     data: TaskData, alpha: float, loss: LossLike = "squared", **options: Unpack[Options]
 ) -> Problem:
@@ -186,7 +239,7 @@ def l21(
     return _assemble(data, loss, _plus(L21(alpha), ridge), **options)
 
 
-@declare({"alpha": norms(L1)}, example={"alpha": 0.05})
+@declare({"alpha": norms(L1)}, example={"alpha": 0.05}, uncoupled=True)
 def l1(
     data: TaskData,
     alpha: float,
@@ -199,7 +252,7 @@ def l1(
     return _assemble(data, loss, _plus(L1(alpha), ridge), **options)
 
 
-@declare(_SMOOTH_GRID, example={"alpha": 0.2, "ridge": 0.02})
+@declare(_SMOOTH_GRID, example={"alpha": 0.2, "ridge": 0.02}, shared_mean=True)
 def mean_regularized(
     data: TaskData,
     alpha: float,

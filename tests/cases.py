@@ -122,6 +122,11 @@ MODELS = {
     ),
     "network_lasso": _penalised(penalties.NetworkLasso(0.05, RING) + penalties.Ridge(0.02)),
     "multiple": _penalised(3 * penalties.TaskClustering(0.01)),
+    "hierarchical": _model(formulations.hierarchical, 0.5, 2.0),
+    "hierarchical_covariance": _model(formulations.hierarchical, 0.5, 2.0, learn_covariance=True),
+    "hierarchical_by_feature": _by_width(
+        lambda D: penalties.Hierarchical(0.1 + FACTORS[:D], np.resize([0.2, np.inf, 0.05], D))
+    ),
 }
 
 
@@ -143,7 +148,10 @@ def reference_objective(problem, solution):
         if isinstance(penalty, penalties.TaskClustering):
             return _clustering_value(penalty, W, solution.task_matrix)
         (term,) = read(penalty, W.shape).terms
-        if isinstance(term, FormTerm):
+        if isinstance(penalty, penalties.Hierarchical):
+            mean = penalty.shared_mean(W, solution.witness)
+            valued = term.settle(W, [W, mean[:, None]], 0.0)
+        elif isinstance(term, FormTerm):
             valued = term.settle(W, [W, *(np.zeros(own.shape) for own in term.own)], 0.0)
         else:
             valued = term.settle(W)

@@ -20,6 +20,7 @@ from mtlcvx.penalties import (
     Decomposed,
     Fused,
     GroupNorm,
+    Hierarchical,
     L1Inf,
     MeanRegularized,
     Multiple,
@@ -56,6 +57,7 @@ CLOSED_FORM = {
     Clustered: lambda T: Clustered(0.7, 0.2, 0.6 * T),
     Pooled: lambda T: Pooled(0.7),
     MeanRegularized: lambda T: MeanRegularized(0.7),
+    Hierarchical: lambda T: Hierarchical(0.7, 0.2),
     TaskGraph: lambda T: TaskGraph(0.7, np.eye(T, k=2) + np.eye(T, k=-2)),  # Two components.
     TaskContrasts: lambda T: TaskContrasts(0.7, low_rank(T)),
     TaskKernel: lambda T: TaskKernel(0.7, low_rank(T) @ low_rank(T).T),

@@ -95,6 +95,16 @@ class DualTable(NamedTuple):
         """Whether every row has the squared loss."""
         return bool(self.curvature.all() and self.squared.all())
 
+    @property
+    def likelihood(self) -> bool:
+        """Whether every row's loss is squared, logistic or Poisson, so that it always curves."""
+        return bool((self.squared | (self.family != QUADRATIC)).all())
+
+    def loss_curvature(self, g: Array) -> Array:
+        """For a `likelihood`, its second derivative where its slope is -g. That is 1 / psi''(g)."""
+        above = np.where(self.family == QUADRATIC, 1.0, self.high - g)
+        return np.maximum(above * np.where(self.family == LOGISTIC, g - self.low, 1.0), 0.0)
+
     def one_corner_each(self) -> tuple["DualTable", Any]:
         """The same loss as a sum of pieces without a kink, and the row of each piece.
 

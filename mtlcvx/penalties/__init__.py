@@ -7,6 +7,7 @@ from mtlcvx.penalties.fixed_kernel import *  # noqa: F403
 from mtlcvx.penalties.given_matrices import *  # noqa: F403
 from mtlcvx.penalties.group_form import GroupForm as GroupForm
 from mtlcvx.penalties.group_norms import *  # noqa: F403
+from mtlcvx.penalties.hierarchical import Hierarchical as Hierarchical
 from mtlcvx.penalties.kernel_form import KernelForm as KernelForm
 from mtlcvx.penalties.learned_kernel import *  # noqa: F403
 from mtlcvx.penalties.multiple import Multiple as Multiple

@@ -29,6 +29,7 @@ STRUCTURE = {
     "group_form",
     "graph_form",
     "lasso_form",
+    "two_level_form",
     "zero_radius",
     "drops_features",
 }
@@ -107,6 +108,11 @@ class Penalty:
     def terms(self) -> tuple[Penalty, ...]:
         """The penalties that this one is made of."""
         return ()
+
+    @property
+    def has_shared_mean(self) -> bool:
+        """Whether R draws the tasks towards one weight vector, which then suits a new task."""
+        return self.pools or any(term.has_shared_mean for term in self.terms)
 
     @property
     def learned_kernel(self) -> LearnedKernel | None:
@@ -202,6 +208,10 @@ class Penalty:
         """R as L1 or L2,1 and a ridge, which opens the active-set method to it."""
         return None
 
+    def two_level_form(self, n_features: int) -> tuple[Array, Array] | None:
+        """Each feature's ridge on a shared mean and on the deviations from it, if that is all."""
+        return None
+
     def neighbours(self, n_tasks: int) -> Matrix | None:
         """The sparse edge weights by which a simple term ties tasks to their neighbours, if so."""
         return None
@@ -282,6 +292,13 @@ class Penalty:
         """The T x T matrix that the model learns beside W, if any."""
         matrices = (term.task_matrix(W, witness.term(k)) for k, term in enumerate(self.terms))
         return next((matrix for matrix in matrices if matrix is not None), None)
+
+    def shared_mean(self, W: Array, witness: Witness) -> Array:
+        """That vector, if R `has_shared_mean`."""
+        for k, (term, part) in enumerate(zip(self.terms, self.parts(W, witness), strict=True)):
+            if term.has_shared_mean:
+                return term.shared_mean(part, witness.term(k))
+        return W.mean(axis=1)
 
     def task_matrix_limits(self, n_tasks: int) -> tuple[float, float] | None:
         """The trace and the largest eigenvalue of `task_matrix`, if nothing else constrains it."""

@@ -138,6 +138,10 @@ class Pooled(_AboutTheMean):
 class MeanRegularized(_AboutTheMean):
     """``strength / 2 * sum_t ||w_t - mean(w)||^2``. The mean itself is free."""
 
+    @property
+    def has_shared_mean(self) -> bool:
+        return not self.is_zero
+
     def exchangeable_precisions(self, n_tasks: int) -> tuple[float, float]:
         return 0.0, self.strength
 

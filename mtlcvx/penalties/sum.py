@@ -129,6 +129,10 @@ class Sum(Penalty):
         form = forms[0] if len(forms) == 1 else None
         return form and form._replace(ridge=form.ridge + self.ridge)
 
+    def two_level_form(self, n_features: int) -> tuple[Array, Array] | None:
+        term, *more = self.others.values() or [Penalty()]
+        return None if more or self.ridge else term.two_level_form(n_features)
+
     def can_bound(self, n_features: int, n_tasks: int) -> bool:
         others = self.others.values()
         return all((self.ridge and not t.terms) or t.can_bound(n_features, n_tasks) for t in others)

@@ -15,6 +15,7 @@ from mtlcvx.certificate.repair import LARGEST_PROJECTION, count_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.active_set.iteration import active_set
+from mtlcvx.solvers.block_newton import block_newton
 from mtlcvx.solvers.conic.method import conic
 from mtlcvx.solvers.costs import learns_entries, step_costs
 from mtlcvx.solvers.dual_descent.iteration import dual_descent
@@ -37,6 +38,7 @@ METHODS: dict[str, Method] = {
     "active_set": active_set,
     "conic": conic,
     "conjugate_gradients": conjugate_gradients,
+    "block_newton": block_newton,
 }
 SECOND_ORDER = ("interior_point", "sparse_interior_point", "conic")
 
@@ -60,6 +62,8 @@ def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
         stages.append(_stage("conjugate_gradients", costs))
         if design.n_tasks > tuning.LARGEST_LIFT:  # No other method would finish what it left.
             return stages
+    if costs["block_newton"] < np.inf:
+        stages.append(_stage("block_newton", costs))
     if cheap and exact:
         corners = not rows.table.smooth
         affordable = tuning.SECOND_ORDER_STEPS[corners] * exact[0].step_seconds

@@ -5,6 +5,7 @@ import numpy as np
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.active_set.iteration import suits_active_set
+from mtlcvx.solvers.block_newton import block_newton_seconds
 from mtlcvx.solvers.conic.cost import conic_cost
 from mtlcvx.solvers.interior_point.cost import cheapest_hessian, cheapest_system, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import suits_graph_newton
@@ -18,6 +19,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
     dense = tuning.INTERIOR_STEP + tuning.INTERIOR_ROW * design.n_rows
     conic = conic_cost(problem)
     return {
+        "block_newton": block_newton_seconds(problem),
         "conic": conic.step,
         "interior_point": dense + tuning.DENSE_OPERATION * cheapest_system(problem)[0],
         "sparse_interior_point": min(cheapest_hessian(problem)[0], sparse_seconds(problem)),

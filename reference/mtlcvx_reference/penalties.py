@@ -186,6 +186,17 @@ def pooled(penalty: penalties.Pooled, W: cp.Expression) -> Form:
 
 
 @penalty_form.register
+@through_gram(when=lambda penalty: np.ndim(penalty.alpha) == np.ndim(penalty.beta) == 0)
+def hierarchical(penalty: penalties.Hierarchical, W: cp.Expression) -> Form:
+    alpha, beta = (np.full((W.shape[0], 1), np.c_[s]) for s in (penalty.alpha, penalty.beta))
+    mean, tied = cp.Variable((W.shape[0], 1)), np.isinf(beta)
+    deviations = W - mean @ np.ones((1, W.shape[1]))
+    total = cp.sum(cp.multiply(alpha, cp.square(mean)))
+    total += cp.sum(cp.multiply(np.where(tied, 0.0, beta), cp.square(deviations)))
+    return Form(total / 2, [deviations[np.flatnonzero(tied)] == 0] if tied.any() else [])
+
+
+@penalty_form.register
 @through_gram()
 def mean_regularized(penalty: penalties.MeanRegularized, W: cp.Expression) -> Form:
     centre = cp.Variable((W.shape[0], 1))

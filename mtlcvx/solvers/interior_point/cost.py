@@ -59,7 +59,7 @@ def _structure(term: Penalty, D: int, T: int) -> tuple[float, float, float, floa
         return np.max(second - first, initial=0), 0, 0, 0
     if (form := term.kernel_form()) and form.given and not term.confines(T):
         return T - 1, 0, 0, tuning.SPARSE_PRODUCT_OPERATIONS * D * T**3
-    return (0, 0, 0, 0) if form and form.ridge_only else None
+    return (0, 0, 0, 0) if form and form.ridge_only and not form.mean else None
 
 
 def sparse_seconds(problem: Problem) -> float:
@@ -89,7 +89,7 @@ def _couplings(term: Penalty, N: int, D: int, T: int) -> float:
     if groups := term.group_form(D, T):
         return float(groups.n_couplings)
     form = term.kernel_form()
-    if form is None or form.features:
+    if form is None or form.features or form.mean:
         return np.inf
     if form.ridge_only:
         return 0.0
