@@ -35,6 +35,8 @@ from .estimators import save as save
 from .losses import Loss as Loss
 from .model_selection import ASAPClassifierCV as ASAPClassifierCV
 from .model_selection import ASAPRegressorCV as ASAPRegressorCV
+from .model_selection import HierarchicalClassifierCV as HierarchicalClassifierCV
+from .model_selection import HierarchicalRegressorCV as HierarchicalRegressorCV
 from .model_selection import MTRLClassifierCV as MTRLClassifierCV
 from .model_selection import MTRLRegressorCV as MTRLRegressorCV
 from .model_selection import MultiTaskClassifierCV as MultiTaskClassifierCV

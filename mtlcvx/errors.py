@@ -7,3 +7,7 @@ class InconsistentBoundsError(ArithmeticError):
 
 class TableWarning(UserWarning):
     """Rows of a table were left out, or held values that training did not see."""
+
+
+class UnseenTaskWarning(UserWarning):
+    """Rows of a task that was not seen in training were predicted by the shared mean."""

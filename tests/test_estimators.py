@@ -41,7 +41,10 @@ def test_named_estimators_solve_their_formulations(prefix, name, params, kind):
     X, y = labelled_table() if kind == "Classifier" else site_table()
     model = getattr(mtlcvx, prefix + kind)(**params, task_column="site").fit(X, y)
     data = TaskData(X[FEATURES], y, X["site"])
-    problem = getattr(formulations, name)(data, **params, loss=model.loss, fit_intercept=True)
+    shrunk = kind == "Classifier" and name != "independent"
+    options = {"fit_intercept": "shrunk" if shrunk else True, "loss": model.loss}
+    options["intercept_strength"] = model.intercept_strength_
+    problem = getattr(formulations, name)(data, **params, **options)
     solution = mtlcvx.solve(problem)
     assert_allclose(model.coef_, solution.W.T, atol=1e-9)
     values = getattr(model, "decision_function", model.predict)(X)
@@ -57,7 +60,8 @@ def test_independent_models_match_scikit_learn():
     ours = IndependentRegressor(0.1, task_column="site", tol=1e-12).fit(X, y)
     theirs = Ridge(0.1 * mine.sum()).fit(X[FEATURES][mine], y[mine])
     assert_allclose(ours.predict(X[mine]), theirs.predict(X[FEATURES][mine]), atol=1e-5)
-    ours = IndependentClassifier(0.1, task_column="site", tol=1e-12).fit(X, y > 0)
+    ours = IndependentClassifier(0.1, task_column="site", fit_intercept=True, tol=1e-12)
+    ours.fit(X, y > 0)
     theirs = LogisticRegression(C=10 / mine.sum(), tol=1e-10).fit(X[FEATURES][mine], y[mine] > 0)
     assert_allclose(ours.predict_proba(X[mine]), theirs.predict_proba(X[FEATURES][mine]), atol=1e-5)
     assert not hasattr(IndependentClassifier(loss="hinge"), "predict_proba")

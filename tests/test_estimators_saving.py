@@ -89,7 +89,7 @@ def test_labels_keep_their_types(labels, path):
 def test_version_1_still_opens():
     X, y = labelled_table()
     model = load(VERSION_1)
-    fresh = MTRLClassifier(task_column="site", standardize=True).fit(X, y)
+    fresh = MTRLClassifier(0.01, task_column="site", fit_intercept=True, standardize=True).fit(X, y)
     assert model.get_params() == fresh.get_params()
     assert_allclose(model.predict_proba(X), fresh.predict_proba(X), atol=1e-2)
     assert list(model.classes_) == ["no", "yes"]

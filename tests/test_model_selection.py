@@ -115,8 +115,10 @@ def test_the_search_equals_a_plain_grid_search(tuned, plain, table, metric):
     X, y = table()
     grid = {"lambda2": [10.0, 0.3, 0.01]}
     ours = tuned(0.01, **grid, task_column="site", cv=3, search_tol=1e-10, standardize=False)
-    ours.fit(X, y)
+    intercepts = {"fit_intercept": "shrunk", "intercept_strength": 0.05}
+    ours.set_params(**intercepts).fit(X, y)
     folds, model = TaskKFold(3, task_column="site"), plain(0.01, task_column="site", tol=1e-10)
+    model.set_params(**intercepts)
     theirs = GridSearchCV(model, grid, scoring=task_scorer(metric), cv=folds).fit(X, y)
     assert_allclose(ours.cv_results_["score"], theirs.cv_results_["mean_test_score"], rtol=1e-4)
     assert_allclose(ours.coef_, theirs.best_estimator_.coef_, atol=1e-2)

@@ -49,7 +49,7 @@ def test_the_rule_takes_the_strongest_penalty_within_one_standard_error(name, pa
     X, y = site_table(15, noise=1.5)
     fixed = {"kappa": 0.0} if name == "asap" else None
     model = MultiTaskRegressorCV(name, fixed, {parameter: values}, task_column="site", cv=3)
-    results = model.set_params(one_standard_error=True).fit(X, y).cv_results_
+    results = model.set_params(one_standard_error=True, fit_intercept=True).fit(X, y).cv_results_
     best = results["score"].idxmax()
     near = results["score"] >= results["score"][best] - results["standard_error"][best]
     wanted = np.argmax(STRENGTHS * near)

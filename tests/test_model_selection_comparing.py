@@ -77,7 +77,7 @@ def test_whole_tasks_are_held_out_from_models_with_a_shared_mean():
     with pytest.warns(UserWarning) as caught:
         table = compare(model, X, y, cv=GroupKFold(3), groups=X["site"])
     left_out, counted = (str(warning.message) for warning in caught)
-    assert "'independent', 'pooled + task intercepts'" in left_out
+    assert left_out.endswith(": 'independent'.")
     assert counted.startswith("120 held-out rows")
     assert (table["row_score"] < 1.3).all() and "pooled" in table.index
     with pytest.raises(ValueError, match="no shared mean"):

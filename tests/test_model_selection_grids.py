@@ -29,6 +29,7 @@ def test_stated_strengths_get_no_ridge(table, name, params, grid):
     assert "ridge" not in search.cv_results_
     stated = params | {"alpha": search.best_params_["alpha"]}
     plain = MultiTaskRegressor(name, stated, task_column=-1, standardize=search.standardize)
+    plain.set_params(fit_intercept="shrunk")
     assert search.objective_ == pytest.approx(plain.fit(*table).objective_)
 
 
@@ -71,6 +72,7 @@ def test_a_grid_of_penalties_needs_no_formulation(table, tmp_path):
     search = MultiTaskRegressorCV(grid={"penalty": penalties}, **FEW).fit(*table)
     assert search.best_params_ == {"penalty": penalties[2]}
     plain = MultiTaskRegressor(penalties[2], task_column=-1, standardize=search.standardize)
+    plain.set_params(fit_intercept="shrunk")
     mtlcvx.save(search, tmp_path / "model")
     assert_allclose(mtlcvx.load(tmp_path / "model").coef_, plain.fit(*table).coef_)
     with pytest.raises(ValueError, match="replaces the formulation"):

@@ -86,7 +86,7 @@ def _options(arguments: Namespace, dataset: Dataset) -> dict[str, Any]:
     return {
         "all_tasks": np.arange(len(dataset.tasks)) if arguments.all_tasks else None,
         "loss": models.given_loss(arguments) or ("logistic" if dataset.classes else "squared"),
-        "fit_intercept": arguments.intercept,
+        "fit_intercept": arguments.intercept and "auto",
         "standardize": arguments.standardize,
         "tol": arguments.tol,
         **models.class_weight(arguments, dataset.classes),

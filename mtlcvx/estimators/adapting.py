@@ -1,7 +1,7 @@
 """A new task from a few rows, under a Gaussian prior made from the tasks that exist."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from mtlcvx.data import TaskData
 from mtlcvx.estimators.targets import Parts
 from mtlcvx.losses import Loss
 from mtlcvx.losses.risk import Rows
-from mtlcvx.penalties import Penalty
+from mtlcvx.penalties import Ridge
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.solve import solve
 
@@ -84,69 +84,63 @@ def peers(parts: Parts, loss: Loss) -> Array:
     return np.any(alike, axis=0)
 
 
-@dataclass(frozen=True, eq=False)
-class ShiftedRidge(Penalty):
-    """``strength ||W - centre||_F^2 / 2``"""
+class Gaussian(NamedTuple):
+    """A prior on a new task's v = (w, level), with the covariance ``A A' + diag(s)^2``.
 
-    centre: Array
-    strength: float
-
-    def value(self, W: Array) -> float:
-        return self.strength * np.sum((W - self.centre) ** 2) / 2
-
-    def prox(self, V: Array, step: Any) -> Array:
-        return (V + step * self.strength * self.centre) / (1 + step * self.strength)
-
-    def conjugate(self, U: Array) -> float:
-        return np.sum(U * self.centre) + np.sum(U**2) / (2 * self.strength)
-
-
-def most_probable(
-    prior: Prior,
-    coef: Array,
-    intercept: Array | None,
-    X: Matrix,
-    rows: Rows,
-    loss: Loss,
-    ridge: float,
-    tol: float,
-    kernel: bool,
-) -> tuple[Array, float]:
-    """The weights and the intercept of one new task at the mode of their posterior.
-
-    The prior of v = (w, b) has the mean m and the covariance A A' + diag(s)^2, where A A' is that
-    of the existing tasks and s^2 is ``ridge`` times their mean square. With v = A p + s q, the
-    prior is a ridge on p and on q - m / s, which `solve` handles.
+    The level is the prediction at ``centre``. Without an intercept that is None, and v = w.
     """
+
+    mean: Array
+    A: Array
+    s: Array
+    centre: Array | None
+    dispersion: float
+
+
+def with_levels(coef: Array, intercept: Array | None, centre: Array) -> Array:
+    """A row (w, level) for each task. Levels keep the origin of X out of the prior."""
+    return coef if intercept is None else np.column_stack([coef, intercept + coef @ centre])
+
+
+def like_fitted_tasks(
+    prior: Prior, coef: Array, intercept: Array | None, ridge: float, kernel: bool
+) -> Gaussian:
+    """Their mean and covariance, plus ``ridge`` times their mean squares on the diagonal."""
     if len(prior.tasks) == 0:
         raise ValueError(
             "Every task had one class only, or only zeros, so there is nothing to adapt from."
         )
-    y, V = rows.y, coef[prior.tasks]
+    V, D = with_levels(coef, intercept, prior.centre)[prior.tasks], coef.shape[1]
     noise, dispersion = prior.noise[prior.tasks].mean(), prior.dispersion[prior.tasks].mean()
     squares = np.mean(V**2, axis=0)
     if kernel:  # Its features are an arbitrary basis, so none may be singled out.
-        squares[:] = squares.mean()
-    if intercept is not None:
-        # Centring, and a variance in place of a square, keep the origins of X and y out of it.
-        levels = intercept[prior.tasks] + V @ prior.centre
-        V, squares = np.column_stack([V, levels]), np.append(squares, levels.var() + noise)
-        X = sparse.csr_array(shifted(X, prior.centre))
-        X = sparse.hstack([X, np.ones((len(y), 1))], format="csr")
-    X = sparse.csr_array(X)
-    m, s = V.mean(axis=0), np.sqrt(ridge * squares)
-    A = (V - m).T / np.sqrt(max(len(V) - 1, 1))
+        squares[:D] = squares[:D].mean()
+    squares[D:] = V[:, D:].var(axis=0) + noise  # A variance keeps the origin of y out of it.
+    A = (V - V.mean(axis=0)).T / np.sqrt(max(len(V) - 1, 1))
     if len(A) < len(V):  # Many tasks: a square A has the same A A'.
         A = np.asarray(np.linalg.qr(A.T, mode="r")).T
+    centre = None if intercept is None else prior.centre
+    return Gaussian(V.mean(axis=0), A, np.sqrt(ridge * squares), centre, dispersion)
 
+
+def most_probable(
+    prior: Gaussian, X: Matrix, rows: Rows, loss: Loss, tol: float
+) -> tuple[Array, float]:
+    """The weights and the intercept of one new task at the mode of their posterior.
+
+    With v = mean + A p + s q, the prior is a ridge on p and q, and the mean gives an offset.
+    """
+    mean, A, s, centre, dispersion = prior
+    if centre is not None:
+        X = sparse.hstack([sparse.csr_array(shifted(X, centre)), np.ones((len(rows.y), 1))])
+    X = sparse.csr_array(X)
     used = np.intersect1d(X.indices, np.flatnonzero(s))  # The other entries of q cannot move.
     features = np.hstack([X @ A, X[:, used].toarray() * s[used]])
-    start = np.r_[np.zeros(A.shape[1]), m[used] / s[used]][:, None]
-    data = TaskData(features, y, np.zeros(len(y), dtype=int))
+    data = TaskData(features, rows.y, np.zeros(len(rows.y), dtype=int))
     size = rows.c.sum() or 1.0  # The loss is a mean, which suits one on the whole task too.
-    penalty = ShiftedRidge(start, dispersion / size)
-    problem = Problem(data, loss, penalty, rows.c / size, offset=rows.offset)
-    p, q = np.split((solve(problem, tol=tol, warm_start=start).W - start)[:, 0], [A.shape[1]])
-    v = m + A @ p
+    offset = rows.shifted(X @ mean)
+    problem = Problem(data, loss, Ridge(dispersion / size), rows.c / size, offset=offset)
+    p, q = np.split(solve(problem, tol=tol).W[:, 0], [A.shape[1]])
+    v = mean + A @ p
     v[used] += s[used] * q
-    return (v, 0.0) if intercept is None else (v[:-1], v[-1] - v[:-1] @ prior.centre)
+    return (v, 0.0) if centre is None else (v[:-1], v[-1] - v[:-1] @ centre)

@@ -28,7 +28,9 @@ from mtlcvx.estimators.attributes import RelationAttributes
 from mtlcvx.estimators.conventions import SELECTORS, ReadByTools, column_importances
 from mtlcvx.estimators.encoding import Encoding, Names
 from mtlcvx.estimators.features import FeatureSteps
+from mtlcvx.estimators.intercepts import with_estimated_strength, with_intercepts
 from mtlcvx.estimators.new_tasks import add_tasks
+from mtlcvx.estimators.shared_mean import SharedMeanAnswers
 from mtlcvx.estimators.standardizing import target_scales
 from mtlcvx.estimators.tables import NewRows
 from mtlcvx.estimators.targets import TaskClasses, tasks_with
@@ -52,7 +54,7 @@ def parameters(cls: Any) -> Any:
 
 
 @parameters
-class Estimator(RelationAttributes, BaseEstimator):
+class Estimator(RelationAttributes, SharedMeanAnswers, BaseEstimator):
     """What every estimator shares. `MultiTaskClassifier` describes the parameters."""
 
     _: KW_ONLY
@@ -60,7 +62,8 @@ class Estimator(RelationAttributes, BaseEstimator):
     offset_column: Hashable = None
     all_tasks: Any = None
     loss: LossLike = "squared"
-    fit_intercept: bool | Literal["shared"] = True
+    fit_intercept: bool | Literal["auto", "shrunk", "shared"] = "auto"
+    intercept_strength: float | None = None
     standardize: bool = False
     kernel: str | KernelMap | None = None
     tol: float = 1e-6
@@ -81,7 +84,8 @@ class Estimator(RelationAttributes, BaseEstimator):
 
     def _fit(self, training: Training, splits: list[Any]) -> Self:
         """Choose the parameters, on the splits if there are any, and solve."""
-        return self._solve(training, self._model()[1])
+        params = training.with_defaults(self._model()[1])
+        return self._solve(with_estimated_strength(training), params)
 
     def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -116,7 +120,8 @@ class Estimator(RelationAttributes, BaseEstimator):
             kept = weights[data.row_index] > 0
             data, rows = data.subset(kept), rows if data.shared else data.row_index[kept]
         offset = None if offset is None else offset[rows[data.row_index]]
-        options = {"loss": self.loss, "fit_intercept": self.fit_intercept}
+        free = self.fit_intercept in ("auto", "shrunk")  # `Training` adds their prior.
+        options = {"loss": self.loss, "fit_intercept": free or self.fit_intercept}
         self._task_classes: TaskClasses = {}
         self._target_scale: Array | None = None
         return self._with_targets(Training(data, weights, rows, self._model()[0], options, offset))
@@ -125,8 +130,9 @@ class Estimator(RelationAttributes, BaseEstimator):
         self._encoding, features = Encoding.learn(
             table, weights, self._names(), fill=not self._precomputed()
         )
+        centre, curves = bool(self.fit_intercept), getattr(self, "curves", False)
         self._steps, features = FeatureSteps.learn(
-            features, weights, self.standardize, bool(self.fit_intercept), self.kernel
+            features, weights, self.standardize, centre, self.kernel, curves
         )
         self._centre = self._steps.centre(features, weights)
         return features
@@ -140,7 +146,11 @@ class Estimator(RelationAttributes, BaseEstimator):
             self._target_scale = self._scales(data, training.sample_weight[data.row_index], offset)
             unit = self._target_scale[data.task_index]
             data.y, offset = data.y / unit, None if offset is None else offset / unit
-        return replace(training, data=data, options=training.options | options, offset=offset)
+        training = replace(training, data=data, options=training.options | options, offset=offset)
+        classifier, tuned = not is_regressor(self), hasattr(self, "cv")
+        return with_intercepts(
+            training, self.fit_intercept, self.intercept_strength, classifier, tuned
+        )
 
     def _scales(self, data: TaskData, weights: Array, offset: Array | None) -> Array:
         """What to divide each task's targets by: 1 where its loss has a unit of its own."""
@@ -173,6 +183,9 @@ class Estimator(RelationAttributes, BaseEstimator):
         unit = self._target_units(len(coef))
         self.coef_, self.intercept_ = coef * unit[:, None], intercept * unit
         self.tasks_, self.solution_ = solution.tasks, solution
+        self._intercepts = problem.fit_intercept
+        self.intercept_strength_ = problem.intercept_strength
+        self._learn_shared_mean(problem, solution)
         self._unreached = positions(solution.unreached_tasks, self.tasks_)
         self.params_: Any = {
             name: labelled(value, self.tasks_) if name in MATRICES else value
@@ -215,13 +228,13 @@ class Estimator(RelationAttributes, BaseEstimator):
         return self._values(X)[0]
 
     def _values(self, X: Any) -> tuple[Array, Array]:
-        """The `linear_predictor`, and the position of each entry's task."""
+        """The `linear_predictor`, and the position of each entry's task, or -1 for a new one."""
         return self._values_at(*self._read_new(X))
 
     def _values_at(self, features: Matrix, tasks: Any, offset: Any) -> tuple[Array, Array]:
-        task = None if tasks is None else positions(as_labels(tasks, "tasks"), self.tasks_)
+        task = None if tasks is None else self._task_positions(as_labels(tasks, "tasks"))
         if len(self._unreached):
-            asked = self.tasks_ if task is None else self.tasks_[np.unique(task)]
+            asked = self.tasks_ if task is None else self.tasks_[np.unique(task[task >= 0])]
             require_reached(asked, self.tasks_[self._unreached])
         values = []
         for rows in self._steps.batches(features.shape[0]):
@@ -230,8 +243,10 @@ class Estimator(RelationAttributes, BaseEstimator):
                 values.append(batch @ self.coef_.T + self.intercept_)
             else:
                 data = TaskData(batch, np.zeros(batch.shape[0]), task[rows])
-                own = data.tasks
-                values.append(data.predict(self.coef_[own].T, self.intercept_[own]))
+                coef, intercept = self.coef_[data.tasks], self.intercept_[data.tasks]
+                if data.tasks[0] < 0:
+                    coef[0], intercept[0] = self.shared_coef_, self.shared_intercept_
+                values.append(data.predict(coef.T, intercept))
         f = np.concatenate(values)
         f = f[:, 0] if task is None and not self._shared else f
         if task is None:
@@ -242,11 +257,13 @@ class Estimator(RelationAttributes, BaseEstimator):
         """Add new tasks, each from a few rows, and leave the others as they are.
 
         X and y are laid out as in `fit`. Each new task gets its most probable weights under a
-        Gaussian prior with the mean and the covariance of the fitted tasks' weights.
+        Gaussian prior. That is the model's own prior if the marginal likelihood chose it, and
+        otherwise has the mean and the covariance of the fitted tasks' weights.
 
         Parameters
         ----------
-        ridge : the share of each weight's mean square that is added to its prior variance
+        ridge : in the second case, the share of each weight's mean square that is added to its
+            prior variance
         """
         require_positive(ridge=ridge)
         rows, y = self._read_new(X), tables.as_targets(y)

@@ -1,5 +1,6 @@
 """What every classifier adds to an estimator."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import KW_ONLY, replace
@@ -15,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import ClassWeight, row_weights
+from mtlcvx.errors import UnseenTaskWarning
 from mtlcvx.estimators.base import Estimator, parameters
 from mtlcvx.estimators.conventions import SCORERS, ReadByTools
 from mtlcvx.estimators.targets import class_index, classes_of, signs
@@ -71,6 +73,10 @@ class Classifier(ClassifierMixin, Estimator):
         self.coef_ = np.array([model.coef_ for model in models])
         self.intercept_ = np.array([model.intercept_ for model in models])
         self.params_ = [model.params_ for model in models]
+        self.intercept_strength_: Any = np.array([model.intercept_strength_ for model in models])
+        for name in ("shared_coef_", "shared_intercept_"):
+            each = [getattr(model, name) for model in models]
+            setattr(self, name, None if each[0] is None else np.array(each))
         self.objective_ = sum(model.objective_ for model in models)
         self.dual_gap_ = sum(model.dual_gap_ for model in models)
         self.converged_ = all(model.converged_ for model in models)
@@ -79,7 +85,9 @@ class Classifier(ClassifierMixin, Estimator):
     def _values_at(self, features: Matrix, tasks: Any, offset: Any) -> tuple[Array, Array]:
         if len(self.classes_) == 2:
             return super()._values_at(features, tasks, offset)
-        each = [model._values_at(features, tasks, offset) for model in self.estimators_]
+        each = [self.estimators_[0]._values_at(features, tasks, offset)]
+        with warnings.catch_warnings(action="ignore", category=UnseenTaskWarning):  # Once will do.
+            each += [model._values_at(features, tasks, offset) for model in self.estimators_[1:]]
         return np.stack([f for f, _ in each], axis=-1), each[0][1]
 
     def _add_tasks(self, data: TaskData, weights: Array, offset: Any, ridge: float) -> None:

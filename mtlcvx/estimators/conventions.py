@@ -52,6 +52,7 @@ def column_importances(model: Any, coef: Array) -> Array:
     if model._steps.kernel_map is not None:
         raise ValueError("Under a kernel, the columns of X have no weights to be selected by.")
     sources = model._encoding.sources
+    sources = np.append(sources, sources[model._steps.curve_sources])
     squares = np.sum(model._weights() ** 2, axis=1).reshape(-1, len(sources)).sum(axis=0)
     norms = np.sqrt(np.bincount(sources, squares))
     special = {"task_column": model._task_position, "offset_column": model._offset_position}

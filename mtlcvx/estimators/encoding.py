@@ -85,6 +85,11 @@ class Encoding:
         """For each feature, whether it is a column's own number, and not an indicator."""
         return self._order < len(self._number_columns)
 
+    def complete_categories(self) -> list[Array]:
+        """The features of each column that has an indicator for every level, so they sum to 1."""
+        complete = (j for j, levels in self.levels.items() if len(levels) != 2)
+        return [np.flatnonzero(self.sources == j) for j in complete]
+
     def feature_names(self, names: Names) -> Array:
         """Such as "age", "age is missing" and "sex=M"."""
         stacked = [_name(names, j) for j in self._number_columns]

@@ -6,10 +6,7 @@ from typing import Any
 from mtlcvx.estimators.base import parameters
 from mtlcvx.estimators.classifier import Classifier
 from mtlcvx.estimators.regressor import Regressor
-from mtlcvx.estimators.training import (
-    Formulation,
-    record_of,
-)
+from mtlcvx.estimators.training import Formulation
 
 
 @parameters
@@ -22,15 +19,7 @@ class AnyFormulation:
 
 
 @parameters
-class _WithDefaults(AnyFormulation):
-    def _model(self) -> tuple[Formulation, dict[str, Any]]:
-        formulation, params = super()._model()
-        record = record_of(formulation)
-        return formulation, {**record.defaults, **params} if record else params
-
-
-@parameters
-class MultiTaskClassifier(_WithDefaults, Classifier):
+class MultiTaskClassifier(AnyFormulation, Classifier):
     """A linear classifier a task, learned together under any formulation.
 
     Parameters
@@ -45,7 +34,11 @@ class MultiTaskClassifier(_WithDefaults, Classifier):
     all_tasks : the tasks in the order wanted, including those that have no rows
     loss : as in `Problem`. "logistic" gives probabilities
     class_weight : None, "balanced", "balanced_per_task", or a weight by class label
-    fit_intercept : an unpenalised intercept a task; "shared" for one in a pooled model
+    fit_intercept : True for an unpenalised intercept per task; "shrunk" to draw them towards their
+        mean; "shared" for one in a pooled model. With a task column, "auto" is "shrunk" in the
+        classifiers and the cross-validated estimators, and otherwise True. The independent
+        classifiers get a weak prior on each intercept alone instead
+    intercept_strength : as in `Problem`. By default it is estimated from the data
     standardize : put the features on one scale before they are penalised: unit variance, or less
         for rare counts and indicators. A regressor also scales each column of a matrix y, if
         its loss has no unit of its own. The task and offset columns are left alone, and ``coef_``
@@ -58,6 +51,9 @@ class MultiTaskClassifier(_WithDefaults, Classifier):
     coef_ : of shape (n_tasks, n_features), without the task and offset columns. Under a kernel,
         the features are those of its map
     intercept_ : one a task
+    intercept_strength_ : that of the intercepts' prior, as used; 0 if they are free
+    shared_coef_, shared_intercept_ : the shared mean, which predicts for a task that was not seen
+        in training; None in a model without one
     tasks_ : the task labels, ordered as in `TaskData` or as y's columns
     classes_ : the two class labels
     params_ : the formulation's parameters, as used
@@ -68,7 +64,7 @@ class MultiTaskClassifier(_WithDefaults, Classifier):
 
 
 @parameters
-class MultiTaskRegressor(_WithDefaults, Regressor):
+class MultiTaskRegressor(AnyFormulation, Regressor):
     """A linear regression a task, learned together under any formulation.
 
     The parameters and attributes are those of `MultiTaskClassifier`, less the classes. The loss

@@ -34,13 +34,19 @@ class Links:
 @parameters
 class _MTRL(Named):
     formulation = "mtrl"
-    lambda1: float = FORMULATIONS[formulation].defaults["lambda1"]
+    lambda1: float | None = FORMULATIONS[formulation].defaults["lambda1"]
     lambda2: float = FORMULATIONS[formulation].defaults["lambda2"]
 
 
 @parameters
 class MTRLClassifier(_MTRL, Classifier):
-    """Multi-task relationship learning, for classes: `formulations.mtrl`."""
+    """Multi-task relationship learning, for classes: `formulations.mtrl`.
+
+    By default ``lambda1`` is 0.01. Under the logistic loss it is at least 0.16 divided by the mean
+    number of rows per task, since a few rows are easily separated and give extreme probabilities.
+    """
+
+    lambda1: float | None = None
 
 
 @parameters

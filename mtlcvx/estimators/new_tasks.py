@@ -10,7 +10,14 @@ from mtlcvx.arrays import Array
 from mtlcvx.data import TaskData
 from mtlcvx.data.task_order import joined
 from mtlcvx.estimators import targets
-from mtlcvx.estimators.adapting import most_probable, peers
+from mtlcvx.estimators.adapting import (
+    Gaussian,
+    like_fitted_tasks,
+    most_probable,
+    peers,
+    with_levels,
+)
+from mtlcvx.losses import Loss
 from mtlcvx.losses.risk import Rows
 
 
@@ -27,31 +34,35 @@ def add_tasks(
     unit, new_unit = model._target_units(len(model.tasks_)), np.ones(data.n_tasks)
     if model._target_scale is not None:
         new_unit = model._scales(data, weights, offset)
-    coef = model.coef_ / unit[:, None]
-    intercept = model.intercept_ / unit if model.fit_intercept else None
     by_row = new_unit[data.task_index]
     offset = None if offset is None else offset / by_row
     rows = Rows(data.y / by_row, weights, data.task_index, offset)
     by_task = np.split(np.argsort(data.task_index, kind="stable"), data.task_sizes.cumsum()[:-1])
-    old, new = model._parts(model.tasks_), model._parts(data.tasks)
+    new = model._parts(data.tasks)
+    priors = [_prior(model, loss, ridge) for loss, _ in new]
     added = [
-        most_probable(
-            model._prior.among(peers(old, new[k][0])),
-            coef,
-            intercept,
-            data.X[data.row_index[mine]],
-            rows.only(mine),
-            new[k][0],
-            ridge,
-            model.tol,
-            kernel=model._steps.kernel_map is not None,
-        )
-        for mine, k in zip(by_task, targets.part_of(new), strict=True)
+        most_probable(priors[k], data.X[data.row_index[own]], rows.only(own), new[k][0], model.tol)
+        for own, k in zip(by_task, targets.part_of(new), strict=True)
     ]
     if classes:
-        model._task_classes |= {len(coef) + t: pair for t, pair in classes.items()}
+        model._task_classes |= {len(unit) + t: pair for t, pair in classes.items()}
     model.coef_ = np.vstack([model.coef_, new_unit[:, None] * [w for w, _ in added]])
     model.intercept_ = np.append(model.intercept_, new_unit * [b for _, b in added])
     if model._target_scale is not None:
         model._target_scale = np.append(unit, new_unit)
     model.tasks_ = labels
+
+
+def _prior(model: Any, loss: Loss, ridge: float) -> Gaussian:
+    """For a new task with this loss, in the units of ``coef_`` and of standardised targets."""
+    prior, posterior = model._prior.among(peers(model._parts(model.tasks_), loss)), model._posterior
+    if posterior is None:
+        unit, kernel = model._target_units(len(model.tasks_)), model._steps.kernel_map is not None
+        intercept = model.intercept_ / unit if model.fit_intercept else None
+        return like_fitted_tasks(prior, model.coef_ / unit[:, None], intercept, ridge, kernel)
+    coef, intercept = model._steps.as_coef(*posterior.deviation_directions())
+    coef = np.vstack([model.shared_coef_, coef])
+    intercept = np.r_[model.shared_intercept_, intercept]
+    centre = prior.centre if model.fit_intercept else None
+    mean, *directions = with_levels(coef, intercept if model.fit_intercept else None, prior.centre)
+    return Gaussian(mean, np.transpose(directions), 0 * mean, centre, posterior.dispersion)

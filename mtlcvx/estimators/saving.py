@@ -13,11 +13,13 @@ from mtlcvx.estimators import named
 from mtlcvx.estimators.adapting import Prior
 from mtlcvx.estimators.base import Estimator
 from mtlcvx.estimators.classifier import Classifier
+from mtlcvx.estimators.curves import Curves
 from mtlcvx.estimators.drafts import drafted
 from mtlcvx.estimators.encoding import Encoding
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.generic import MultiTaskClassifier, MultiTaskRegressor
 from mtlcvx.estimators.plain_values import from_plain, to_plain
+from mtlcvx.estimators.posterior import Posterior
 from mtlcvx.estimators.relations import Relations
 from mtlcvx.estimators.saved_losses import loss_from_plain, loss_to_plain
 from mtlcvx.estimators.training import name_of
@@ -36,19 +38,23 @@ FITTED = {
     "task_classes": "_task_classes",
     "unreached": "_unreached",
     "target_table": "_shared",
+    "intercept_strength": "intercept_strength_",
+    "intercepts": "_intercepts",
+    "shared_intercept": "shared_intercept_",
     "objective": "objective_",
     "dual_gap": "dual_gap_",
     "converged": "converged_",
     "n_iter": "n_iter_",
 }
 ENCODING = ("n_columns", "levels", "shares", "gaps", "dates")
-SHARED = ("column_means", "kernel_")  # Arrays that are the same for every class.
+SHARED = ("column_means", "kernel_", "curve_")  # Arrays that are the same for every class.
 OPTIONS = (
     "task_column",
     "offset_column",
     "all_tasks",
     "loss",
     "fit_intercept",
+    "intercept_strength",
     "standardize",
     "tol",
     "max_iter",
@@ -87,6 +93,9 @@ def _taken_apart(estimator: Estimator) -> tuple[dict[str, Any], dict[str, Any]]:
     options["loss"] = loss_to_plain(estimator.loss)
     if estimator.all_tasks is not None:
         options["all_tasks"] = as_labels(estimator.all_tasks, "all_tasks")
+    if hasattr(estimator, "best_params_"):  # These belong to the model that it chose.
+        options["fit_intercept"] = estimator._intercepts
+        options["intercept_strength"] = estimator.intercept_strength_ or None
     options["solver"] = estimator.solver if isinstance(estimator.solver, str) else "auto"
     header = {
         "format": FORMAT,
@@ -102,6 +111,7 @@ def _taken_apart(estimator: Estimator) -> tuple[dict[str, Any], dict[str, Any]]:
         "column_means": estimator._encoding.means,
         "coef": estimator.coef_,
         "intercept": estimator.intercept_,
+        "shared_coef": estimator.shared_coef_,
         "task_matrix": relations.whole,
         "task_factor": relations.G,
         "task_rest": None if relations.G is None else relations.rest,
@@ -115,6 +125,10 @@ def _taken_apart(estimator: Estimator) -> tuple[dict[str, Any], dict[str, Any]]:
     }
     if steps.kernel_map is not None:
         arrays |= {f"kernel_{name}": part for name, part in steps.kernel_map.to_arrays().items()}
+    if steps.curves is not None:
+        arrays |= {f"curve_{j}": table for j, table in steps.curves.tables.items()}
+    if (posterior := estimator._posterior) is not None:
+        arrays |= {f"posterior_{name}": part for name, part in posterior.to_arrays().items()}
     return header, {name: part for name, part in arrays.items() if part is not None}
 
 
@@ -146,6 +160,8 @@ def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[A
     noise = np.full(len(arrays["intercept"]), float(header["noise"]))
     added: dict[str, Any] = {"offset_position": None, "task_classes": to_plain({}), "unreached": []}
     added["encoding"] = {"n_columns": header["n_columns"] - (header["task_position"] is not None)}
+    added |= {"intercept_strength": 0.0, "shared_intercept": None}
+    added["intercepts"] = from_plain(header["options"])["fit_intercept"]
     return header | added, arrays | {"noise": noise, "dispersion": noise}
 
 
@@ -180,20 +196,29 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
     estimator._prior = Prior(
         arrays["prior_tasks"], arrays["prior_centre"], arrays["noise"], arrays["dispersion"]
     )
-    parts = {k.removeprefix("kernel_"): v for k, v in arrays.items() if k.startswith("kernel_")}
+    parts, tables = _under("kernel_", arrays), _under("curve_", arrays)
+    posterior = _under("posterior_", arrays)
+    curves = Curves({int(j): table for j, table in tables.items()}) if tables else None
+    estimator.shared_coef_ = arrays.get("shared_coef")
+    estimator._posterior = Posterior.from_arrays(posterior) if posterior else None
     estimator.kernel = kernel_map = KernelMap.from_arrays(parts) if parts else None
-    estimator._steps = FeatureSteps(arrays.get("mean"), arrays.get("scale"), kernel_map)
+    estimator._steps = FeatureSteps(arrays.get("mean"), arrays.get("scale"), kernel_map, curves)
 
     encoding = {name: from_plain(part) for name, part in header["encoding"].items()}
     estimator._encoding = Encoding(means=arrays.get("column_means"), **encoding)
 
     n_tasks = len(estimator.tasks_)
     n_features = len(parts["factor"] if parts else estimator._encoding.sources)
+    n_features += len(estimator._steps.curve_sources)
     if estimator.coef_.shape != (n_tasks, n_features) or estimator.intercept_.shape != (n_tasks,):
         raise ValueError("its weights do not match its tasks and columns")
     if not (np.isfinite(estimator.coef_).all() and np.isfinite(estimator.intercept_).all()):
         raise ValueError("its weights are not all finite")
     return estimator
+
+
+def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
 
 def _unfitted(header: dict[str, Any]) -> Estimator:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from inspect import signature
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,12 +15,21 @@ from mtlcvx.data.task_order import find, joined, ordered_tasks
 from mtlcvx.data.task_tables import nodes
 from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.losses import Loss, LossLike, as_loss
-from mtlcvx.penalties import Penalty
+from mtlcvx.penalties import Penalty, Ridge
 from mtlcvx.problem import Problem
 
 Formulation: TypeAlias = str | Penalty | Callable[..., Problem]
 
 MATRICES, LINKS = ("graph", "kernel"), ("must_link", "cannot_link")
+WEAK_PRIOR = 1 / 2.5**2  # Beside summed losses: a standard deviation of 2.5 in the log odds.
+
+
+class Intercepts(NamedTuple):
+    """A prior on the intercepts, as in `Problem`. A strength of None is still to be estimated."""
+
+    kind: Literal["shrunk", True]
+    strength: float | None
+    per_weight: bool = False  # Whether it is for summed losses, and follows the rows' weights.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +43,7 @@ class Training:
     rows : the user's row behind each row of ``data.X``
     options : the loss, fit_intercept and class_weight
     offset : one for each observation, or None
+    intercepts : what is added to the free intercepts of the formulation's problem, or None
     """
 
     data: TaskData
@@ -42,11 +52,17 @@ class Training:
     formulation: Formulation
     options: dict[str, Any]
     offset: Array | None = None
+    intercepts: Intercepts | None = None
 
     @property
     def observed_rows(self) -> Array:
         """The user's row behind each observation."""
         return self.rows[self.data.row_index]
+
+    @property
+    def observed_weights(self) -> Array:
+        """The sample weight of each observation."""
+        return self.sample_weight[self.observed_rows]
 
     @property
     def loss(self) -> Loss:
@@ -63,7 +79,32 @@ class Training:
         table[data.row_index, data.task_index] = self.offset
         return options | {"offset": table}
 
+    def with_defaults(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The formulation's parameters, with a default for each that is absent or None."""
+        record = record_of(self.formulation)
+        defaults = dict(record.defaults) if record else {}
+        if record and record.task_ridge and self.loss.log_odds and params.get("average", True):
+            weak = WEAK_PRIOR * self.data.n_tasks / rows_counted(self.observed_weights)
+            defaults[record.task_ridge] = max(defaults[record.task_ridge], weak)
+        return defaults | {k: v for k, v in params.items() if v is not None or k not in defaults}
+
+    def unpenalised(self, average: bool) -> Problem:
+        """A problem that is only asked for its rows, targets and weights."""
+        options = self.all_options()
+        options["fit_intercept"] = bool(options["fit_intercept"])
+        problem = penalized(self.data, Ridge(1.0), **options, average=average)
+        return problem.with_intercept_prior(problem.fit_intercept, 0.0, self.observed_weights)
+
     def problem(self, params: Mapping[str, Any]) -> Problem:
+        problem, weights = self._formulated(params), self.observed_weights
+        if self.intercepts is None or problem.fit_intercept is not True:
+            return problem
+        kind, strength, per_weight = self.intercepts
+        assert strength is not None
+        strength *= problem.weights.sum() / weights.sum() if per_weight else 1.0
+        return problem.with_intercept_prior(kind, strength, weights)
+
+    def _formulated(self, params: Mapping[str, Any]) -> Problem:
         options = self.all_options()
         if isinstance(self.formulation, Penalty):
             return penalized(self.data, **{"penalty": self.formulation, **params}, **options)
@@ -81,6 +122,11 @@ class Training:
                 "predictions take theirs from offset_column."
             )
         return problem
+
+
+def rows_counted(weights: Array) -> float:
+    """Weights count rows. Those below 1 are taken as relative, so their unit has no effect."""
+    return float(np.maximum(weights[weights > 0], 1.0).sum())
 
 
 def relates_tasks(formulation: Formulation, params: Mapping[str, Any]) -> bool:

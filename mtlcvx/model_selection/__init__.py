@@ -1,6 +1,7 @@
 """Choosing parameters and models on held-out rows."""
 
 from mtlcvx.model_selection.comparing import compare, held_out_scores, summarize
+from mtlcvx.model_selection.hierarchical import HierarchicalClassifierCV, HierarchicalRegressorCV
 from mtlcvx.model_selection.paths import path, solve_in_turn
 from mtlcvx.model_selection.scoring import TaskScorer, task_scorer, task_scores
 from mtlcvx.model_selection.splitting import TaskKFold
@@ -17,6 +18,8 @@ from mtlcvx.model_selection.tuned import (
 __all__ = [
     "ASAPClassifierCV",
     "ASAPRegressorCV",
+    "HierarchicalClassifierCV",
+    "HierarchicalRegressorCV",
     "MTRLClassifierCV",
     "MTRLRegressorCV",
     "MultiTaskClassifierCV",

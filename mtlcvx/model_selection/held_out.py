@@ -25,7 +25,6 @@ from mtlcvx.losses import Loss
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.metrics import Metric, as_metric
 from mtlcvx.model_selection.scoring import (
-    has_shared_mean,
     inner_estimator,
     metric_for,
     task_column_of,
@@ -173,7 +172,7 @@ def _parts_to_score(
     held = [np.isin(rows, test) for _, test in splits]
     unseen = [mask & ~tasks[task] for mask, tasks in zip(held, known, strict=True)]
     inner = {name: inner_estimator(model) for name, model in named.items()}
-    unable = [name for name, each in inner.items() if each and not has_shared_mean(each)]
+    unable = [name for name, each in inner.items() if each and not each._has_shared_mean()]
     only_unseen = np.array_equal(held, unseen)
     if only_unseen and (data.shared or not np.any(held) or set(unable) - set(optional)):
         raise NothingToScoreError

@@ -161,10 +161,6 @@ def inner_estimator(model: Any) -> Estimator | None:
     return model
 
 
-def has_shared_mean(model: Estimator) -> bool:
-    return model._model()[0] == "pooled" and model.fit_intercept is not True
-
-
 def through_pipeline(model: Any, X: Any) -> tuple[Any, Any]:
     """The last step of a fitted pipeline or of a search's best one, and X as it arrives there."""
     model = getattr(model, "best_estimator_", model)

@@ -17,6 +17,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.catalog import Params
 from mtlcvx.estimators.targets import means, tasks_with
 from mtlcvx.estimators.training import Training, name_of
+from mtlcvx.linalg.arrowhead import MOST_FEATURES
 from mtlcvx.model_selection.metrics import Metric, Rows
 from mtlcvx.model_selection.splitting import NothingToScoreError
 from mtlcvx.problem import Problem
@@ -32,9 +33,13 @@ def reweighted(training: Training, counts: Array) -> Training:
 
 
 def without_empty_columns(training: Training) -> Training:
-    """Every built-in formulation gives them zero weight, and text has many."""
+    """Every built-in formulation gives them zero weight, and text has many.
+
+    Narrow data keeps them, because its strengths may have an entry per feature.
+    """
     X = training.data.X
-    if not (sparse.issparse(X) and X.nnz and name_of(training.formulation)):
+    wide = sparse.issparse(X) and X.nnz and X.shape[1] > MOST_FEATURES
+    if not (wide and name_of(training.formulation)):
         return training
     data = copy(training.data)
     data.X = X[:, np.unique(X.indices)]

@@ -15,6 +15,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.catalog import Params
 from mtlcvx.errors import TableWarning
 from mtlcvx.estimators.base import Estimator
+from mtlcvx.estimators.intercepts import as_fitted
 from mtlcvx.estimators.training import Training
 from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.scoring import task_index
@@ -115,9 +116,9 @@ def stability_of(
         training = without_empty_columns(fresh._training(X, y, sample_weight))
     if hasattr(model, "estimators_"):
         each = zip(fresh._against_the_rest(training), model.estimators_, strict=True)
-        fits = [(own, fitted.params_) for (_, own), fitted in each]
+        fits = [(as_fitted(own, fitted), fitted.params_) for (_, own), fitted in each]
     else:
-        fits = [(training, model.params_)]
+        fits = [(as_fitted(training, model), model.params_)]
     # A correlation that is compared with a threshold needs few digits.
     options = {"tol": max(model.tol, 1e-4), "solver": model.solver, "max_iter": model.max_iter}
     jobs = [

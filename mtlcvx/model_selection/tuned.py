@@ -14,6 +14,7 @@ from mtlcvx.catalog import Params
 from mtlcvx.estimators.base import Estimator, parameters
 from mtlcvx.estimators.classifier import Classifier
 from mtlcvx.estimators.generic import AnyFormulation
+from mtlcvx.estimators.intercepts import with_estimated_strength
 from mtlcvx.estimators.named import Links, Named
 from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.training import Formulation, Training, name_of
@@ -21,7 +22,6 @@ from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.model_selection.choosing import choose, climb, score_all
 from mtlcvx.model_selection.grids import Grid
 from mtlcvx.model_selection.metrics import Metric, as_metric
-from mtlcvx.model_selection.scoring import has_shared_mean
 from mtlcvx.model_selection.search import Fold, centred, folds, without_empty_columns
 from mtlcvx.model_selection.splitting import TaskKFold, make_splits
 from mtlcvx.penalties import Penalty
@@ -62,11 +62,14 @@ class Tuned(Estimator):
         elif params:
             raise TypeError(f"fit takes {', '.join(params)} only under metadata routing.")
         training = self._training(X, y, sample_weight)
-        splits = make_splits(self.cv, X, y, self.task_column, **metadata)
-        return self._fit_all(training, splits)
+        return self._fit_all(training, self._splits(X, y, metadata))
+
+    def _splits(self, X: Any, y: Any, metadata: Params) -> list[Any]:
+        return make_splits(self.cv, X, y, self.task_column, **metadata)
 
     def _fit(self, training: Training, splits: list[Any]) -> Self:
-        return self._solve(training, self._search(training, splits))
+        training = with_estimated_strength(training)
+        return self._solve(training, self._search(training, splits, self._candidates()))
 
     def get_metadata_routing(self) -> MetadataRouter:
         """What `fit` passes on to the splitter, under scikit-learn's metadata routing."""
@@ -75,10 +78,11 @@ class Tuned(Estimator):
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         return router.add(splitter=splitter, method_mapping=to_split)
 
-    def _search(self, training: Training, splits: list[Any]) -> Params:
+    def _search(self, training: Training, splits: list[Any], given: Any) -> Params:
+        """The best of the candidates that are ``given`` as by `_candidates`."""
         training = centred(without_empty_columns(training), isinstance(self, Regressor))
-        parts = list(folds(training, splits, has_shared_mean(self)))
-        fixed, listed = self._candidates()
+        parts = list(folds(training, splits, self._has_shared_mean()))
+        fixed, listed = given
         grid = Grid(training, fixed, listed)
         metric, weights = self._metric(grid)
         options = {"tol": self.search_tol, "solver": self.solver, "max_iter": self.max_iter}

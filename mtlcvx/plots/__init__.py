@@ -5,6 +5,7 @@ Each function draws on ``ax``, or on a new figure of a suitable size, and return
 
 from mtlcvx.plots.boundaries import decision_boundaries
 from mtlcvx.plots.convergence import bounds, gap
+from mtlcvx.plots.effect_sizes import effects
 from mtlcvx.plots.optimality import residuals
 from mtlcvx.plots.paths import score_path, weight_path
 from mtlcvx.plots.rankings import gains, top_features
@@ -13,6 +14,7 @@ from mtlcvx.plots.relations import hinton, task_coordinates, task_matrix
 __all__ = [
     "bounds",
     "decision_boundaries",
+    "effects",
     "gains",
     "gap",
     "hinton",

@@ -134,6 +134,17 @@ class Problem:
         """The same problem under other row weights."""
         return self.rebuilt(weights=weights)
 
+    def with_intercept_prior(
+        self, fit_intercept: FitIntercept, intercept_strength: float, mean_weights: Array
+    ) -> Problem:
+        """A problem with free intercepts, under these arguments of `Problem` instead."""
+        return self._with(
+            "observations",
+            fit_intercept=fit_intercept,
+            intercept_strength=_checked_strength(intercept_strength, fit_intercept),
+            mean_weights=read_only(mean_weights),
+        )
+
     def rebuilt(self, **changes: Any) -> Problem:
         """The same observations and offset, with other arguments of `Problem`."""
         kept = ("data", "loss", "penalty", "weights", "fit_intercept", "mean_weights")

@@ -1,0 +1,211 @@
+"""The default model: a shared mean and deviations from it, with strengths chosen in two stages.
+
+1. The deviations are under a ridge. The marginal likelihood chooses a strength for each feature,
+   or, where it does not apply, a search on held-out rows chooses one for all.
+2. MTRL's learned covariance takes the ridge's place if it predicts held-out rows better. It is
+   tried only where errors in the tasks' slopes make up much of the loss.
+"""
+
+from dataclasses import KW_ONLY, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mtlcvx.arrays import Array, as_dense
+from mtlcvx.catalog import Params
+from mtlcvx.estimators.base import parameters
+from mtlcvx.estimators.classifier import Classifier
+from mtlcvx.estimators.intercepts import relative_curvature, with_estimated_strength
+from mtlcvx.estimators.marginal_likelihood import (
+    MixedModel,
+    fit_mixed_model,
+    is_likelihood,
+    is_tall,
+    standard_columns,
+)
+from mtlcvx.estimators.posterior import Posterior
+from mtlcvx.estimators.regressor import Regressor
+from mtlcvx.estimators.training import Formulation, Intercepts, Training
+from mtlcvx.model_selection.search import folds, reweighted, without_empty_columns
+from mtlcvx.model_selection.splitting import NothingToScoreError
+from mtlcvx.model_selection.tuned import Tuned, _Standardized
+from mtlcvx.problem import Problem
+from mtlcvx.solvers.solve import solve
+
+RIDGE_MULTIPLES = (10.0, 3.0, 1.0, 0.3, 0.1)  # Of the strengths from another loss's likelihood.
+COVARIANCE_MULTIPLES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1)  # Of the ridge's strength.
+LEAST_SLOPE_SHARE = 0.15  # No covariance gains more than the errors in the tasks' slopes cost.
+MOST_WIDE_TASKS = 100  # On wide data, a learned covariance is slow beyond this.
+# The second stage fits no further fold after enough rows, or after a few if its gain is small.
+FEW_HELD_OUT, ENOUGH_HELD_OUT, SMALL_GAIN = 100, 5_000, 0.02
+
+
+@parameters
+class _Hierarchical(Tuned):
+    _: KW_ONLY
+    curves: bool = False
+    learn_covariance: bool = True
+
+    def _model(self) -> tuple[Formulation, Params]:
+        return "hierarchical", {}
+
+    def _splits(self, X: Any, y: Any, metadata: Params) -> list[Any]:
+        try:
+            return super()._splits(X, y, metadata)
+        except NothingToScoreError:  # The marginal likelihood needs no folds.
+            return []
+
+    def _fit(self, training: Training, splits: list[Any]) -> Self:
+        problem, curves = training.unpenalised(average=False), self._steps.curve_sources
+        if is_tall(problem, problem.data.n_features - len(curves)):
+            return self._fit_tall(training, splits, problem)
+        if len(curves):
+            raise ValueError(
+                f"curves=True needs one loss, and few features for the number of rows. The curves "
+                f"would add {len(curves):,} columns, to make {problem.data!r}."
+            )
+        training = with_estimated_strength(training)
+        params = self._search(training, splits, ({}, {}))
+        if self.learn_covariance and 2 < problem.data.n_tasks <= MOST_WIDE_TASKS:
+            params = self._second_stage(without_empty_columns(training), splits, params, params)
+        return self._solve(training, params)
+
+    def _fit_tall(self, training: Training, splits: list[Any], problem: Problem) -> Self:
+        curves, intercepts = self._steps.curve_sources, training.intercepts
+        n_linear = problem.data.n_features - len(curves)
+        shrunk = intercepts is not None and intercepts.kind == "shrunk"
+        given = intercepts.strength if intercepts and shrunk else 0.0
+        columns = standard_columns(problem, n_linear, n_linear)
+        mixed = fit_mixed_model(problem, columns, curves, given)
+        unit = relative_curvature(training, average=False)
+        if given is None:
+            intercepts = Intercepts("shrunk", float(unit * mixed.ridges.deviations[0]))
+        data = training.data.with_features(as_dense(training.data.X))
+        training = replace(training, data=data, intercepts=intercepts)
+
+        params, common = _strengths(mixed, unit)
+        if not is_likelihood(problem.loss_parts):
+            betas = [multiple * params["beta"] for multiple in RIDGE_MULTIPLES]
+            params = self._search(training, splits, ({"alpha": params["alpha"]}, {"beta": betas}))
+        has_room = mixed.slope_share > LEAST_SLOPE_SHARE and min(columns.n_slopes, data.n_tasks) > 1
+        if self.learn_covariance and has_room and splits and not len(curves):
+            params = self._second_stage(training, splits, params, common)
+        self._solve(training, params)
+
+        if is_likelihood(problem.loss_parts):
+            if params.get("learn_covariance"):  # Each learned direction gets its own variance.
+                directions = np.linalg.eigh(np.atleast_2d(np.cov(self.solution_.W)))[1]
+                mix = directions / np.sqrt(np.mean(np.var(data.X, axis=0)))
+                columns = columns._replace(mix=mix, n_slopes=n_linear)
+                mixed = fit_mixed_model(problem, columns, None, given)
+            self._posterior = Posterior.of(mixed)
+        return self
+
+    def _solve(self, training: Training, params: Any) -> Self:
+        self.best_params_ = dict(params)
+        return super()._solve(training, params)
+
+    def _second_stage(
+        self, training: Training, splits: list[Any], ridge: Params, common: Params
+    ) -> Params:
+        """The ridge's parameters, unless a learned covariance predicts better."""
+        learned = [
+            {"alpha": common["alpha"], "beta": m * common["beta"], "learn_covariance": True}
+            for m in COVARIANCE_MULTIPLES
+        ]
+        whole, losses, weights = training.unpenalised(average=False), [], []
+        options = {"tol": self.search_tol, "max_iter": self.max_iter}
+        for counts, held in folds(training, splits, new_tasks=True):
+            fold, held = reweighted(training, counts), held & (whole.weights > 0)
+            each = _held_out_losses(fold, [ridge, *learned], whole, options)
+            losses.append(np.array(each)[:, held] / whole.weights[held])
+            weights.append(whole.weights[held])
+            (first, *others), c = np.hstack(losses), np.hstack(weights)
+            gain, error = _mean_and_error(first - np.array(others), c)
+            hopeless = (gain + error).max() < SMALL_GAIN * np.average(first, weights=c)
+            if (hopeless and len(c) >= FEW_HELD_OUT) or len(c) >= ENOUGH_HELD_OUT:
+                break
+        best = int(np.argmax(gain))
+        return learned[best] if gain[best] > self.one_standard_error * error[best] else ridge
+
+
+def _strengths(mixed: MixedModel, unit: float) -> tuple[Params, Params]:
+    """The formulation's parameters for each feature, and single numbers in place of them."""
+    (mean, deviations), mix = mixed.ridges, mixed.columns.mix
+    beta = np.r_[deviations[1:], np.full(len(mean) - len(deviations), np.inf)]
+    column = np.argmax(mix, axis=1)  # The columns are the features, reordered and scaled.
+    squares = unit / mix.max(axis=1) ** 2
+    typical = float(np.exp(np.log(squares).mean()))
+    common = {"alpha": typical * float(mean[1]), "beta": typical * mixed.common_ridge}
+    return {"alpha": squares * mean[1:][column], "beta": squares * beta[column]}, common
+
+
+def _held_out_losses(
+    fold: Training, candidates: list[Params], whole: Problem, options: Params
+) -> list[Array]:
+    """The weighted loss of every observation, under each candidate's fit to the fold."""
+    problem, solution, losses = fold.problem(candidates[0]), None, []
+    problem.observations  # noqa: B018  Built once here, and shared by every candidate.
+    for params in candidates:
+        penalty = fold.problem(params).penalty
+        solution = solve(problem.with_penalty(penalty), warm_start=solution, **options)
+        losses.append(whole.risk.values(whole.data.predict(solution.W, solution.intercept)))
+    return losses
+
+
+def _mean_and_error(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Of each row of values: its mean, and the standard error of that."""
+    mean = np.average(values, axis=1, weights=weights)
+    variance = np.average((values - mean[:, None]) ** 2, axis=1, weights=weights)
+    return mean, np.sqrt(variance / np.maximum(weights, 1.0).sum())
+
+
+@parameters
+class HierarchicalClassifierCV(_Standardized, Classifier, _Hierarchical):
+    """The default classifier: `formulations.hierarchical`, with strengths chosen from the data.
+
+    Each task's weights are a shared mean plus a deviation, and the intercepts are shrunk. The
+    mean predicts for a task that was not seen in training.
+
+    Parameters
+    ----------
+    curves : give the shared mean a smooth curve in each feature with more than two values
+    learn_covariance : whether to try MTRL's learned covariance for the deviations. With curves it
+        is not tried
+    task_column, offset_column, all_tasks, loss, class_weight : as in `MultiTaskClassifier`
+    fit_intercept, intercept_strength, kernel, tol, solver, max_iter : as in `MultiTaskClassifier`
+    standardize, cv, scoring, exhaustive, one_standard_error, search_tol, n_jobs, progress : as in
+        `MultiTaskClassifierCV`. The folds judge the learned covariance, and choose the strengths
+        where the marginal likelihood cannot
+
+    Attributes
+    ----------
+    best_params_ : alpha and beta, which may have an entry per feature, and learn_covariance if
+        that was chosen
+    cv_results_, best_score_ : as in `MultiTaskClassifierCV`, if folds chose the strengths
+
+    Examples
+    --------
+    >>> from mtlcvx import HierarchicalClassifierCV, as_table, datasets
+    >>> tasks = datasets.make_clustered(n_clusters=1)
+    >>> model = HierarchicalClassifierCV(task_column=-1).fit(*as_table(tasks.train))
+    >>> round(model.score(*as_table(tasks.test)), 1)
+    0.9
+    """
+
+
+@parameters
+class HierarchicalRegressorCV(_Standardized, Regressor, _Hierarchical):
+    """The default regressor, for numbers, counts and quantiles.
+
+    The parameters and attributes are those of `HierarchicalClassifierCV`, less the classes. The
+    loss is "squared" by default.
+
+    Examples
+    --------
+    >>> from mtlcvx import HierarchicalRegressorCV, as_table, datasets
+    >>> tasks = datasets.make_clustered(n_clusters=1, regression=True)
+    >>> model = HierarchicalRegressorCV(task_column=-1).fit(*as_table(tasks.train))
+    >>> round(model.score(*as_table(tasks.test)), 2)
+    0.99
+    """
