@@ -110,6 +110,9 @@ class Pooled(_AboutTheMean):
     def exchangeable_precisions(self, n_tasks: int) -> tuple[float, float]:
         return self.strength / n_tasks, np.inf
 
+    def two_level_form(self, n_features: int) -> tuple[Array, Array]:
+        return np.full(n_features, float(self.strength)), np.full(n_features, np.inf)
+
     def allowed_directions(self, n_tasks: int) -> tuple[Array, Array]:
         return np.array([self.strength / n_tasks]), self._mean_direction(n_tasks)
 
