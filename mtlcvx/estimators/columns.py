@@ -13,8 +13,13 @@ from mtlcvx.data.task_order import NUMBER, natural_order
 MISSING = frozenset(["", "na", "n/a", "nan", "null", "none", "<na>", "#n/a", "nat", ".", "?"])
 LOGICAL = {"false": 0.0, "true": 1.0}
 ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d\d:.*)?")
-# A number or a date in any spelling, such as 1,5 or $12 or 31/01/2024.
-FIGURE = re.compile(rf"[-+\u2212($€£ ]*[.,]?\d[\d.,'/: ]*([eE][-+]?\d+)?[%)€]?|{ISO_DATE.pattern}")
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# A number or a date in any spelling, such as 1,5 or $12 or 12 kg or 31/01/2024 or 31 Jan 2024.
+FIGURE = re.compile(
+    r"[-+\u2212($€£ ]*[.,]?\d[\d.,'/: ]*(e[-+]?\d+)?([-%)€]| [a-z]{1,3})?"
+    rf"|(\d\d?[- ]{MONTH}|{MONTH} \d\d?,?|\d\d?-\d\d?)[- ]\d{{2,4}}|{ISO_DATE.pattern}",
+    re.IGNORECASE,
+)
 FEW_LEVELS, MAX_LEVELS = 10, 1_000
 
 
