@@ -1,8 +1,9 @@
 """A whole default search as a multiple of one cold fit, and what its short cuts cost in error.
 
-Run ``python -m benchmarks.searches [--exhaustive] [SHAPE ...]``. The cold fit is the plain
-estimator's, with the parameters that the search chose. ``--exhaustive`` also scores every point of
-each grid, and reports how much higher the default search's test error is.
+Run ``python -m benchmarks.searches [SHAPE ...] [options]``. The cold fit is the plain
+estimator's, given the parameters and the intercepts' strength that the search chose.
+``--exhaustive`` also scores every point of each grid, and reports how much higher the default
+search's test error is. ``--models`` names the formulations of the generic estimator.
 """
 
 import argparse
@@ -40,10 +41,12 @@ SHAPES = {
 }
 
 
-def searches(kind):
+def searches(kind, models):
     """Each cross-validated estimator of a kind, with its defaults."""
-    found = {name: getattr(mtlcvx, f"{name}{kind}CV")() for name in ("MTRL", "ASAP")}
-    found["MultiTask (l21)"] = getattr(mtlcvx, f"MultiTask{kind}CV")("l21")
+    found = {
+        name: getattr(mtlcvx, f"{name}{kind}CV")() for name in ("Hierarchical", "MTRL", "ASAP")
+    }
+    found |= {f"MultiTask ({m})": getattr(mtlcvx, f"MultiTask{kind}CV")(m) for m in models}
     return {name: search.set_params(task_column=-1) for name, search in found.items()}
 
 
@@ -54,16 +57,12 @@ def test_error(model, kind, test):
 
 def measure(search, kind, train, test, exhaustive):
     X, y = mtlcvx.as_table(train)
-    _, seconds = cpu_timed(lambda: search.fit(X, y))
-    if seconds < 20:  # The first run may have compiled.
-        _, seconds = min(
-            (seconds, seconds), cpu_timed(lambda: search.fit(X, y)), key=lambda r: r[1]
-        )
+    _, seconds = cpu_timed(lambda: search.fit(X, y), repeats=2)  # The first run may compile.
     plain = getattr(mtlcvx, f"MultiTask{kind}")(
         search._model()[0], search.best_params_, task_column=-1, standardize=True
     )
-    plain.set_params(fit_intercept=search.fit_intercept)
-    _, cold = cpu_timed(lambda: plain.fit(X, y), repeats=3 if seconds < 5 else 1)
+    plain.set_params(fit_intercept="shrunk", intercept_strength=search.intercept_strength_)
+    _, cold = cpu_timed(lambda: plain.fit(X, y), repeats=3)
     cells = [show(seconds), show(cold), f"{seconds / cold:.0f}"]
     if not exhaustive:
         return cells, seconds / cold, np.nan
@@ -72,7 +71,7 @@ def measure(search, kind, train, test, exhaustive):
     return [*cells, f"{longer / cold:.0f}", f"{excess:+.1%}"], seconds / cold, excess
 
 
-def main(words, exhaustive):
+def main(words, models, exhaustive):
     header = ["Tasks x rows x features", "Estimator", "Search", "Cold fit", "Ratio"]
     header += ["Ratio, exhaustive", "Excess test error"] * exhaustive
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
@@ -82,7 +81,7 @@ def main(words, exhaustive):
             continue
         train, test = make()
         kind = "Classifier" if len(np.unique(train.y)) == 2 else "Regressor"
-        for name, search in searches(kind).items():
+        for name, search in searches(kind, models).items():
             cells, ratio, excess = measure(search, kind, train, test, exhaustive)
             print(f"| {shape} | {name} | {' | '.join(cells)} |", flush=True)
             ratios.append(ratio)
@@ -96,5 +95,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", help="words of the shapes to run; all by default")
     parser.add_argument("--exhaustive", action="store_true")
+    parser.add_argument("--models", nargs="+", default=["l21"])
     arguments = parser.parse_args()
-    main(arguments.shapes, arguments.exhaustive)
+    main(arguments.shapes, arguments.models, arguments.exhaustive)
