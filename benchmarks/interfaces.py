@@ -51,7 +51,7 @@ def calls(n_rows, folder):
         "`MTRLClassifier.predict`": lambda: model.predict(X),
         "`save` and `load`": lambda: (mtlcvx.save(model, saved), mtlcvx.load(saved)),
         "`MTRLClassifierCV.fit`": lambda: tuned.fit(X, y),
-        "`compare`, one model and three baselines": lambda: mtlcvx.compare(
+        "`compare`, one model and four baselines": lambda: mtlcvx.compare(
             {"MTRL": tuned}, X, y, task_column=-1, progress=False
         ),
         "`task_stability`": lambda: mtlcvx.task_stability(model, X, y, progress=False),

@@ -100,21 +100,18 @@ def test_the_options_cover_the_library(run):
 
 
 def test_fit_tunes_compares_draws_and_saves(run, frame, tmp_path):
-    out = run(f"fit data.csv {COLUMNS} --folds 2 --pictures pictures").out
+    out = run(f"fit data.csv {COLUMNS} --model mtrl --folds 2 --pictures pictures").out
     assert "(tuned)" in out and "{t1, t2}" in out and "{t10, t11}" in out
     rmse = {name: float(x) for name, x in re.findall(r"^  ([a-z +]+?)  +(\d\.\d+)", out, re.M)}
-    assert rmse.keys() == {"mtrl", "independent", "pooled", "pooled + task intercepts"}
+    assert rmse.keys() >= {
+        "mtrl",
+        "independent",
+        "pooled + task intercepts",
+        "pooled + shrunk intercepts",
+    }
     assert 0.25 < rmse["mtrl"] < 0.5 < 1 < rmse["pooled"]
     assert len(list((tmp_path / "pictures").glob("*.png"))) == 3
     assert mtlcvx.load("data.mtlcvx").score(frame.drop(columns="y"), frame.y) > 0.95
-
-
-def test_a_large_table_uses_only_the_first_fold():
-    from mtlcvx.cli.held_out import EnoughFolds
-
-    for n_rows, n_folds in ((100, 5), (15_000, 2), (30_000, 1)):
-        X = pd.DataFrame({"x": 0.0, "task": np.arange(n_rows) % 3})
-        assert len(list(EnoughFolds(task_column="task").split(X, np.arange(n_rows)))) == n_folds
 
 
 def test_predict_matches_the_library_whatever_the_order_of_columns(run, frame):
@@ -195,7 +192,10 @@ def test_ctrl_c_while_writing_is_quiet_and_keeps_the_old_file(run, frame, tmp_pa
         (f"fit absent.csv {QUICK}", "absent.csv: No such file"),
         ("fit data.csv", "--task and --target"),
         ("fit data.csv --task site --target SITE", "asked for twice"),
-        (f"fit data.csv {COLUMNS} --C 1", "mtrl has no --C. It takes --lambda1, --lambda2"),
+        (
+            f"fit data.csv {COLUMNS} --model mtrl --C 1",
+            "mtrl has no --C. It takes --lambda1, --lambda2",
+        ),
         (f"fit data.csv {COLUMNS} --lambda1 -1 --lambda2 1", "lambda1 must be"),
         (f"fit data.csv {QUICK} --loss hinge", "is one of 80 classes"),
         ("fit data.csv --task site --target y dose", "Leave out --task"),

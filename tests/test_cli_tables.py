@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mtlcvx.cli import reading
-from mtlcvx.cli.arguments import parser
+from mtlcvx.cli.arguments import parse
 from mtlcvx.cli.dataset import read_dataset
 from mtlcvx.cli.labels import Names
 
@@ -26,7 +26,7 @@ def read(tmp_path):
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
         words = [command, str(path), "--task", "site", "--target", "y", *options]
-        return read_dataset(parser().parse_args(words + ["--weights=W"] * (command != "fit")), None)
+        return read_dataset(parse(words + ["--weights=W"] * (command != "fit")), None)
 
     return read
 

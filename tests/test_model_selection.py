@@ -180,7 +180,13 @@ def test_a_task_missing_from_a_training_fold_is_not_scored():
 def test_compare_pairs_the_tasks():
     X, y = site_table(10)
     table = compare(["mtrl"], X, y, task_column="site", cv=3)
-    assert list(table.index) == ["mtrl", "independent", "pooled", "pooled + task intercepts"]
+    assert list(table.index) == [
+        "mtrl",
+        "independent",
+        "pooled",
+        "pooled + task intercepts",
+        "pooled + shrunk intercepts",
+    ]
     by_task = pd.DataFrame(table.attrs["task_scores"])
     assert table.attrs["against"] == by_task.drop(columns="mtrl").mean().idxmin() == "independent"
     interval = stats.ttest_rel(by_task["independent"], by_task["mtrl"]).confidence_interval()

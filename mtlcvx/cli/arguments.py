@@ -27,7 +27,11 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         return parser().parse_args(argv)
     from mtlcvx.cli.models import PARAMETERS
 
-    return parser(PARAMETERS).parse_args(argv)
+    arguments = parser(PARAMETERS).parse_args(argv)
+    if arguments.model is None:
+        lambdas = arguments.lambda1 is not None or arguments.lambda2 is not None
+        arguments.model = "mtrl" if lambdas or arguments.command == "check" else "hierarchical"
+    return arguments
 
 
 def parser(parameters: Sequence[str] = ()) -> ArgumentParser:
@@ -69,11 +73,29 @@ def _demo(command: ArgumentParser) -> None:
 def _fit(command: ArgumentParser) -> None:
     _data(command)
     command.add_argument("--categorical", **COLUMNS, help="features whose numbers are only codes")
-    add = _model(command, "tuned unless given", "logistic for classes, else squared")
-    add("--intercept", action=BooleanOptionalAction, default=True, help="one a task (default: on)")
+    command.add_argument("--sample-weight", metavar="COLUMN", help="a weight of 2 is a row twice")
+    add = _model(
+        command,
+        "hierarchical, or mtrl if a lambda is given",
+        "tuned unless given",
+        "logistic for classes, else squared",
+    )
+    add("--curves", action="store_true", help="smooth curves in the hierarchical model's mean")
+    add("--intercept", action=BooleanOptionalAction, default=True, help="(default: on)")
+    add("--free-intercepts", action="store_true", help="do not shrink the tasks' intercepts")
     add("--standardize", action=BooleanOptionalAction, default=True, help="(default: on)")
-    add = command.add_argument_group("held-out scores").add_argument
+    add("--one-standard-error", action="store_true", help="tune to the simplest near-best model")
+    group = command.add_argument_group("held-out scores")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--group", metavar="COLUMN", help="hold out its groups whole; it may be the task column")
+    add("--time", metavar="COLUMN", help="numbers or dates; predict later rows from earlier ones")
+    add = group.add_argument
     add("--compare", action=BooleanOptionalAction, default=True, help="with the baselines")
+    add(
+        "--clusters",
+        action=BooleanOptionalAction,
+        help="check the tasks' clusters by resampling (default: with --compare, on small tables)",
+    )
     add(
         "--metric", choices=METRICS, metavar="NAME", help="%(choices)s (default: auc, rmse or loss)"
     )
@@ -83,7 +105,8 @@ def _fit(command: ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
     add("-o", "--output", metavar="FILE", help="the model (default: TABLE's name with .mtlcvx)")
     add("--save-weights", metavar="FILE", help="the weights as CSV, in the table's units")
-    add("--pictures", metavar="FOLDER", help="draw the tasks' relations and their gains")
+    add("--save-summary", metavar="FILE", help="the mean effects as CSV")
+    add("--pictures", metavar="FOLDER", help="draw the effects, and the tasks' relations and gains")
     _format(command)
 
 
@@ -94,6 +117,7 @@ def _predict(command: ArgumentParser) -> None:
     add("--features", metavar="NAME", help="in a .mat file, the cell array (default: X)")
     add("-o", "--output", metavar="FILE", help="a CSV file (default: standard output)")
     add("--keep", **COLUMNS, help="columns to copy to the output, such as an id")
+    add("--interval", type=float, metavar="LEVEL", help="add intervals of a level such as 0.95")
     _format(command)
 
 
@@ -106,7 +130,9 @@ def _check(command: ArgumentParser) -> None:
         metavar="FILE",
         help="text with a row a feature and a column a task, or a .mat file with W",
     )
-    add = _model(command, "required", "hinge in mtrl and asap with two classes, else squared")
+    add = _model(
+        command, "mtrl", "required", "hinge in mtrl and asap with two classes, else squared"
+    )
     add("--intercept", action="store_true", help="the problem has intercepts that FILE lacks")
     add("--losses", choices=("mean", "sum"), help="within a task (default: sum in asap, else mean)")
     add("--time-limit", type=float, metavar="SECONDS", help="report the bounds proved by then")
@@ -160,14 +186,9 @@ def _data(command: ArgumentParser) -> None:
     add("--ignore", **COLUMNS, help="columns that are not features")
 
 
-def _model(command: ArgumentParser, parameters_are: str, usual_loss: str) -> Any:
+def _model(command: ArgumentParser, usual_model: str, parameters_are: str, usual_loss: str) -> Any:
     add = command.add_argument_group("model").add_argument
-    add(
-        "--model",
-        default="mtrl",
-        metavar="NAME",
-        help="one that `mtlcvx models` lists (default: mtrl)",
-    )
+    add("--model", metavar="NAME", help=f"one that `mtlcvx models` lists (default: {usual_model})")
     add(
         "--loss",
         metavar="NAME",

@@ -12,7 +12,7 @@ from mtlcvx.arrays import Array, as_floats, encode
 from mtlcvx.cli import suspects, targets
 from mtlcvx.cli.labels import Names, tidy
 from mtlcvx.cli.models import MODELS
-from mtlcvx.cli.printing import listed, note, quoted
+from mtlcvx.cli.printing import counted, listed, note, quoted
 from mtlcvx.cli.reading import require_small
 from mtlcvx.cli.table import Table, open_grid
 from mtlcvx.data import TaskData
@@ -50,7 +50,8 @@ class Dataset:
     table: Table | None = None
 
     def __str__(self) -> str:
-        sizes = f"{len(self.y):,} rows, {len(self.tasks):,} tasks, {len(self.features):,} features"
+        counts = len(self.y), len(self.tasks), len(self.features)
+        sizes = ", ".join(map(counted, counts, ("row", "task", "feature")))
         if self.classes is None:
             return f"{sizes}; the target is a number"
         if len(self.classes) > 2:

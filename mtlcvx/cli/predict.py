@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -15,11 +16,13 @@ import mtlcvx
 from mtlcvx.arrays import Array, as_dense
 from mtlcvx.cli import outputs
 from mtlcvx.cli.dataset import is_mat, mat_features, read_exposure
-from mtlcvx.cli.labels import Names
+from mtlcvx.cli.labels import Names, as_values
 from mtlcvx.cli.mat_file import read_rows
-from mtlcvx.cli.printing import listed, quoted
+from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.suspects import require_no_total
 from mtlcvx.cli.table import Table, open_grid
+from mtlcvx.cli.targets import meaning
+from mtlcvx.errors import UnseenTaskWarning
 
 Column = tuple[str, Array]
 
@@ -28,7 +31,8 @@ def run(arguments: Namespace) -> int:
     outputs.require_writable([arguments.output], [arguments.model, arguments.table])
     model = mtlcvx.load(arguments.model)
     X, copied = (_from_mat if is_mat(arguments.table) else _from_table)(arguments, model)
-    columns = [*copied, *_predictions(model, X)]
+    with warnings.catch_warnings(action="ignore", category=UnseenTaskWarning):  # Noted above.
+        columns = [*copied, *_predictions(model, X, arguments.interval)]
     body = zip(*(values.tolist() for _, values in columns), strict=True)
     rows = chain([[name for name, _ in columns]], body)
     if arguments.output:
@@ -40,13 +44,14 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _predictions(model: Any, X: Any) -> Iterator[Column]:
-    """The prediction, then the probabilities or scores. Each target column has its own."""
+def _predictions(model: Any, X: Any, level: float | None) -> Iterator[Column]:
+    """The prediction, any probabilities or scores, and any interval, for each target column."""
     predicted, values, kind = model.predict(X), None, "probability of"
     if hasattr(model, "predict_proba"):
         values = model.predict_proba(X)
     elif hasattr(model, "decision_function"):
         values, kind = model.decision_function(X), "score for"
+    ends = {} if level is None else _intervals(model, X, level)
     prefixes = [f"{task}: " for task in model.tasks_] if model._shared else [""]
     shape = (len(predicted), len(prefixes), -1)
     for t, prefix in enumerate(prefixes):
@@ -55,6 +60,20 @@ def _predictions(model: Any, X: Any) -> Iterator[Column]:
             n_classes = len(model.classes_)
             for k in range(-n_classes if n_classes > 2 else -1, 0):
                 yield f"{prefix}{kind} {model.classes_[k]}", values.reshape(shape)[:, t, k]
+        for name, end in ends.items():
+            yield f"{prefix}{name}", end.reshape(shape)[:, t, 0]
+
+
+def _intervals(model: Any, X: Any, level: float) -> dict[str, Array]:
+    if not 0 < level < 1:
+        raise ValueError(f"--interval must be between 0 and 1, such as 0.95; got {level:g}.")
+    if hasattr(model, "estimators_") or model._posterior is None:
+        raise ValueError(
+            "--interval needs the tuned hierarchical model, for numbers, counts or two classes "
+            "under their usual loss, on a table with few features for its number of rows."
+        )
+    ends = model.predict_interval(X, level)
+    return {f"lower {100 * level:g}%": ends[..., 0], f"upper {100 * level:g}%": ends[..., 1]}
 
 
 def _from_table(arguments: Namespace, model: Any) -> tuple[pd.DataFrame, list[Column]]:
@@ -71,7 +90,7 @@ def _from_table(arguments: Namespace, model: Any) -> tuple[pd.DataFrame, list[Co
         X[offset] = _offset(table, offset)
     if task is not None:
         labels, index = table.labels(j := table.column(task))
-        tasks = _known(labels, model, lambda t: table.place((index == t).argmax(), j))[index]
+        tasks = _tasks(labels, index, model, lambda row: table.place(row, j))
         X[task], copied = tasks, [(task, tasks)]
     kept = [j for j in table.columns(arguments.keep) if task is None or j != table.column(task)]
     return X[names], [(table.names[j], table.text(j)) for j in kept] + copied
@@ -110,21 +129,34 @@ def _from_mat(arguments: Namespace, model: Any) -> tuple[Any, list[Column]]:
             f"{arguments.table} has {len(features):,} features without names, which cannot be "
             f"matched to the model's {len(model._names()):,}."
         )
-    tasks = _known(list(map(str, data.tasks)), model, lambda t: arguments.table)[data.task_index]
+    tasks = _tasks(list(map(str, data.tasks)), data.task_index, model, lambda row: arguments.table)
     if not names:
         return mtlcvx.append_tasks(data.X, tasks), [("task", tasks)]
     X = pd.DataFrame(as_dense(data.X), columns=features)
     return X.assign(**{names[-1]: tasks}), [("task", tasks)]
 
 
-def _known(labels: Sequence[str], model: Any, place: Callable[[int], str]) -> Array:
-    """The model's own label for each of the file's."""
-    finder = Names(model.tasks_)
+def _tasks(labels: Sequence[str], index: Array, model: Any, place: Callable[[Any], str]) -> Array:
+    """Each row's task, by the model's own label. One that it has not seen keeps the file's."""
+    finder, own = Names(model.tasks_), model.tasks_.tolist()
     matches = [finder.find(label) for label in labels]
-    for t, match in enumerate(matches):
-        if len(match) != 1:
+    has_mean = getattr(model, "estimators_", [model])[0].shared_coef_ is not None
+    # A spreadsheet turns 007 into 7, which is then more likely that task than a new one.
+    by_meaning = {meaning(str(task)): task for task in own}
+    for t, (label, match) in enumerate(zip(labels, matches, strict=True)):
+        twin = by_meaning.get(meaning(label))
+        if len(match) != 1 and (match or twin is not None or not has_mean):
+            hint = f"tasks are {listed(own)}" if twin is None else f"task is spelled {twin!r}"
             raise ValueError(
-                f"{place(t)}: the task {quoted(labels[t])} was not seen in training. "
-                f"The model's tasks are {listed(model.tasks_)}."
+                f"{place((index == t).argmax())}: the task {quoted(label)} was not seen in "
+                f"training. The model's {hint}."
             )
-    return np.asarray(model.tasks_)[[match[0] for match in matches]]
+    if unseen := [t for t, match in enumerate(matches) if not match]:
+        note(
+            f"{np.isin(index, unseen).sum():,} of {len(index):,} rows belong to tasks that were "
+            "not seen in training, and are predicted by the shared mean: "
+            f"{listed(labels[t] for t in unseen)}"
+        )
+    pairs = zip(labels, matches, strict=True)
+    tasks = [own[match[0]] if match else as_values([label])[0] for label, match in pairs]
+    return pd.Index(tasks, tupleize_cols=False).to_numpy()[index]

@@ -20,6 +20,10 @@ def listed(names: Iterable[Any], most: int = 12) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def parameters(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={params[name]:.3g}" for name in sorted(params))
 

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from mtlcvx.cli.labels import key
+from mtlcvx.cli.labels import is_number, key
 from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.table import Table
 from mtlcvx.cli.targets import meaning
-from mtlcvx.estimators.columns import Levels
+from mtlcvx.estimators.columns import Levels, is_missing
 
 SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|mean|average):?")
 
@@ -40,7 +40,8 @@ def require_one_spelling(table: Table, column: int, levels: Levels) -> None:
                 "they do differ, pass --as-typed."
             )
         note(f"{quoted(labels[twin])} and {quoted(label)} are taken as two labels")
-    if lone := [label for label, size in zip(labels, sizes, strict=True) if size == 1 and label]:
+    lone = [label for label, size in zip(labels, sizes, strict=True) if size == 1]
+    if lone := [label for label in lone if not (is_missing(label) or is_number(label))]:
         name = quoted(table.names[column])
         note(f"in {name}, these labels have only one row, so check their spelling: {listed(lone)}")
 

@@ -11,9 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.base import Estimator
-from mtlcvx.model_selection.scoring import (
-    inner_estimator,
-)
+from mtlcvx.model_selection.scoring import inner_estimator
 from mtlcvx.model_selection.tuned import MultiTaskClassifierCV, MultiTaskRegressorCV
 
 # What the baselines copy from the first model, so that they differ from it only in the sharing.
@@ -28,6 +26,13 @@ INHERITED = (
     "scoring",
     "cv",
 )
+# The formulation and the ``fit_intercept`` of each baseline.
+BASELINES = {
+    "independent": ("independent", "auto"),
+    "pooled": ("pooled", "shared"),
+    "pooled + task intercepts": ("pooled", True),
+    "pooled + shrunk intercepts": ("pooled", "shrunk"),
+}
 
 
 def named_models(models: Any, y: Any, task_column: Hashable) -> dict[str, Any]:
@@ -67,16 +72,11 @@ def _name(model: Any) -> str:
 
 
 def tuned_baselines(named: dict[str, Any], task_column: Hashable) -> dict[str, Any]:
-    kinds = {
-        "independent": ("independent", True),
-        "pooled": ("pooled", "shared"),
-        "pooled + task intercepts": ("pooled", True),
-    }
-    for name in kinds.keys() & named.keys():
+    for name in BASELINES.keys() & named.keys():
         raise ValueError(f"A baseline is named {name!r}. Rename the model or pass baselines=False.")
     return {
         name: _tuned_like(list(named.values()), formulation, None, task_column, fit_intercept=kind)
-        for name, (formulation, kind) in kinds.items()
+        for name, (formulation, kind) in BASELINES.items()
     }
 
 

@@ -17,8 +17,8 @@ class NothingToScoreError(ValueError):
     def __init__(
         self,
         message: str = "No held-out row belongs to a task with training rows, and the model has "
-        "no shared mean to predict a new task by. cv must divide the rows within each task, not "
-        "the tasks themselves.",
+        "no shared mean to predict a new task by. The folds must divide the rows within each "
+        "task, not the tasks themselves.",
     ) -> None:
         super().__init__(message)
 

@@ -91,11 +91,14 @@ def task_stability(
         raise TypeError(f"task_stability takes an mtlcvx estimator, got {type(model).__name__}.")
     model.fit(X, y, sample_weight)
     seeds = check_random_state(random_state).randint(2**31, size=(1 + n_shuffles, 1 + n_resamples))
-    return stability_of(model, X, y, sample_weight, seeds, threshold, n_jobs, progress)
+    return stability_of(
+        model, clone(model), X, y, sample_weight, seeds, threshold, n_jobs, progress
+    )
 
 
 def stability_of(
     model: Any,
+    fresh: Any,
     X: Any,
     y: Any,
     sample_weight: Any,
@@ -106,12 +109,11 @@ def stability_of(
 ) -> Stability:
     """`task_stability` of an estimator that is fitted to these rows already.
 
-    ``seeds`` has a row for the real targets and one per shuffle. After the shuffle's own seed,
-    each row has one per resample.
+    ``fresh`` is an unfitted copy, which reads the rows again. ``seeds`` has a row for the real
+    targets and one per shuffle: the shuffle's own seed, and then one per resample.
     """
     if len(model.tasks_) < 2:
         raise ValueError("task_stability needs at least two tasks.")
-    fresh = clone(model)
     with warnings.catch_warnings(action="ignore", category=TableWarning):  # The fit gave them.
         training = without_empty_columns(fresh._training(X, y, sample_weight))
     if hasattr(model, "estimators_"):

@@ -39,7 +39,8 @@ def effects(summary: Any, *, n_top: int = 25, ax: Axes | None = None) -> Axes:
     scaled = summary[columns].mul(summary["scale"], axis=0)[summary["scale"].notna()]
     size = np.hypot(scaled["effect"], scaled["spread"]).to_numpy()
     shown = scaled.iloc[np.argsort(-size, kind="stable")[:n_top]]
-    names, place = style.as_names(shown.index, len(shown)), np.arange(len(shown))
+    labels = (": ".join(map(str, x)) if isinstance(x, tuple) else x for x in shown.index)
+    names, place = style.as_names(labels, len(shown)), np.arange(len(shown))
     effect, error, spread = shown.to_numpy().T
 
     ax = style.axes(ax, 5.2 + style.room_for_names(names), 1.6 + 0.24 * len(names))

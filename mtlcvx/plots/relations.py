@@ -73,22 +73,41 @@ def task_matrix(
     matrix: Any,
     names: Iterable[Any] | None = None,
     *,
+    clusters: Any = None,
     dendrogram: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """E, or the correlations of Omega, ordered by cluster, with the hard clusters outlined.
 
     Undefined correlations are grey.
+
+    Parameters
+    ----------
+    matrix : a task matrix
+    names : of the tasks
+    clusters : a number for each task, to outline in their place, such as `Stability.clusters`
+    dendrogram : whether to draw the tree of the clustering above
+    ax : where to draw; by default, a new figure
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> from mtlcvx import plots
+    >>> ax = plots.task_matrix([[1, 0.9, 0], [0.9, 1, 0], [0, 0, 1]], clusters=[0, 0, 1])
     """
     values, order = correlations(matrix), cluster_order(matrix)
+    clusters = cluster_tasks(matrix) if clusters is None else np.asarray(clusters)
+    if clusters.shape != order.shape:
+        raise ValueError(f"clusters must have one entry for each of the {len(order)} tasks.")
     labels = np.array(style.as_names(names, len(values)), dtype=object)[order].tolist()
     side = style.room_for_rows(len(values)) + style.room_for_names(labels)
     ax = style.axes(ax, side + 0.9, side + TREE_HEIGHT * dendrogram)
     _heat_map(ax, values[np.ix_(order, order)], limit=1.0, aspect="equal")
-    _, starts, sizes = np.unique(
-        cluster_tasks(matrix)[order], return_index=True, return_counts=True
-    )
-    for start, size in zip(starts - 0.5, sizes, strict=True):
+    edges = np.flatnonzero(np.r_[True, clusters[order][1:] != clusters[order][:-1], True])
+    for start, size in zip(edges[:-1] - 0.5, np.diff(edges), strict=True):
         if size > 1:
             ax.add_patch(Rectangle((start, start), size, size, fill=False, linewidth=1.2))
     style.name_ticks(ax.xaxis, labels)
