@@ -208,6 +208,10 @@ def as_labels(values: Any, name: str, allow_missing: bool = False) -> Array:
 
 def encode(labels: Array) -> tuple[Array, Array]:
     """Return the sorted distinct labels, and each row's position among them."""
+    if labels.dtype.kind in "fiu" and labels.size:  # Two classes need no sort.
+        low, high = labels.min(), labels.max()
+        if low < high and ((is_high := labels == high) | (labels == low)).all():
+            return np.array([low, high]), is_high.astype(np.intp)
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     try:

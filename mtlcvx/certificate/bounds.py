@@ -8,6 +8,7 @@ intercept, and U = X' theta, which must vanish wherever the penalty leaves W fre
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -87,11 +88,20 @@ def upper_bound(problem: Problem, iterate: Iterate) -> Upper:
 
 
 def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
-    """L at the feasible point that the iterate's theta is repaired into."""
+    """L at the best of the feasible points that the iterate's theta is repaired into."""
+    assert iterate.theta is not None
+    best = Lower(-np.inf, np.zeros_like(iterate.theta))
+    for theta, free in _dual_points(problem, iterate.theta):
+        if theta.any() or best.bound < 0:  # Zero proves no more than that.
+            best = max(best, _dual_objective(problem, iterate, theta, free), key=lambda x: x.bound)
+    return best
+
+
+def _dual_points(problem: Problem, theta: Array) -> Iterator[tuple[Array, Freedom]]:
+    """Each with the parts of its U that vanish. Usually there is one."""
     rows, penalty = problem.observations, problem.summed_penalty
     design = rows.design
-    assert iterate.theta is not None
-    theta = iterate.theta if np.isfinite(iterate.theta).all() else np.zeros(design.n_rows)
+    theta = theta if np.isfinite(theta).all() else np.zeros(design.n_rows)
     free = Freedom(
         penalty.free_directions(design.n_tasks),
         penalty.free_entries(design.n_features, design.n_tasks),
@@ -104,17 +114,14 @@ def lower_bound(problem: Problem, iterate: Iterate) -> Lower:
         elif (doubtful := doubtful_entries(problem, U, free.directions, free.entries)).any():
             free = free._replace(entries=free.entries | doubtful)
             theta = repaired(rows, theta, free)
-    lower = _dual_objective(problem, iterate, theta, free)
-    if lower.bound < 0 and any(term.is_constraint for term in penalty.simple_terms()):
-        # Where weights inside the set fit exactly, any theta but zero pays for the set's size.
-        other = _dual_objective(problem, iterate, np.zeros_like(theta), free)
-        lower = other if other.bound > lower.bound else lower
+    yield theta, free
+    # Where weights inside a constraint's set fit exactly, any other theta pays for the set's size.
+    if any(term.is_constraint for term in penalty.simple_terms()):
+        yield np.zeros_like(theta), free
     # A dominant feature magnifies any error in theta, so its row of U may be better made zero.
     for features in _largest_first(rows.dominant, rows.column_squares):
         free = free._replace(features=features, span=penalty.tied_basis(design.n_tasks))
-        other = _dual_objective(problem, iterate, repaired(rows, theta, free), free)
-        lower = other if other.bound > lower.bound else lower
-    return lower
+        yield repaired(rows, theta, free), free
 
 
 def _largest_first(features: Array, squares: Array) -> list[Array]:

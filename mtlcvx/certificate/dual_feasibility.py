@@ -54,10 +54,10 @@ class Freedom(NamedTuple):
         return base.cleared(base.without(U, self.directions), self.entries)
 
 
-def is_balanced(rows: Observations, theta: Array) -> bool:
+def is_balanced(rows: Observations, theta: Array, slack: float = ROUNDING) -> bool:
     """Whether theta sums to zero in each task that has an intercept, and over any shrunk ones."""
     if not rows.fit_intercept:
         return True
     sums, sizes = rows.design.task_sums(theta), rows.design.task_sums(np.abs(theta))
     shared = 0.0 if rows.shrinkage is None else theta[rows.shrinkage.prior_rows].sum()
-    return bool((np.abs(sums) <= ROUNDING * sizes).all() and abs(shared) <= ROUNDING * sizes.sum())
+    return bool((np.abs(sums) <= slack * sizes).all() and abs(shared) <= slack * sizes.sum())

@@ -12,13 +12,14 @@ from scipy.sparse.csgraph import connected_components
 from mtlcvx import clock
 from mtlcvx.arrays import Array, Matrix, as_dense
 from mtlcvx.certificate.components import GroupConstraints, fit_in_memory
-from mtlcvx.certificate.dual_feasibility import Freedom
+from mtlcvx.certificate.dual_feasibility import Freedom, is_balanced
 from mtlcvx.linalg.design import Design
 from mtlcvx.problem.observations import Observations
 
 LARGEST_PROJECTION = 4_000  # Constraints that are met together; past this, theta = 0.
 MANY_TASKS = 200  # From here, a loop over the tasks is too slow.
 SOME_TASKS = 16  # Where features are unpenalised, it is already the slower way from here.
+EVEN = 1e-15  # An imbalance this small, beside the terms, is all that evening would leave too.
 ROUNDS = 8  # Of projecting and clipping.
 DENSE_ENOUGH = 0.1  # The share of stored entries from which products are faster dense.
 
@@ -102,9 +103,10 @@ def _balanced(rows: Observations, theta: Array) -> Array:
     if (np.abs(shift) > 1).any():  # Some rows would run out of room.
         stopped = np.clip(moved, theta - room, theta + room)
         moved = np.where(np.isinf(risk.box[0]) & np.isinf(risk.box[1]), moved, stopped)
-    theta = np.clip(moved, *risk.box)
+    theta = np.minimum(np.maximum(moved, risk.box[0]), risk.box[1])
     if rows.shrinkage is None:
-        return _evened(theta, design.task_sums, design.task)
+        balanced = is_balanced(rows, theta, EVEN)
+        return theta if balanced else _evened(theta, design.task_sums, design.task)
     # The prior's rows can balance each task, and they sum to zero if all the others do.
     theta[rows.shrinkage.prior_rows] = 0.0
     theta = _evened(theta, np.sum, ())

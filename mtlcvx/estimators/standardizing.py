@@ -6,7 +6,7 @@ They depend on the numbers and not on their storage, and they follow any change 
 import numpy as np
 from scipy import sparse
 
-from mtlcvx.arrays import Array, Matrix, as_dense
+from mtlcvx.arrays import Array, Matrix, read_only
 from mtlcvx.data import TaskData
 from mtlcvx.linalg.compiled import compiled
 
@@ -23,22 +23,17 @@ def origins_and_scales(X: Matrix, weights: Array) -> tuple[Array, Array]:
     does not depend on how rare it is.
     """
     weights = weights / weights.sum()
-    origin, mean, variance, others = np.zeros((4, X.shape[1]))
-    full = np.arange(X.shape[1])
     if sparse.issparse(X):  # These sums are final in the columns that are mostly zero.
         X = sparse.csc_array(X)
-        mean, others = weights @ X, weights @ (X != 0)
-        variance = weights @ (X * X) - mean**2
-        full = np.flatnonzero(others > 0.49)
-    width = max(BLOCK // X.shape[0], 1)
-    for start in range(0, len(full), width):
-        j = full[start : start + width]
-        block = np.ascontiguousarray(as_dense(X[:, j]), dtype=float)
-        usual = _majority_vote(block, weights)
-        block = block - usual
-        others[j], offset = weights @ (block != 0), weights @ block
-        mean[j], variance[j] = usual + offset, weights @ (block - offset) ** 2
-        origin[j] = np.where(others[j] < 0.5 - 1e-9, usual, mean[j])
+        mean = weights @ X
+        moments = np.stack([0 * mean, weights @ (X != 0), mean, weights @ (X * X) - mean**2])
+        full, width = np.flatnonzero(moments[1] > 0.49), max(BLOCK // X.shape[0], 1)
+        for j in np.split(full, range(width, len(full), width)):
+            moments[:, j] = _moments(read_only(X[:, j].toarray(order="C")), weights)
+    else:
+        moments = _moments(read_only(np.ascontiguousarray(X)), weights)
+    usual, others, mean, variance = moments
+    origin = np.where(others < 0.5 - 1e-9, usual, mean)
     share = np.where(others > 0, np.minimum(2 * others, 1.0), 1.0)
     return origin, _or_size(np.sqrt(variance / share), mean)
 
@@ -64,12 +59,24 @@ def _or_size(deviation: Array, mean: Array) -> Array:
 
 
 @compiled
-def _majority_vote(X: Array, weights: Array) -> Array:
-    """Each column's value with over half the weight, or else one of its values (Boyer-Moore)."""
-    leader, lead = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    for i in range(X.shape[0]):
-        for j in range(X.shape[1]):
-            lead[j] += weights[i] if X[i, j] == leader[j] else -weights[i]
-            if lead[j] < 0:
-                leader[j], lead[j] = X[i, j], -lead[j]
-    return leader
+def _moments(X: Array, weights: Array) -> Array:
+    """Four rows: a column's usual value, the weight of its other values, its mean and variance.
+
+    The usual value has over half the weight if any has (Boyer and Moore's majority vote).
+    """
+    moments, lead = np.zeros((4, X.shape[1])), np.zeros(X.shape[1])
+    usual, others, mean, variance = moments[0], moments[1], moments[2], moments[3]
+    for i in range(len(X)):
+        for j in range(len(usual)):
+            votes = lead[j] + (weights[i] if X[i, j] == usual[j] else -weights[i])
+            usual[j], lead[j] = X[i, j] if votes < 0 else usual[j], abs(votes)
+    for i in range(len(X)):
+        for j in range(len(usual)):
+            others[j] += weights[i] * (X[i, j] != usual[j])
+            mean[j] += weights[i] * (X[i, j] - usual[j])  # A constant cancels exactly.
+    for j in range(len(usual)):
+        mean[j] += usual[j]
+    for i in range(len(X)):
+        for j in range(len(usual)):
+            variance[j] += weights[i] * (X[i, j] - mean[j]) ** 2
+    return moments

@@ -109,7 +109,7 @@ class Design:
         by_row = np.bincount(self.row, weights, minlength=self.X.shape[0]).astype(float)
         if self.is_sparse:
             return _column_squares(*self._csr, by_row, np.zeros(self.n_features))
-        return np.einsum("i,ij,ij->j", by_row, self.X, self.X)
+        return _dense_column_squares(self.X, by_row)
 
     @cached_property
     def row_squares(self) -> Array:
@@ -208,6 +208,15 @@ def _column_squares(
     for i in range(len(weights)):
         for k in range(indptr[i], indptr[i + 1]):
             squares[indices[k]] += weights[i] * values[k] ** 2
+    return squares
+
+
+@compiled
+def _dense_column_squares(X: Array, weights: Array) -> Array:
+    squares = np.zeros(X.shape[1])
+    for i in range(len(X)):
+        for j in range(len(squares)):
+            squares[j] += weights[i] * X[i, j] ** 2
     return squares
 
 

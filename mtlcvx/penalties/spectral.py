@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import svdvals
 
 from mtlcvx.arrays import Array, require_non_negative, require_positive
+from mtlcvx.linalg.compiled import compiled
 from mtlcvx.notation import Notation, tidied
 from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import KernelForm
@@ -42,24 +42,39 @@ class Spectrum:
         """
         if self.total is None:
             return np.clip(s / np.sqrt(2 * self.price) - shift, self.low, self.high)
-        live = s > 1e-100 * s.max()
-        if not live.any():
-            return np.full(len(s), self.total / len(s))
         room = min(self.high, self.total) - self.low
-        spare = self.total - self.low * len(s)
-        # The sum of the eigenvalues is piecewise linear in the level; these are its corners.
-        corners = np.outer([self.low + shift, self.low + shift + room], 1 / s[live]).ravel()
-        corners.sort()
-        raised = np.clip(np.outer(corners, s) - shift - self.low, 0.0, room)
-        sums = raised.sum(axis=1)
-        after = int(np.searchsorted(sums, spare))
-        if after == len(corners):  # What is left over goes where s is zero and it does nothing.
-            left_over = (spare - sums[-1]) / max(len(s) - live.sum(), 1)
-            return self.low + np.where(live, raised[-1], left_over)
-        if after == 0:
-            return self.low + raised[0]
-        share = (spare - sums[after - 1]) / (sums[after] - sums[after - 1])
-        return self.low + (1 - share) * raised[after - 1] + share * raised[after]
+        spare, corner = self.total - self.low * len(s), self.low + shift
+        return self.low + _water_filling(np.array(s), float(corner), float(room), float(spare))
+
+
+@compiled
+def _water_filling(s: Array, corner: float, room: float, total: float) -> Array:
+    """``clip(level * s - corner, 0, room)``, at the level where that adds up to the total."""
+    largest = 0.0
+    for value in s:
+        largest = max(largest, value)
+    # The sum is piecewise linear in the level. Find the two corners that enclose the total.
+    below, above, sum_below, sum_above, n_idle = 0.0, np.inf, 0.0, np.inf, 0
+    for value in s:
+        n_idle += not value > 1e-100 * largest
+        for end in range(2 if value > 1e-100 * largest else 0):
+            level, reached = (corner + end * room) / value, 0.0
+            if below < level < above:
+                for other in s:
+                    reached += min(max(level * other - corner, 0.0), room)
+                if reached < total:
+                    below, sum_below = level, reached
+                else:
+                    above, sum_above = level, reached
+    raised = np.empty(len(s))
+    share = (total - sum_below) / (sum_above - sum_below) if total > sum_below else 0.0
+    for k in range(len(s)):
+        raised[k] = min(max(below * s[k] - corner, 0.0), room)
+        if above < np.inf:
+            raised[k] += share * (min(max(above * s[k] - corner, 0.0), room) - raised[k])
+        elif not s[k] > 1e-100 * largest:  # What is left over goes where it does nothing.
+            raised[k] = (total - sum_below) / n_idle
+    return raised
 
 
 class Spectral(Penalty, ABC):
@@ -219,12 +234,12 @@ class Clustered(Spectral):
 
 
 def singular_values(W: Array) -> Array:
-    return svdvals(W if W.shape[0] >= W.shape[1] else W.T, check_finite=False)
+    return np.linalg.svdvals(W if W.shape[0] >= W.shape[1] else W.T)
 
 
 def right_singular_pairs(W: Array) -> tuple[Array, Array]:
     """The singular values of W and, as columns, its right singular vectors."""
-    if W.shape[0] > 2 * W.shape[1]:
+    if W.shape[0] > max(2 * W.shape[1], 200):  # Then the left vectors would take most of the time.
         W = np.asarray(np.linalg.qr(W, mode="r"))
     _, s, right = np.linalg.svd(W, full_matrices=False)
     return s, right.T
