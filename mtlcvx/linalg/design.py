@@ -11,7 +11,7 @@ from mtlcvx import clock
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.linalg import dense_blocks
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.linalg.sparse_table import FeatureTable
+from mtlcvx.linalg.sparse_table import FeatureTable, Layout, lay_out
 
 STRIP = 512  # Rows.
 WIDE = 500  # Features, from which it pays to look for rows of W that are zero.
@@ -128,7 +128,10 @@ class Design:
     @cached_property
     def row_gram(self) -> Array:
         """x_i . x_k for every two observations."""
-        return row_gram(self.X[self.row])
+        distinct, position = np.unique(self.row, return_inverse=True)
+        if len(distinct) == self.n_rows:
+            return row_gram(self.X[self.row])
+        return row_gram(self.X[distinct]).take(position, axis=0).take(position, axis=1)
 
     @cached_property
     def blocks(self) -> dense_blocks.Blocks:
@@ -141,7 +144,12 @@ class Design:
 
     @cached_property
     def by_feature(self) -> FeatureTable:
-        return FeatureTable(sparse.csr_array(self.X), self.row, self.start)
+        return FeatureTable(self.X, self.row, self.start)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The rows with each task's own numbers for the features, none of which is merged."""
+        return lay_out(sparse.csr_array(self.X)[self.row], self.start)[0]
 
     @cached_property
     def occupied(self) -> Array:

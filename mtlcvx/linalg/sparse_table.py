@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.condensing import condensed
 
 
 class Layout(NamedTuple):
@@ -33,12 +35,24 @@ class Layout(NamedTuple):
     pair_first: Array  # where its feature's slots begin,
     pair_count: Array  # and how many there are. A common feature has one for every task.
     slot_task: Array
+    signed: bool  # Whether each row's last entry counts negatively: see `condensed`.
 
 
 class FeatureTable:
+    """Its features are those of the `condensed` rows, and ``signs`` says how each one counts."""
+
     def __init__(self, X: Matrix, row: Array, start: Array) -> None:
-        self.n_features, self.n_tasks = X.shape[1], len(start) - 1
-        self.layout, self.n_common = _lay_out(X, row, start)
+        self.X, self._row, self.n_tasks = X, row, len(start) - 1
+        self._task = np.repeat(np.arange(self.n_tasks), np.diff(start))
+        rows, signed = condensed(sparse.csr_array(X), row)
+        self.layout, self.n_common = lay_out(rows, start, signed)
+        self.signs = np.ones(rows.shape[1])
+        self.signs[-1] = -1.0
+        self._negative = np.flatnonzero(self.layout.pair_feature == rows.shape[1] - 1)
+
+    def by_row(self, theta: Array) -> Matrix:
+        """The sparse matrix P for which U = X'P."""
+        return sparse.csr_array((theta, (self._row, self._task)), (self.X.shape[0], self.n_tasks))
 
     def spread(self, theta: Array) -> tuple[Array, Array]:
         """U, stored twice: by task (one value a pair) and by feature (one a slot)."""
@@ -51,7 +65,12 @@ class FeatureTable:
         """S = U'U."""
         common = by_feature[: self.n_common * self.n_tasks].reshape(self.n_common, self.n_tasks)
         lower = np.tril(common.T @ common, -1) + _rare_gram(self.layout, by_task, by_feature)
-        return lower + np.tril(lower, -1).T
+        S = lower + np.tril(lower, -1).T
+        if self.layout.signed:  # The diagonal is raised by what the subtraction may lose.
+            n = np.zeros(self.n_tasks)
+            n[np.diff(self.layout.row_start) > 0] = by_task[self._negative]
+            S += np.diag(1e-15 * (self.n_tasks + 4) * n**2) - 2 * np.outer(n, n)
+        return S
 
     def root(self, theta: Array) -> Array:
         """A T x T matrix with the Gram matrix of U."""
@@ -86,10 +105,7 @@ class KernelWeights:
         return self.root if np.array_equal(theta, self.theta) else self.table.root(theta)
 
     def dense(self) -> Array:
-        W = np.zeros((self.table.n_features, self.table.n_tasks))
-        by_task = self.table.spread(self.theta)[0]
-        _expand(self.table.layout, by_task, np.ascontiguousarray(self.K), W)
-        return W
+        return self.table.X.T @ (self.table.by_row(self.theta) @ self.K)
 
 
 def gram_root(S: Array) -> Array:
@@ -109,11 +125,9 @@ def gram_root(S: Array) -> Array:
         return (vectors * np.sqrt(np.maximum(values, 0.0))).T * lengths
 
 
-def _lay_out(X: Matrix, row: Array, row_start: Array) -> tuple[Layout, int]:
+def lay_out(X: Matrix, row_start: Array, signed: bool = False) -> tuple[Layout, int]:
     """The layout, and the number of common features, whose slots come first."""
     n_tasks = len(row_start) - 1
-    if not np.array_equal(row, np.arange(X.shape[0])):
-        X = X[row]
     entry_start, feature = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
     task_start = entry_start[row_start]
     users = _count_users(feature, task_start, X.shape[1])
@@ -136,6 +150,7 @@ def _lay_out(X: Matrix, row: Array, row_start: Array) -> tuple[Layout, int]:
         pair_first=np.empty(n_pairs, np.uint32),
         pair_count=np.empty(n_pairs, np.uint32),
         slot_task=np.zeros(int(count.sum()), np.uint32),
+        signed=signed,
     )
     _fill(layout, feature, task_start, shared, count, X.shape[1])
     return layout, int(is_common.sum())
@@ -203,6 +218,8 @@ def row_add(layout: Layout, i: int, weight: float, w: Array) -> None:
     columns, values = layout.entry_column[first:end], layout.entry_value[first:end]
     for k in range(len(columns)):
         w[columns[k]] += weight * values[k]
+    if layout.signed:
+        w[columns[-1]] -= 2 * weight * values[-1]
 
 
 @compiled
@@ -265,12 +282,3 @@ def _predict(layout: Layout, by_task: Array, by_feature: Array, K: Array, f: Arr
         w = task_weights(layout, t, by_task, by_feature, K[t])
         for i in range(layout.row_start[t], layout.row_start[t + 1]):
             f[i] = row_dot(layout, i, w)
-
-
-@compiled
-def _expand(layout: Layout, by_task: Array, K: Array, W: Array) -> None:
-    for t in range(len(K)):
-        for pair in range(layout.pair_start[t], layout.pair_start[t + 1]):
-            w, u = W[layout.pair_feature[pair]], by_task[pair]
-            for s in range(len(K)):
-                w[s] += u * K[t, s]

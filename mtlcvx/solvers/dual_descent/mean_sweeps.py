@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtlcvx.arrays import Array
+from mtlcvx.arrays import Array, as_dense
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.sparse_table import FeatureTable, KernelWeights, Layout, row_dot
 from mtlcvx.solvers.sweeps import KernelSweeps, SweptRows, descend_task
@@ -61,31 +61,35 @@ class MeanWeights(KernelWeights):
         return _root(self.table, *_columns_and_total(self.table, theta))
 
     def dense(self) -> Array:
-        (own, mean), table, layout = self.K, self.table, self.table.layout
-        by_task, total = _columns_and_total(table, self.theta)
-        W = np.zeros((table.n_features, table.n_tasks))
-        if mean:
-            W += mean * total[:, None]
-        task = np.repeat(np.arange(table.n_tasks), np.diff(layout.pair_start))
-        W[layout.pair_feature, task] += own * by_task
+        own, mean = self.K
+        W = np.ascontiguousarray(as_dense(self.table.X.T @ self.table.by_row(self.theta)))
+        total = W.sum(axis=1, keepdims=True)
+        W *= own
+        W += mean * total
         return W
 
 
 def _columns_and_total(table: FeatureTable, theta: Array) -> tuple[Array, Array]:
     by_task = table.spread(theta)[0]
-    total = np.bincount(table.layout.pair_feature, by_task, table.n_features)
+    total = np.bincount(table.layout.pair_feature, by_task, len(table.signs))
     return by_task, total.astype(float, copy=False)
 
 
 def _root(table: FeatureTable, by_task: Array, total: Array) -> Array:
     feature, n_tasks = table.layout.pair_feature, table.n_tasks
     average, absent = total / n_tasks, n_tasks - np.bincount(feature, minlength=len(total))
-    squared_deviations = np.sum((by_task - average[feature]) ** 2) + absent @ average**2
+    squares = np.bincount(feature, (by_task - average[feature]) ** 2, len(total))
+    squared_deviations = _signed_sum(table, squares + absent * average**2)
     root = np.zeros((2, n_tasks))
-    root[0] = np.linalg.norm(average)
+    root[0] = np.sqrt(_signed_sum(table, average**2))
     if n_tasks > 1:
         root[1, :2] = np.sqrt(squared_deviations / 2) * np.array([1, -1])
     return root
+
+
+def _signed_sum(table: FeatureTable, squares: Array) -> float:
+    """Raised by what the subtraction may lose."""
+    return max(table.signs @ squares, 0.0) + 1e-15 * squares[-1]
 
 
 @compiled

@@ -25,7 +25,7 @@ class CoordinateDescent(RowProx):
         self.free = FreeColumns(rows, start.free_features)
         self.multipliers = self.free.multipliers(start.W, start.intercept)
         self.swept, design = SweptRows.of(self.free), self.free.rows.design
-        self.layout = layout = design.by_feature.layout
+        self.layout = layout = design.layout
         self.entry_row = np.repeat(np.arange(design.n_rows), np.diff(layout.entry_start))
         first_pair = layout.pair_start[design.task[self.entry_row]]
         self.entry_feature = layout.pair_feature[first_pair + layout.entry_column]
