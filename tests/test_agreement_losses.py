@@ -153,6 +153,23 @@ def test_the_units_of_the_targets_do_not_matter(name, unit):
     assert scaled.objective / unit == pytest.approx(usual.objective, 2e-6)
 
 
+class Linex(mtlcvx.Loss):
+    def value(self, y, f):
+        return np.expm1(2 * (f - y)) - 2 * (f - y)
+
+    def derivative(self, y, f):
+        return 2 * np.expm1(2 * (f - y))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steep_loss_survives_a_model_that_overshoots(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(600, 24))
+    data = mtlcvx.TaskData(X, 1.2 * X[:, :4].sum(axis=1) + rng.normal(size=600), np.arange(600) % 6)
+    problem = mtlcvx.formulations.l21(data, 0.02, Linex(), fit_intercept=True)
+    assert mtlcvx.solve(problem, max_iter=20).solver == "proximal_newton"
+
+
 def test_poisson_intercepts_give_each_task_its_rate():
     exposure, tasks = np.array([1.0, 3, 2, 2, 5, 5]), [0, 0, 1, 1, 2, 2]
     data = TaskData(np.zeros((6, 1)), [2, 6, 4000, 0, 0, 0], tasks)

@@ -69,18 +69,24 @@ def predictions(problem: Problem, iterate: Iterate) -> Array:
     return f
 
 
+def penalty_bound(problem: Problem, iterate: Iterate) -> tuple[float, float]:
+    """At least the penalty's value, as the part that grows with W and the kernels' own cost."""
+    W = iterate.W.compressed() if isinstance(iterate.W, KernelWeights) else iterate.W
+    if W is None or not np.isfinite(W).all():
+        return np.inf, 0.0
+    terms = problem.summed_penalty.primal_terms(W, iterate.witness)
+    bounds = [penalty.value_bound(part, witness) for penalty, part, witness in terms]
+    return sum(value for value, _ in bounds), sum(cost for _, cost in bounds)
+
+
 def upper_bound(problem: Problem, iterate: Iterate) -> Upper:
     """The objective at the iterate's W, intercepts and witness."""
-    rows, W = problem.observations, iterate.W
-    assert W is not None
-    W = W.compressed() if isinstance(W, KernelWeights) else W
+    rows = problem.observations
     losses = rows.risk.values(predictions(problem, iterate))
-    size, cost = rows.design.task_sums(losses).sum(), 0.0
-    if not (np.isfinite(size) and np.isfinite(W).all()):
+    if not np.isfinite(loss := rows.design.task_sums(losses).sum()):
         return NO_POINT
-    for penalty, part, witness in problem.summed_penalty.primal_terms(W, iterate.witness):
-        value, kernel_cost = penalty.value_bound(part, witness)
-        size, cost = size + value, cost + kernel_cost
+    value, cost = penalty_bound(problem, iterate)
+    size = loss + value
     scale = max(size - rows.origin.least.sum(), rows.least_scale)
     return Upper(
         float(size + cost), float(scale), rows.stated_origin.task_scales(losses[rows.data_rows])

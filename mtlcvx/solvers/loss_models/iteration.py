@@ -14,7 +14,7 @@ import numpy as np
 from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Best, Iterate, lower_bound, origin, upper_bound
-from mtlcvx.certificate.bounds import predictions
+from mtlcvx.certificate.bounds import penalty_bound, predictions
 from mtlcvx.losses.risk import MixedRisk, Risk, Rows
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
@@ -46,7 +46,7 @@ def _iterations(
     for known in filter(None, (origin(problem), start)):
         best.offer(known)
     point = best.start()
-    f, objective = predictions(problem, point or origin(problem)), best.upper.objective
+    f = predictions(problem, point or origin(problem))
     units = Units.of(rows)
     models = []
     for risk, own in rows.risk.parts():
@@ -55,7 +55,9 @@ def _iterations(
     if any(model.is_blind for model, _ in models):
         return
 
+    searched = [(model, own) for model, own in models if model.needs_line_search]
     accuracy, short_steps = np.inf, 0
+    rest = _unsearched(problem, searched, point) if point else np.inf
     while True:
         gap = min(best.doubt, rows.origin.loss_scale)
         if any(model.needs_exact_answers for model, _ in models):
@@ -69,21 +71,24 @@ def _iterations(
         yield point
 
         # All that is not searched along is convex, so it changes at most in proportion to the step.
-        step, reached = predictions(problem, point) - f, upper_bound(problem, point).objective
-        searched = [(model, own) for model, own in models if model.needs_line_search]
-        before, after = (sum(m.risk.total(g[own]) for m, own in searched) for g in (f, f + step))
-        rest_change = (reached - after) - (objective - before)
-        if not np.isfinite(reached):  # An exponential has overflowed.
-            rest_change = 0.0
-        length = _line_search(searched, f, step, rest_change) if np.isfinite(objective) else 1.0
+        step, reached = predictions(problem, point) - f, _unsearched(problem, searched, point)
+        rest_change = reached - rest if np.isfinite(reached) else 0.0
+        length = _line_search(searched, f, step, rest_change) if np.isfinite(rest) else 1.0
         short_steps += length < tuning.SHORT_MODEL_STEP
         if short_steps >= tuning.MOST_SHORT_STEPS:  # The loss has corners that the model misses.
             return
         for model, own in models:
             model.move(step[own], length)
         f = f + length * step
-        moved = sum(model.risk.total(f[own]) for model, own in searched) - before
-        objective = reached if length == 1 else objective + moved + length * rest_change
+        rest = reached if length == 1 else rest + length * rest_change
+
+
+def _unsearched(problem: Problem, searched: list[tuple[Model, Array]], point: Iterate) -> float:
+    """The objective without the searched rows, whose loss may be vast at the end of a step."""
+    losses = problem.observations.risk.values(predictions(problem, point))
+    for _, own in searched:
+        losses[own] = 0.0
+    return float(losses.sum() + sum(penalty_bound(problem, point)))
 
 
 def _with_better_theta(problem: Problem, point: Iterate) -> Iterate:
