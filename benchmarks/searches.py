@@ -3,7 +3,7 @@
 Run ``python -m benchmarks.searches [SHAPE ...] [options]``. The cold fit is the plain
 estimator's, given the parameters and the intercepts' strength that the search chose.
 ``--exhaustive`` also scores every point of each grid, and reports how much higher the default
-search's test error is. ``--models`` names the formulations of the generic estimator.
+search's test error is. ``--models`` takes other formulations too, such as trace_norm.
 """
 
 import argparse
@@ -15,8 +15,10 @@ from sklearn.base import clone
 import mtlcvx
 from benchmarks.timing import cpu_timed, show
 from mtlcvx import datasets
+from mtlcvx.formulations import FORMULATIONS
 
 TARGET = 60
+SLOW = 30  # Seconds.
 
 
 def clustered(n_tasks, n_rows, n_features, regression, **options):
@@ -42,12 +44,18 @@ SHAPES = {
 
 
 def searches(kind, models):
-    """Each cross-validated estimator of a kind, with its defaults."""
-    found = {
-        name: getattr(mtlcvx, f"{name}{kind}CV")() for name in ("Hierarchical", "MTRL", "ASAP")
-    }
-    found |= {f"MultiTask ({m})": getattr(mtlcvx, f"MultiTask{kind}CV")(m) for m in models}
-    return {name: search.set_params(task_column=-1) for name, search in found.items()}
+    """The cross-validated estimators of these names, or the generic one for a formulation."""
+    for name in models:
+        if name in FORMULATIONS:
+            yield f"MultiTask ({name})", getattr(mtlcvx, f"MultiTask{kind}CV")(name, task_column=-1)
+        else:
+            yield name, getattr(mtlcvx, f"{name}{kind}CV")(task_column=-1)
+
+
+def least_time(function):
+    """A quick call is repeated, since the first may compile. A slow one has no need."""
+    _, seconds = cpu_timed(function)
+    return min(seconds, cpu_timed(function, 1 + (seconds < 1))[1]) if seconds < SLOW else seconds
 
 
 def test_error(model, kind, test):
@@ -57,12 +65,12 @@ def test_error(model, kind, test):
 
 def measure(search, kind, train, test, exhaustive):
     X, y = mtlcvx.as_table(train)
-    _, seconds = cpu_timed(lambda: search.fit(X, y), repeats=2)  # The first run may compile.
+    seconds = least_time(lambda: search.fit(X, y))
     plain = getattr(mtlcvx, f"MultiTask{kind}")(
         search._model()[0], search.best_params_, task_column=-1, standardize=True
     )
     plain.set_params(fit_intercept="shrunk", intercept_strength=search.intercept_strength_)
-    _, cold = cpu_timed(lambda: plain.fit(X, y), repeats=3)
+    cold = least_time(lambda: plain.fit(X, y))
     cells = [show(seconds), show(cold), f"{seconds / cold:.0f}"]
     if not exhaustive:
         return cells, seconds / cold, np.nan
@@ -81,7 +89,7 @@ def main(words, models, exhaustive):
             continue
         train, test = make()
         kind = "Classifier" if len(np.unique(train.y)) == 2 else "Regressor"
-        for name, search in searches(kind, models).items():
+        for name, search in searches(kind, models):
             cells, ratio, excess = measure(search, kind, train, test, exhaustive)
             print(f"| {shape} | {name} | {' | '.join(cells)} |", flush=True)
             ratios.append(ratio)
@@ -95,6 +103,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", help="words of the shapes to run; all by default")
     parser.add_argument("--exhaustive", action="store_true")
-    parser.add_argument("--models", nargs="+", default=["l21"])
+    parser.add_argument("--models", nargs="+", default=["Hierarchical", "MTRL", "ASAP", "l21"])
     arguments = parser.parse_args()
     main(arguments.shapes, arguments.models, arguments.exhaustive)
