@@ -14,6 +14,7 @@ import mtlcvx
 from benchmarks.review_tasks import review_tasks
 from mtlcvx import TaskData, datasets
 from mtlcvx.model_selection import summarize
+from mtlcvx.model_selection.contenders import BASELINES
 
 Splits = Iterator[tuple[TaskData, ...]]
 
@@ -52,12 +53,9 @@ def run(name: str) -> None:
     estimator, splits, metrics = EXPERIMENTS[name]
     regression = metrics == ["rmse"]
     tuned = mtlcvx.MultiTaskRegressorCV if regression else mtlcvx.MultiTaskClassifierCV
-    models = {
-        estimator.__name__: estimator(task_column=-1),
-        "independent": tuned("independent", task_column=-1),
-        "pooled": tuned("pooled", task_column=-1, fit_intercept="shared"),
-        "pooled + task intercepts": tuned("pooled", task_column=-1),
-    }
+    models = {estimator.__name__: estimator(task_column=-1)}
+    for label, (formulation, intercepts) in BASELINES.items():
+        models[label] = tuned(formulation, task_column=-1, fit_intercept=intercepts)
     scores: dict[str, list[pd.DataFrame]] = {metric: [] for metric in metrics}
     for train, test in splits():
         for label, model in models.items():

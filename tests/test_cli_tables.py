@@ -84,6 +84,7 @@ REFUSED = {
         "line 9, column 'size': 'x'",
     ),
     "underscore": (CLEAN.replace(",9,", ",1_0,"), "'1_0' is neither a plain number"),
+    "space in a cell": (CLEAN.replace(",", " ").replace("1.0", "a b", 1), "quote a cell"),
     "overflow": (CLEAN.replace(",9,", ",1e999,"), "'1e999' is neither a finite number"),
     "bad target": (CLEAN.replace("0.25", "lost"), "line 4, column 'y': 'lost'"),
     "no task": (CLEAN.replace("NA,2", " ,2"), "line 6, column 'site': the cell is empty"),

@@ -24,6 +24,18 @@ def test_a_default_search_finds_the_best_point_in_a_few_solves(name, most_solves
     assert model.best_score_ == pytest.approx(whole.best_score_, rel=0.01)
 
 
+@pytest.mark.parametrize("signal", [0.0, 10.0])
+def test_on_wide_data_a_norm_is_weakened_only_as_far_as_that_pays(signal):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(60, 50)), np.arange(60) % 3]
+    y = signal * X[:, 0] + rng.normal(size=60)
+    model = MultiTaskRegressorCV("l1", task_column=-1, cv=3).fit(X, y)
+    whole = clone(model).set_params(exhaustive=True).fit(X, y)
+    assert model.best_params_ == whole.best_params_
+    weak = model.cv_results_["alpha"].min() < 0.15 * whole.cv_results_["alpha"].max()
+    assert weak == bool(signal)
+
+
 def test_the_standard_error_is_that_of_the_folds_scores():
     X, y = site_table(12)
     folds, options = TaskKFold(4, task_column="site"), {"task_column": "site", "standardize": False}

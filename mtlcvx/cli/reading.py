@@ -76,7 +76,8 @@ def read_grid(
     rows = _without_comments(list(_rows(lines, mark, file)), comments)
     if not rows:
         raise ValueError(f"{file} is empty.")
-    numbers, table = zip(*_rectangle(_from_header(rows, names, file), lines, file), strict=True)
+    rows = _rectangle(_from_header(rows, names, file), lines, mark, file)
+    numbers, table = zip(*rows, strict=True)
     return Grid(file, np.array(table, dtype=object), np.array(numbers), decimal, mark in ", ")
 
 
@@ -170,7 +171,7 @@ def _from_header(rows: list[Row], names: Sequence[str], file: str) -> list[Row]:
     return rows[start:]
 
 
-def _rectangle(rows: list[Row], lines: list[str], file: str) -> list[Row]:
+def _rectangle(rows: list[Row], lines: list[str], mark: str, file: str) -> list[Row]:
     """Rows of one width. R's write.table gives its row names no cell in the header."""
     (first, header), body = rows[0], rows[1:]
     usual = _usual_width(body)[0]
@@ -183,10 +184,12 @@ def _rectangle(rows: list[Row], lines: list[str], file: str) -> list[Row]:
     for line, cells in body:
         if len(cells) != len(header):
             advice = "Delete any title, name every column, or pass --separator."
+            advice = "Correct or delete it." if usual == len(header) else advice
+            spaces = " Between spaces, quote a cell that is empty or holds one." * (mark == " ")
             raise ValueError(
                 f"{file}, line {line} has {'more' if len(cells) > len(header) else 'fewer'} cells "
                 f"than the {len(header)} of line {first}: {quoted(lines[line - 1])}. "
-                f"{'Correct or delete it.' if usual == len(header) else advice}"
+                f"{advice}{spaces}"
             )
     return [(first, header), *body]
 

@@ -138,10 +138,22 @@ class Grid:
         return all(0 <= at < len(self.values(place[:k])) for k, at in enumerate(place))
 
     def start(self) -> Place:
-        """Near the middle, but on the strong side of the first axis, where solves are quick."""
+        """Near the middle, but on the strong side of the first axis, where solves are quick.
+
+        On wide data, a norm's solves grow slower with every feature that it lets in. So its search
+        starts nearer the strong end, and pays for weak strengths only if they predict better.
+        """
+        usual, data = self._inside(3, 2), self.scales.data
+        if data.n_features * data.n_tasks <= data.n_rows:
+            return usual
+        terms = self.scales.training.problem(self.params(usual)).summed_penalty.simple_terms()
+        return self._inside(6, 6) if all(term.is_norm for term in terms) else usual
+
+    def _inside(self, first: int, others: int) -> Place:
+        """The place that is 1/``first`` of the way along the first axis, and so on."""
         place: Place = ()
         for _ in self.names:
-            place += (len(self.values(place)) // (2 if place else 3),)
+            place += (len(self.values(place)) // (others if place else first),)
         return place
 
     def paths(self) -> list[list[Params]]:
