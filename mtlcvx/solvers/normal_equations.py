@@ -4,7 +4,8 @@ With curvatures h and minus the gradient g in the predictions, the step in W sol
 
     (X_t' H_t X_t + ridge I) dw_t + strength (dW L)_t = X_t' g_t - ridge w_t - strength (W L)_t
 
-in each task t, where the columns of X_t are centred under h if the task has an intercept.
+in each task t, where the columns of X_t are centred under h if the task has an intercept. An
+iteration is one step of preconditioned conjugate gradients on them (Hestenes and Stiefel, 1952).
 """
 
 from collections.abc import Iterator

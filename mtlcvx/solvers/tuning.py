@@ -124,11 +124,14 @@ PROBE_SIZE, PROBE_EVERY = 1e-4, 4
 
 # The interior point.
 MOST_NEWTON_STEPS = 200
-PENALTY_SHARE = 0.1  # The weight of the penalty's barriers, beside that of all the rows.
+PENALTY_SHARE, NORM_SHARE = 0.1, 0.3  # The weight of its barriers, beside that of all the rows.
 LARGEST_MEAN = 1e11  # A shared mean's variance times the loss's curvature, in a system of rows.
 STEP_FRACTION = 0.98  # Of the way to the edge of a cone.
 SHORT_STEP, FAILED_CORRECTION = 0.1, 0.3  # Absolutely, and beside the predictor's step.
-RECENTRING = 0.5
+SAFE_SIGMA = 0.5  # After a corrector has failed.
+RECENTRINGS, LONG_STEP, LONGER = 2, 0.8, 0.3  # At most, of a step shorter than this; what they add.
+RECENTRING_GAIN, RECENTRING_LOSS = 1.05, 1.2  # In the length: to try again, and to be undone.
+CENTRE_BAND = 10.0  # Products within this factor of mu are left alone.
 OVERSHOOT, NORM_OVERSHOOT = 3.0, 2.0  # See `Overshooting`: under a kernel, and under norms.
 OVERSHOOT_FLOOR = 0.15
 LATE = 1e-5  # Of the first mu: from here, steps are refined and do not overshoot.

@@ -24,9 +24,10 @@ from mtlcvx.solvers.conic.cones import PsdCone, SecondOrderCones
 from mtlcvx.solvers.conic.form import iterate_at, weight_length
 from mtlcvx.solvers.conic.nonsymmetric import ExponentialCones, PowerCones
 from mtlcvx.solvers.conic.normal_equations import NormalEquations, eliminated, second_order_sizes
+from mtlcvx.solvers.interior_point.cones import Cone
 
 
-class Slacks:
+class Slacks(Cone):
     """s and y for all the cones. Each complementary pair counts ``weight`` times beside a row's."""
 
     def __init__(self, cones: list[Any], s: float, y: float, weight: float) -> None:
@@ -47,9 +48,12 @@ class Slacks:
         for cone, own in self.cones:
             cone.scale(self.s[own], self.y[own])
 
-    def aim(self, mu: float, corrected: bool) -> None:
+    def correct(self, weight: float) -> None:
+        self.correction = [np.sqrt(weight) * change for change in self.scaled_changes]
+
+    def aim(self, mu: float) -> None:
         """Choose ``goal``, which is M ds + M^-T dy."""
-        ds, dy = (corrected * change for change in self.scaled_changes)
+        ds, dy = self.correction
         goals = (cone.goal(self.weight * mu, ds[own], dy[own]) for cone, own in self.cones)
         self.goal = np.hstack([[], *goals])
 
@@ -74,6 +78,8 @@ class Slacks:
 
 class ConicNewton:
     """The equations that `central_path` solves. ``share`` is the total weight of the cones."""
+
+    recentrings = 0
 
     def __init__(self, problem: Problem, form: ConicForm, share: float) -> None:
         rows = problem.observations
@@ -128,11 +134,9 @@ class ConicNewton:
         blocks = [*zip(columns, grams, strict=True), *((c.columns, c.hessian()) for c in self.psd)]
         self.equations.factor(sum((cones.hessian() for cones in self.small), self.P), blocks)
 
-    def direction(
-        self, theta: Array, target: Array, mu: float, corrected: bool
-    ) -> tuple[Array, Array, float]:
+    def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         slacks = self.slacks
-        slacks.aim(mu, corrected)
+        slacks.aim(mu)
         # Begin with no change in x. Each round solves for what is left of the two equations.
         dx, dv, df = 0 * self.x, 0 * self.v, np.zeros(len(theta))
         ds, dtheta = self.b - self.A @ self.x - slacks.s, self.h * target

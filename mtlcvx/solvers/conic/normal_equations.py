@@ -1,7 +1,10 @@
 """Newton's equations in the variables of a conic program and the intercepts, as one dense matrix.
 
-The rows add one block a task, however many there are. Most auxiliary variables of norms meet no
-other, so they are eliminated first.
+    (P + X' diag(h) X + A' M'M A) dx + E' dv = minus the dual residual,    E dx = d - E x,
+
+for the cones' scaling M and the program's equations E x = d (Vandenberghe, 2010). The rows add one
+block per task, however many there are. Most auxiliary variables of norms meet no other, so they
+are eliminated first.
 """
 
 from collections.abc import Sequence

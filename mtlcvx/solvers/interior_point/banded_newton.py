@@ -72,14 +72,12 @@ class BandedNewton(HessianNewton):
         ]
         self.width = widths[np.argmin(costs)]
 
-    def direction(
-        self, theta: Array, target: Array, mu: float, corrected: bool
-    ) -> tuple[Array, Array, float]:
+    def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         design, (D, T), aimed = self.design, self.shape, theta + self.h * target
         imbalance = design.task_sums(aimed) if self.fit_intercept else np.zeros(T)
         gradient = design.correlate(aimed).T - self.means * imbalance[:, None]
         change = np.zeros((T, len(self.z) // T))
-        for _ in range(self.aim(mu, corrected)):
+        for _ in range(self.aim(mu)):
             residual = -self.gradient().reshape(T, -1)
             residual[:, :D] += gradient
             if change.any():

@@ -7,7 +7,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.solvers.interior_point.cones import Overshooting
+from mtlcvx.solvers.interior_point.cones import Overshooting, off_centre
 
 LOW, HIGH = 0, 1
 
@@ -26,12 +26,19 @@ class Box(Overshooting):
         self.g_change = np.zeros_like(g)
         self.z_change, self.goals = np.zeros_like(self.z), np.zeros_like(self.z)
 
-    def aim(self, residual: Array, mu: float, corrected: bool) -> Array:
+    def aim(self, residual: Array, mu: float) -> Array:
         """``residual`` plus the next z_low - z_high, were g not to change."""
-        if not self.barrier_parameter:
+        if not (mu and self.barrier_parameter):
+            self.goals[:] = 0.0
             return residual
-        changes = self.g_change, self.z_change, float(corrected)
-        return _aim(self.slack, self.z, changes, mu, residual, self.goals)
+        return _aim(self.slack, self.z, self.correction, mu, residual, self.goals)
+
+    def correct(self, weight: float) -> None:
+        self.correction = _second_order(weight, self.g_change, self.z_change)
+
+    def recentre(self, length: float, mu: float) -> None:
+        changes = self.g_change, self.z_change, length
+        self.correction = _recentred(self.slack, self.z, changes, mu, self.correction)
 
     def follow(self, theta_change: Array) -> float:
         """Work out the whole step, and return how much of it the bounds allow."""
@@ -50,22 +57,38 @@ class Box(Overshooting):
 
 
 @compiled
+def _second_order(weight: float, g_change: Array, z_change: Array) -> Array:
+    products = np.empty_like(z_change)
+    for end in range(2):
+        for i in range(len(g_change)):
+            products[end, i] = weight * (1.0 - 2.0 * end) * g_change[i] * z_change[end, i]
+    return products
+
+
+@compiled
+def _recentred(
+    slack: Array, z: Array, changes: tuple[Array, Array, float], mu: float, correction: Array
+) -> Array:
+    (g_change, z_change, length), further = changes, np.empty_like(z)
+    for end in range(2):
+        for i in range(len(g_change)):
+            moved = slack[end, i] + length * (1.0 - 2.0 * end) * g_change[i]
+            product = moved * (z[end, i] + length * z_change[end, i])
+            further[end, i] = correction[end, i] + off_centre(product, mu)
+    return further
+
+
+@compiled
 def _aim(
-    slack: Array,
-    z: Array,
-    changes: tuple[Array, Array, float],
-    mu: float,
-    residual: Array,
-    goals: Array,
+    slack: Array, z: Array, correction: Array, mu: float, residual: Array, goals: Array
 ) -> Array:
     """Set ``goals`` to the next multipliers, were g not to change, and return the targets."""
-    (g_change, z_change, corrected), targets = changes, residual.copy()
+    targets = residual.copy()
     for end in range(2):
-        sign = 1.0 - 2.0 * end
         for i in range(len(targets)):
-            product = mu - corrected * sign * g_change[i] * z_change[end, i]
-            goals[end, i] = product / slack[end, i] if z[end, i] > 0.0 else 0.0
-            targets[i] += sign * goals[end, i]
+            goal = (mu - correction[end, i]) / slack[end, i]
+            goals[end, i] = goal if z[end, i] > 0.0 else 0.0
+            targets[i] += (1.0 - 2.0 * end) * goals[end, i]
     return targets
 
 

@@ -1,10 +1,12 @@
 """The predictor-corrector method (Mehrotra, 1992).
 
 Each slack times its multiplier is held at mu, which goes to zero. An iteration factors Newton's
-equations once and solves them twice:
+equations once and solves them two to four times:
 
     predictor   for mu = 0, which shows how far mu could fall: to mu_affine
     corrector   for sigma * mu with sigma = (mu_affine / mu)^3, and the predictor's error removed
+    recentring  while the step is short: the same, with the products that would stray furthest
+                on a longer step pulled back towards sigma * mu (Gondzio, 1996)
 """
 
 from collections.abc import Iterator
@@ -21,8 +23,7 @@ from mtlcvx.penalties.constraints import within_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
-from mtlcvx.solvers.interior_point.box import Box
-from mtlcvx.solvers.interior_point.cones import Orthant, Overshooting
+from mtlcvx.solvers.interior_point.cones import Cone, Overshooting
 from mtlcvx.solvers.interior_point.cost import cheapest_hessian, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import GraphNewton
 from mtlcvx.solvers.interior_point.kernel_newton import KernelNewton
@@ -105,7 +106,7 @@ def _central_path(
     problem: Problem, equations: Equations, overshoot: float = 1.0
 ) -> Iterator[Deferred]:
     rows = problem.observations
-    newton = equations(problem, tuning.PENALTY_SHARE * rows.origin.loss_scale)
+    newton = equations(problem, equations.share * rows.origin.loss_scale)
     return central_path(problem, LossBarrier(rows), newton, overshoot)
 
 
@@ -114,33 +115,56 @@ def central_path(
 ) -> Iterator[Deferred]:
     """``newton`` holds the penalty's cones, and solves the equations that join them to the rows."""
     rows = problem.observations
-    cones: list[Box | Orthant] = [losses, *newton.cones]
+    cones: list[Cone] = [losses, *newton.cones]
     barrier_parameter = sum(cone.barrier_parameter for cone in cones)
     f, mean = np.zeros(rows.design.n_rows), MeanStep(rows.shrinkage) if rows.shrinkage else None
 
     def complementarity(length: float = 0.0) -> float:
         return sum(cone.complementarity(length) for cone in cones)
 
-    def direction(mu: float, corrected: bool) -> tuple[Array, float]:
-        target = losses.target(mu, corrected)
-        solve = partial(newton.direction, losses.theta, mu=mu, corrected=corrected)
+    def direction(mu: float) -> tuple[Array, float]:
+        target = losses.target(mu)
+        solve = partial(newton.direction, losses.theta, mu=mu)
         theta_change, f_change, length = (
             solve(target) if mean is None else mean.direction(solve, losses.theta, target, mu)
         )
         return f_change, min(1.0, tuning.STEP_FRACTION * min(length, losses.follow(theta_change)))
 
+    def corrected(mu: float, weight: float) -> tuple[Array, float]:
+        for cone in cones:
+            cone.correct(weight)
+        return direction(mu)
+
+    def recentred(mu: float, f_change: Array, length: float) -> tuple[Array, float]:
+        for _ in range(newton.recentrings):
+            if length > tuning.LONG_STEP:
+                break
+            corrections, last = [cone.correction for cone in cones], length
+            for cone in cones:
+                cone.recentre(min(last + tuning.LONGER, 1.0), mu)
+            f_change, length = direction(mu)
+            if length < last / tuning.RECENTRING_LOSS:
+                for cone, correction in zip(cones, corrections, strict=True):
+                    cone.correction = correction
+                return direction(mu)
+            if length < last * tuning.RECENTRING_GAIN:
+                break
+        return f_change, length
+
     def next_step(total: float) -> tuple[Array, float]:
         newton.linearise(losses.linearise(f))
         clock.check()
-        f_change, affine_length = direction(0.0, corrected=False)
+        f_change, affine_length = corrected(0.0, weight=0.0)
         if not barrier_parameter:
             return f_change, affine_length
         affine = complementarity(min(affine_length / tuning.STEP_FRACTION, 1.0))
         sigma, mu = min(max(affine, 0) / total, 1.0) ** 3, total / barrier_parameter
-        f_change, length = direction(sigma * mu, corrected=True)
+        # The error of a short step is far less than that of the whole predictor.
+        f_change, length = corrected(sigma * mu, weight=min(2 * affine_length, 1.0))
         if _corrector_failed(length, affine_length):
-            return direction(max(sigma, tuning.RECENTRING) * mu, corrected=False)
-        return f_change, length
+            sigma = max(sigma, tuning.SAFE_SIGMA)
+            f_change, length = corrected(sigma * mu, weight=0.0)
+        return recentred(sigma * mu, f_change, length)
 
     first = total = complementarity()
     for _ in range(tuning.MOST_NEWTON_STEPS):

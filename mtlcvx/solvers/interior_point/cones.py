@@ -1,15 +1,51 @@
 """A slack and its multiplier, kept inside a cone with their product near ``weight * mu``."""
 
+from typing import Any
+
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dsyevr
+from scipy.linalg.lapack import dpotrf, dsyev, dsyevr
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.tuning import CENTRE_BAND
 
 
-class Orthant:
+class Cone:
+    """Unknowns with a product in their equations, which Newton's method takes to be linear.
+
+    A step aims at the product's goal less a ``correction``, which is learned from the last step.
+    """
+
+    barrier_parameter: float = 0.0
+    correction: Any = 0.0
+
+    def second_order(self) -> Array:
+        """What the last step adds to the product, beyond the linear part."""
+        raise NotImplementedError
+
+    def correct(self, weight: float) -> None:
+        self.correction = weight * self.second_order() if weight else 0.0
+
+    def recentre(self, length: float, mu: float) -> None:
+        """Correct further those products that a step of this length would leave far from mu."""
+
+    def complementarity(self, length: float = 0.0) -> float:
+        return 0.0
+
+    def move(self, length: float) -> None:
+        raise NotImplementedError
+
+
+@compiled
+def off_centre(product: Any, mu: float) -> Any:
+    """How far a product lies outside a band around mu. A large one counts for little."""
+    low, high = mu / CENTRE_BAND, mu * CENTRE_BAND
+    return np.minimum(product - np.minimum(np.maximum(product, low), high), high)
+
+
+class Orthant(Cone):
     """Positive arrays, entry by entry."""
 
     def __init__(self, slack: Array, multiplier: Array, weight: float) -> None:
@@ -17,11 +53,23 @@ class Orthant:
         self.barrier_parameter = weight * slack.size
         self.slack_change, self.multiplier_change = np.zeros_like(slack), np.zeros_like(slack)
 
-    def goal(self, mu: float, corrected: bool) -> Array:
+    def goal(self, mu: float) -> Array:
         """The next multiplier, were the slack not to change."""
-        second_order = self.slack_change * self.multiplier_change if corrected else 0.0
-        self._goal = (self.weight * mu - second_order) / self.slack
+        self._goal = (self.weight * mu - self.correction) / self.slack
         return self._goal
+
+    def second_order(self) -> Array:
+        return self.slack_change * self.multiplier_change
+
+    def recentre(self, length: float, mu: float) -> None:
+        self.correction = self.correction + off_centre(
+            np.multiply(*self.at(length)), self.weight * mu
+        )
+
+    def at(self, length: float) -> tuple[Array, Array]:
+        """The slack and the multiplier after a step."""
+        slack = self.slack + length * self.slack_change
+        return slack, self.multiplier + length * self.multiplier_change
 
     def follow(self, slack_change: Array) -> float:
         """Work out the multiplier's step, and return how much of both stays inside the cone."""
@@ -32,15 +80,13 @@ class Orthant:
         return -1 / least
 
     def complementarity(self, length: float = 0.0) -> float:
-        slack = self.slack + length * self.slack_change
-        return float(np.vdot(slack, self.multiplier + length * self.multiplier_change))
+        return float(np.vdot(*self.at(length)))
 
     def move(self, length: float) -> None:
-        self.slack = self.slack + length * self.slack_change
-        self.multiplier = self.multiplier + length * self.multiplier_change
+        self.slack, self.multiplier = self.at(length)
 
 
-class Overshooting:
+class Overshooting(Cone):
     """A cone of many entries, of which a few would always block a long step.
 
     So a step may be ``overshoot`` times what the cone allows. Those few entries then stop short, at
@@ -99,11 +145,14 @@ class SecondOrder(Orthant):
         self.point = (s + self.inverses[1]) / np.sqrt(2 + 2 * self._dot(s, z))[self.cone]
         self.scaled = _rotated(self.point, z, self.group)
 
-    def goal(self, mu: float, corrected: bool) -> Array:
-        goal = self.inverses[0] * (self.weight * mu / self.sizes[0])[self.cone]
-        if not corrected:
-            return goal
-        # The product of the scaled changes, divided by the scaled point, in the Jordan algebra.
+    def goal(self, mu: float) -> Array:
+        return self.inverses[0] * (self.weight * mu / self.sizes[0])[self.cone] - self.correction
+
+    def recentre(self, length: float, mu: float) -> None:
+        """These cones seldom block a step."""
+
+    def second_order(self) -> Array:
+        """The product of the scaled changes, divided by the scaled point, in the Jordan algebra."""
         back, group = self.J * self.point, self.group
         s = _rotated(back, self.slack_change, group)
         z = _rotated(self.point, self.multiplier_change, group)
@@ -111,7 +160,7 @@ class SecondOrder(Orthant):
         product = s0[group] * z1 + z0[group] * s1
         head = l0 * self._dot(s, z) - np.bincount(group, l1 * product)
         quotient = np.concatenate([head, (product - head[group] * l1) / l0[group]])
-        return goal - _rotated(back, quotient, group) / self.sizes[0][self.cone]
+        return _rotated(back, quotient, group) / self.sizes[0][self.cone]
 
     def follow(self, slack_change: Array) -> float:
         self.slack_change, most = slack_change, 1e-3
@@ -148,21 +197,32 @@ class Semidefinite(Orthant):
         self.inverse = self.inverse_root.T @ self.inverse_root
         self._multiplier_inverse_root = cholesky.invert(_strict_root(self.multiplier))
 
-    def goal(self, mu: float, corrected: bool) -> Array:
-        self._goal = self.weight * mu * self.inverse
-        if corrected:
-            self._goal = self._goal - self.inverse @ self.slack_change @ self.multiplier_change
+    def goal(self, mu: float) -> Array:
+        self._goal = self.weight * mu * self.inverse - self.correction
         return self._goal
+
+    def second_order(self) -> Array:
+        return self.inverse @ self.slack_change @ self.multiplier_change
+
+    def recentre(self, length: float, mu: float) -> None:
+        """Here the products are eigenvalues."""
+        if self.allowed < length:
+            product = self.inverse_root @ np.matmul(*self.at(length)) @ self.root
+            values, vectors, _ = dsyev((product + product.T) / 2)
+            vectors = self.inverse_root.T @ vectors
+            excess = (vectors * off_centre(values, self.weight * mu)) @ vectors.T
+            self.correction = self.correction + excess
 
     def follow(self, slack_change: Array) -> float:
         following = self._goal - self.inverse @ slack_change @ self.multiplier
         self.slack_change = slack_change
         self.multiplier_change = (following + following.T) / 2 - self.multiplier
-        return -1 / min(
+        self.allowed = -1 / min(
             _least_growth(self.inverse_root, slack_change),
             _least_growth(self._multiplier_inverse_root, self.multiplier_change),
             -1e-3,
         )
+        return self.allowed
 
 
 def _strict_root(matrix: Array) -> Array:

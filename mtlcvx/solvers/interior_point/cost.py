@@ -24,7 +24,7 @@ def cheapest_hessian(problem: Problem) -> tuple[float, type[BandedNewton | RowNe
     if None in structures:
         return np.inf, BandedNewton
     reaches, apart, across, products = np.array(structures, dtype=float).T
-    n, width = 1.0 * D * n_parts * T, D * n_parts * (1 + reaches.max())
+    n, width = 1.0 * D * n_parts * T, D * max(n_parts * reaches.max() + n_parts - 1, n_parts)
     banded = min(banded_operations(n, width, apart.sum()), banded_operations(n, n, 0))
     banded += 3 * N * D**2 + tuning.DENSE_ENTRY_OPERATIONS * n * width / 2
     by_rows = np.inf

@@ -1,4 +1,8 @@
-"""Newton's equations on the central path, by conjugate gradients on a sparse graph of tasks."""
+"""Newton's equations on the central path, by conjugate gradients on a sparse graph of tasks.
+
+They are those of `normal_equations`, with the norms' curvature added. Each is solved only until its
+residual has fallen by a factor that shrinks with mu (Dembo, Eisenstat and Steihaug, 1982).
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -39,7 +43,9 @@ def _is_nearly_diagonal(form: GroupForm | None, n_features: int) -> bool:
 
 
 class GraphNewton:
-    """Weights are held transposed here, with one row a task."""
+    """Weights are held transposed here, with one row per task."""
+
+    share, recentrings = tuning.PENALTY_SHARE, 0  # There is no factor to use again.
 
     def __init__(self, problem: Problem, size: float) -> None:
         rows, self.equations = problem.observations, NormalEquations(problem)
@@ -60,14 +66,12 @@ class GraphNewton:
         self.equations.linearise(h, sum(norm.diagonal() for norm in self.norms.values()))
         self.W_change = np.zeros_like(self.W)
 
-    def direction(
-        self, theta: Array, target: Array, mu: float, corrected: bool
-    ) -> tuple[Array, Array, float]:
+    def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         equations, norms = self.equations, self.norms.values()
         g = theta + equations.h * target
         right = equations.right_side(self.W, g)
         for norm in norms:
-            right -= norm.next_dual(self.W, mu, corrected)
+            right -= norm.next_dual(self.W, mu)
         accuracy, self.first_mu = tuning.NEWTON_ACCURACY, self.first_mu or mu
         if norms and mu:  # A norm's bound suffers in proportion to the residual, not its square.
             accuracy = np.clip(mu / self.first_mu, tuning.FINEST_ACCURACY, accuracy)
@@ -136,9 +140,9 @@ class EliminatedLengths(GroupLengths):
         along = self.members @ (self.ratios * (self.map @ W_change.T.ravel())) / self.pivots
         return self.as_weights(-self.ratios * along[self.group])
 
-    def next_dual(self, W: Array, mu: float, corrected: bool) -> Array:
+    def next_dual(self, W: Array, mu: float) -> Array:
         """The term's share of U after the step, were the weights not to change."""
-        self.right = self.right_side(self.map @ W.T.ravel(), mu, corrected)
+        self.right = self.right_side(self.map @ W.T.ravel(), mu)
         return self.as_weights(self.dual + self.eliminate(self.right, 0.0)[: len(self.dual)])
 
     def follow_weights(self, change: Array) -> float:

@@ -20,13 +20,13 @@ from mtlcvx.arrays import Array, Matrix
 from mtlcvx.penalties import GroupForm, Witness
 from mtlcvx.penalties.group_form import Image
 from mtlcvx.solvers.interior_point.box import Box
-from mtlcvx.solvers.interior_point.cones import Orthant, OvershootingOrthant, SecondOrder
+from mtlcvx.solvers.interior_point.cones import Cone, Orthant, OvershootingOrthant, SecondOrder
 
 
 class TermBarrier(ABC):
     map: Matrix
     dual: Array
-    cones: tuple[Orthant | Box, ...] = ()
+    cones: tuple[Cone, ...] = ()
 
     def linearise(self) -> None:  # noqa: B027
         """Set the coefficients of the equations."""
@@ -36,7 +36,7 @@ class TermBarrier(ABC):
         """[[-inverse_hessian, -coupling], [-coupling', curvature]]"""
 
     @abstractmethod
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+    def right_side(self, seen: Array, mu: float) -> Array:
         """[first, second]"""
 
     def follow(self, change: Array) -> float:
@@ -70,7 +70,7 @@ class Quadratic(Entrywise):
     def __init__(self, map: Matrix, inverse_hessian: Array) -> None:
         self.map, self.inverse_hessian, self.dual = map, inverse_hessian, np.zeros(map.shape[0])
 
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+    def right_side(self, seen: Array, mu: float) -> Array:
         return self.inverse_hessian * self.dual - seen
 
 
@@ -86,8 +86,8 @@ class Limits(Entrywise):
     def linearise(self) -> None:
         self.inverse_hessian = self.cone.slack / self.dual
 
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
-        self.goal = self.cone.goal(mu, corrected)
+    def right_side(self, seen: Array, mu: float) -> Array:
+        self.goal = self.cone.goal(mu)
         return self.limits - seen - self.inverse_hessian * self.goal
 
     def follow(self, change: Array) -> float:
@@ -107,8 +107,8 @@ class Absolutes(Entrywise):
     def linearise(self) -> None:
         self.inverse_hessian = np.add(*self.box.z / self.box.slack) / self.box.c
 
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
-        return -self.box.aim(seen, mu, corrected)
+    def right_side(self, seen: Array, mu: float) -> Array:
+        return -self.box.aim(seen, mu)
 
     def follow(self, change: Array) -> float:
         return self.box.follow(change)
@@ -179,8 +179,8 @@ class LargestEntries(Levels):
         self.inverse_hessian = self.cone.slack / self.dual
         super().linearise()
 
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
-        self.goal = self.cone.goal(mu, corrected)
+    def right_side(self, seen: Array, mu: float) -> Array:
+        self.goal = self.cone.goal(mu)
         first = self.base[self.group] - seen - self.inverse_hessian * self.goal
         return np.concatenate([first, self.sums(self.dual) - self.price])
 
@@ -213,9 +213,9 @@ class GroupLengths(Levels):
         self.inverse_hessian, self.curvature = self.give[self.group], 0.5 / self.give
         super().linearise()
 
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
+    def right_side(self, seen: Array, mu: float) -> Array:
         cone = self.cone
-        (levels, y), (goal, goals) = cone.split(cone.slack), cone.split(cone.goal(mu, corrected))
+        (levels, y), (goal, goals) = cone.split(cone.slack), cone.split(cone.goal(mu))
         self.base, self.aim = levels + self.give * (self.price - goal), self.dual + goals
         second = self.sums(self.coupling * self.aim) - self.gain * (self.price - goal)
         return np.concatenate([self.inverse_hessian * self.aim + (y - seen), second])
@@ -256,9 +256,9 @@ class Budget(Entrywise):
         border = sparse.csr_array(np.r_[0 * self.dual, self.gains][None])
         return sparse.block_array([[self.levels.block(), border.T], [border, [[self.corner]]]])
 
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
-        right, cone = self.levels.right_side(seen, mu, corrected), self.cone
-        self.goal = cone.goal(mu, corrected)
+    def right_side(self, seen: Array, mu: float) -> Array:
+        right, cone = self.levels.right_side(seen, mu), self.cone
+        self.goal = cone.goal(mu)
         return np.r_[
             right, self.total - self.levels.base.sum() - self.goal * cone.slack / cone.multiplier
         ]

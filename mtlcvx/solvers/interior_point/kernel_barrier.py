@@ -12,7 +12,7 @@ from scipy.linalg import orth
 from mtlcvx.arrays import Array
 from mtlcvx.penalties import KernelForm, LearnedKernel, Witness
 from mtlcvx.penalties.kernel_form import CorrelationSet
-from mtlcvx.solvers.interior_point.cones import Orthant, Semidefinite
+from mtlcvx.solvers.interior_point.cones import Cone, Orthant, Semidefinite
 from mtlcvx.solvers.interior_point.pairs import Factors, Pairs
 
 
@@ -23,7 +23,7 @@ class GivenKernel(NamedTuple):
     prior: Array
 
 
-class MovingKernel:
+class MovingKernel(Cone):
     """K moves along ``pairs``, between two multiples of the identity in the psd order."""
 
     members: Array | None = None  # Tasks by groups, where K has one row a group.
@@ -49,7 +49,7 @@ class MovingKernel:
         if np.isfinite(bounds[1]):
             slacks.append(bounds[1] * identity - K)
         self.psd_cones = [Semidefinite(s, weight / 2 * np.linalg.inv(s), weight) for s in slacks]
-        self.cones: tuple[Orthant, ...] = tuple(self.psd_cones)
+        self.cones: tuple[Cone, ...] = tuple(self.psd_cones)
 
     def linearise(self) -> Factors:
         """The barrier's curvature, for `Pairs.kronecker`."""
@@ -62,16 +62,21 @@ class MovingKernel:
             return np.zeros(len(self.pairs))
         return self.entries.multiplier / self.entries.slack
 
-    def residuals(self, mu: float, corrected: bool) -> tuple[Array, Array]:
+    def residuals(self, mu: float) -> tuple[Array, Array]:
         """What W should be, and minus the gradient in the kernel's coordinates."""
-        product, descent = self.K @ self.U, self.U @ self.U.T / 2 - self.cost
-        if corrected:
-            product += self.K_change @ self.U_change
-            descent += self.U_change @ self.U_change.T / 2
+        both, width = self._products(self.K, self.U) + self.correction, self.U.shape[1]
+        product, descent = both[:, :width], both[:, width:] - self.cost
         for sign, cone in zip((1, -1), self.psd_cones, strict=False):
-            descent += sign * cone.goal(mu, corrected)
-        on_entries = self.entries.goal(mu, corrected) if self.entries else 0.0
+            descent += sign * cone.goal(mu)
+        on_entries = self.entries.goal(mu) if self.entries else 0.0
         return product, self.pairs.products(descent) + on_entries
+
+    def second_order(self) -> Array:
+        return self._products(self.K_change, self.U_change)
+
+    @staticmethod
+    def _products(K: Array, U: Array) -> Array:
+        return np.concatenate([K @ U, U @ U.T / 2], axis=1)
 
     def follow(self, step: Array, U_change: Array) -> float:
         """Take in the changes, and return how much of them the cones allow."""

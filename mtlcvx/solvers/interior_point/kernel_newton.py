@@ -12,6 +12,7 @@ from mtlcvx.certificate import Iterate
 from mtlcvx.linalg import cholesky
 from mtlcvx.penalties import KernelForm, Witness
 from mtlcvx.problem import Problem
+from mtlcvx.solvers import tuning
 from mtlcvx.solvers.interior_point.basis import Basis
 from mtlcvx.solvers.interior_point.cost import cheapest_system
 from mtlcvx.solvers.interior_point.kernel_barrier import GivenKernel, MovingKernel, kernel_barrier
@@ -19,6 +20,8 @@ from mtlcvx.solvers.units import weight_scale
 
 
 class KernelNewton:
+    share, recentrings = tuning.PENALTY_SHARE, tuning.RECENTRINGS
+
     def __init__(self, problem: Problem, size: float) -> None:
         rows, form = problem.observations, problem.summed_penalty.kernel_form()
         assert form is not None
@@ -33,7 +36,9 @@ class KernelNewton:
         self.m = np.zeros((design.n_features, 1))
         if isinstance(self.kernel, GivenKernel):
             self.V = np.zeros((len(self.kernel.prior), shape[on_features]))
-        self.cones = self.kernel.cones if isinstance(self.kernel, MovingKernel) else ()
+        self.cones = (
+            (self.kernel, *self.kernel.cones) if isinstance(self.kernel, MovingKernel) else ()
+        )
 
     def linearise(self, h: Array) -> None:
         kernel, system = self.kernel, self.system
@@ -52,24 +57,22 @@ class KernelNewton:
             responses = np.array([cholesky.solve(self.schur_root, n) for n in kernel.normals.T])
             self.correction = np.linalg.solve(responses @ kernel.normals, responses).T
 
-    def direction(
-        self, theta: Array, target: Array, mu: float, corrected: bool
-    ) -> tuple[Array, Array, float]:
+    def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         kernel, system = self.kernel, self.system
         system.load(theta, self.W, self.m, target)
         if isinstance(kernel, GivenKernel):
             self.V_change = system.solve(0 * self.W, kernel.prior[:, None] * self.V)
             self.W_change, length = system.expand(self.V_change), np.inf
         else:
-            self.W_change, length = self._learn(kernel, mu, corrected)
+            self.W_change, length = self._learn(kernel, mu)
         whole_change = self.W_change + system.m_change
         theta_change, self.intercept_change, f_change = system.rows_change(whole_change)
         return theta_change, f_change, length
 
-    def _learn(self, kernel: MovingKernel, mu: float, corrected: bool) -> tuple[Array, float]:
+    def _learn(self, kernel: MovingKernel, mu: float) -> tuple[Array, float]:
         """U's response to the rows alone, then the kernel's step, then U's response to both."""
         system, U, gradient = self.system, kernel.U, self.root.T @ kernel.U
-        product, right = kernel.residuals(mu, corrected)
+        product, right = kernel.residuals(mu)
         response = self.inverse_root.T @ system.solve(self._offset(kernel, product), gradient)
         step = cholesky.solve(self.schur_root, right + kernel.pairs.products(response @ U.T))
         if kernel.normals.size:
@@ -88,8 +91,6 @@ class KernelNewton:
         self.intercept = self.intercept + length * self.intercept_change
         if isinstance(self.kernel, GivenKernel):
             self.V = self.V + length * self.V_change
-        else:
-            self.kernel.move(length)
 
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
         W, m, intercept, basis = self.W + self.m, self.m, self.intercept, self.basis

@@ -37,8 +37,8 @@ class LossBarrier(Box):
         self.row_h = self._by_row(self.h)
         return self.row_h
 
-    def target(self, mu: float, corrected: bool) -> Array:
-        self.targets = self.aim(self.residual, mu, corrected)
+    def target(self, mu: float) -> Array:
+        self.targets = self.aim(self.residual, mu)
         if isinstance(self.row, slice):
             return self.targets
         self.row_target = self._by_row(self.h * self.targets) / self.row_h

@@ -117,10 +117,8 @@ class RowNewton(HessianNewton):
             M[:, rows] = dtrsm(1.0, root, M[:, rows].T, lower=True, trans_a=back).T
         return M
 
-    def direction(
-        self, theta: Array, target: Array, mu: float, corrected: bool
-    ) -> tuple[Array, Array, float]:
-        design, passes = self.design, self.aim(mu, corrected)
+    def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
+        design, passes = self.design, self.aim(mu)
         change, self.intercept_change = np.zeros(len(self.z)), np.zeros(design.n_tasks)
         theta_change, f_change = np.zeros((2, design.n_rows))
         for _ in range(passes):

@@ -50,14 +50,12 @@ class SparseNewton(TermNewton):
         scale[: len(self.z)] = np.resize(self.shrinkage, len(self.z))
         self.solve = _factor(matrix.tocsc(), scale)
 
-    def direction(
-        self, theta: Array, target: Array, mu: float, corrected: bool
-    ) -> tuple[Array, Array, float]:
+    def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         unbalanced = self.predict.T @ theta
         rights = [unbalanced, -target]
         for term, map in self.terms:
             unbalanced[: len(self.z)] -= map.T @ term.dual
-            rights.append(term.right_side(map @ self.z, mu, corrected))
+            rights.append(term.right_side(map @ self.z, mu))
         change, theta_change, *changes = np.split(
             self.solve(np.concatenate(rights)), self.ends[:-1]
         )

@@ -22,7 +22,8 @@ class Kernel(TermBarrier):
     """A `MovingKernel`, on the rows of W (features) or, through ``map``, of W' (tasks)."""
 
     def __init__(self, kernel: MovingKernel, map: Matrix) -> None:
-        self.kernel, self.map, self.cones, self.dual = kernel, map, kernel.cones, kernel.U.ravel()
+        self.kernel, self.map, self.dual = kernel, map, kernel.U.ravel()
+        self.cones = (kernel, *kernel.cones)
 
     def block(self) -> Matrix:
         kernel, pairs, width = self.kernel, self.kernel.pairs, self.kernel.U.shape[1]
@@ -44,17 +45,13 @@ class Kernel(TermBarrier):
             ]
         )
 
-    def right_side(self, seen: Array, mu: float, corrected: bool) -> Array:
-        product, second = self.kernel.residuals(mu, corrected)
+    def right_side(self, seen: Array, mu: float) -> Array:
+        product, second = self.kernel.residuals(mu)
         return np.r_[product.ravel() - seen, second, 0.0]
 
     def follow(self, change: Array) -> float:
         self.dual_change, step = np.split(change[:-1], [len(self.dual)])
         return self.kernel.follow(step, self.dual_change.reshape(self.kernel.U.shape))
-
-    def move(self, length: float) -> None:
-        super().move(length)
-        self.kernel.move(length)
 
     def witness(self) -> Witness:
         return self.kernel.witness()

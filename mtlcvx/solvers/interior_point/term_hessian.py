@@ -53,12 +53,12 @@ class HessianNewton(TermNewton):
         rows, pivots = zip(*apart, strict=True)
         return sizes, rows[0] if len(rows) == 1 else sparse.vstack(rows), np.concatenate(pivots)
 
-    def aim(self, mu: float, corrected: bool) -> int:
+    def aim(self, mu: float) -> int:
         """Set the right sides of the terms' equations, and say how many passes to solve them in.
 
         As mu falls, forming the matrix loses digits. A second pass wins them back.
         """
-        self.rights = [term.right_side(map @ self.z, mu, corrected) for term, map in self.terms]
+        self.rights = [term.right_side(map @ self.z, mu) for term, map in self.terms]
         self.respond(None)
         self.largest_mu = max(self.largest_mu, mu)
         return 1 + (0 < mu < tuning.LATE * self.largest_mu or not self.largest_mu)

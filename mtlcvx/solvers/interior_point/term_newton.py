@@ -15,6 +15,7 @@ from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.penalties.constraints import within_constraints
 from mtlcvx.problem import Problem
+from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.interior_point.group_barriers import TermBarrier
 from mtlcvx.solvers.interior_point.term_barriers import term_barrier
@@ -22,6 +23,7 @@ from mtlcvx.solvers.units import weight_scale
 
 
 class TermNewton:
+    share, recentrings = tuning.NORM_SHARE, tuning.RECENTRINGS
     z_change: Array
     intercept_change: Array
 
