@@ -7,13 +7,16 @@ Each cell gives three ratios of processor times, at a certified gap of 1e-6:
 - a warm start, from the answer at twice the strength, over a cold one.
 
 The script is `mtlcvx_reference.formulate` under CVXPY's usual solver: SCS if there is a
-semidefinite cone, otherwise Clarabel. A script that takes too long is left out of the summary.
+semidefinite cone, otherwise Clarabel. A script that is stopped at the time limit gives a lower
+bound on the ratio, marked ">". One that fails, or is never accurate, gives none. A cell that
+`solve` does not finish within ``--patience`` is listed as unsolved, and left out of the ratios.
 """
 
 import argparse
 import itertools
 import json
 import multiprocessing
+import os
 import signal
 import time
 import warnings
@@ -30,7 +33,7 @@ from threadpoolctl import threadpool_limits
 
 import mtlcvx
 import mtlcvx_reference
-from benchmarks.grid_problems import LARGE_SHAPES, LOSSES, MODELS, SHAPES, builder
+from benchmarks.grid_problems import LOSSES, MODELS, SHAPES, builder
 from benchmarks.opponents import ACCURACY
 from benchmarks.timing import show
 from mtlcvx.solvers.costs import step_costs
@@ -42,7 +45,8 @@ class Result(NamedTuple):
     cell: tuple
     solution: mtlcvx.Solution
     auto: float
-    script: float
+    script: float  # NaN if it failed.
+    stopped: bool
     named: dict
     warm: float
 
@@ -72,13 +76,15 @@ def timed_solve(build, **options):
 
 
 def time_script(cell, optimum, limit):
-    """In a process of its own, which the timer ends, since a conic solver cannot be interrupted."""
-    with (
-        suppress(BrokenProcessPool, cp.SolverError),
-        ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool,
-    ):
-        return pool.submit(_time_script, cell, optimum.objective, optimum.scale, limit).result()
-    return np.inf
+    """Its seconds, and whether it was stopped. The timer must end a whole process to stop it."""
+    began = sum(os.times()[2:4])
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        job = pool.submit(_time_script, cell, optimum.objective, optimum.scale, limit)
+        with suppress(BrokenProcessPool, cp.SolverError):
+            return job.result(), False
+    spent = sum(os.times()[2:4]) - began  # Less than the limit if it ran out of memory.
+    stopped = isinstance(job.exception(), BrokenProcessPool) and spent > 0.9 * limit
+    return (limit if stopped else np.nan), stopped
 
 
 def _time_script(cell, objective, scale, limit):
@@ -102,22 +108,28 @@ def _time_script(cell, objective, scale, limit):
         if value is not None and abs(value - objective) <= ACCURACY * scale:
             again = cpu_timed(lambda tol=tol: script(tol))[1] if seconds < SHORT else seconds
             return min(seconds, again)
-    return np.inf
+    return np.nan
 
 
-def measure(cell, scripts, limit):
+def measure(cell, scripts, limit, patience):
+    """None if `solve` does not converge in time."""
     build = builder(*cell)
-    neighbour = mtlcvx.solve(builder(*cell, strength=2.0)())  # It also loads the compiled code.
+    if not mtlcvx.solve(build(), time_limit=patience).converged:  # It loads the compiled code.
+        return None
     solution, auto = timed_solve(build)
-    named, patience = {}, 1.5 * solution.seconds + 0.02
+    named, time_limit = {}, 1.5 * solution.seconds + 0.02
     for name, step in step_costs(build()).items():
-        if step < min(auto, patience) / 2:  # Otherwise it would have to finish in two steps.
-            named[name] = timed_solve(build, solver=name, time_limit=patience)[1]
-    warm = timed_solve(build, warm_start=neighbour)[1]
+        if step < auto / 2:  # Otherwise it would have to finish in two steps.
+            named[name] = timed_solve(build, solver=name, time_limit=time_limit)[1]
+    warm = timed_solve(build, warm_start=mtlcvx.solve(builder(*cell, strength=2.0)()))[1]
     key = " ".join(map(str, (*cell, limit)))
     if limit and key not in scripts:
         scripts[key] = time_script(cell, mtlcvx.solve(build(), tol=1e-7), limit)
-    return Result(cell, solution, auto, scripts.get(key, np.inf), named, warm)
+    return Result(cell, solution, auto, *scripts.get(key, (np.nan, False)), named, warm)
+
+
+def ratio(value, at_least):
+    return "" if np.isnan(value) else f"{'>' * at_least}{value:.1f}x"
 
 
 def line(result):
@@ -126,7 +138,7 @@ def line(result):
     cells = (
         *result.cell[:3],
         f"{show(result.auto)} ({solution.solver}, {solution.n_iter})",
-        f"{result.speedup:.1f}x" if result.script < np.inf else "",
+        ratio(result.speedup, result.stopped),
         f"{result.regret:.1f}x {best}",
         f"{result.warm / result.auto:.2f}x",
     )
@@ -134,17 +146,22 @@ def line(result):
 
 
 def summary(results):
-    yield "| Loss | Cells (with a script) | Times as fast as the script: geometric mean, worst | "
-    yield "`auto` over the best method: worst, cells above 2 | Warm over cold: worst, cells above "
-    yield "1.2 |\n|---|---|---|---|---|\n"
+    yield "| Loss | Cells (script finished, stopped) | Times as fast as the script: geometric mean "
+    yield "where it finished, with the stopped; worst, cells below 3 | `auto` over the best "
+    yield "method: worst, cells above 2 | Warm over cold: worst, cells above 1.2 |\n"
+    yield "|---|---|---|---|---|\n"
     for loss in (*LOSSES, "all"):
         if own := [each for each in results if loss in (each.cell[1], "all")]:
-            speedups = [each.speedup for each in own if each.script < np.inf]
-            against = f"{gmean(speedups):.1f}x, {min(speedups):.1f}x" if speedups else ""
+            timed = [each for each in own if not np.isnan(each.script)]
+            finished = [each.speedup for each in timed if not each.stopped]
+            yield f"| {loss} | {len(own)} ({len(finished)}, {len(timed) - len(finished)}) | "
+            if finished:
+                mean = ratio(gmean([each.speedup for each in timed]), len(timed) > len(finished))
+                yield f"{gmean(finished):.1f}x, {mean}; "
+                yield f"{min(finished):.1f}x, {np.sum(np.array(finished) < 3)}"
             regrets = np.array([each.regret for each in own])
             warm = np.array([each.warm / each.auto for each in own])
-            yield f"| {loss} | {len(own)} ({len(speedups)}) | {against} | "
-            yield f"{regrets.max():.1f}x, {np.sum(regrets > 2)} | "
+            yield f" | {regrets.max():.1f}x, {np.sum(regrets > 2)} | "
             yield f"{warm.max():.1f}x, {np.sum(warm > 1.2)} |\n"
 
 
@@ -152,10 +169,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", nargs="+", default=MODELS, choices=MODELS)
     parser.add_argument("--loss", nargs="+", default=LOSSES, choices=LOSSES)
-    parser.add_argument("--shape", nargs="+", default=SHAPES, choices=SHAPES | LARGE_SHAPES)
+    parser.add_argument("--shape", nargs="+", default=SHAPES, choices=SHAPES)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sample", type=int, help="run only this many cells, drawn by the seed")
     parser.add_argument("--limit", type=float, default=3.0, help="seconds for a script; 0 for none")
+    parser.add_argument("--patience", type=float, default=5.0, help="seconds for `solve`")
     parser.add_argument("--cache", type=Path, help="a JSON file that keeps the scripts' times")
     options = parser.parse_args()
     threadpool_limits(1)
@@ -167,11 +185,12 @@ def main():
     print("| Model | Loss | Shape | `solve` | Script | `auto` over the best | Warm over cold |")
     print("|---|---|---|---|---|---|---|")
     for k in sorted(drawn):
-        results.append(measure(cells[k], scripts, options.limit))
-        print(line(results[-1]), flush=True)
+        if result := measure(cells[k], scripts, options.limit, options.patience):
+            results.append(result)
+        print(line(result) if result else f"| {' | '.join(cells[k][:3])} | unsolved |", flush=True)
         if options.cache:
             options.cache.write_text(json.dumps(scripts))
-    print("", "".join(summary(results)), sep="\n")
+    print("", "".join(summary(results)), f"Unsolved: {len(drawn) - len(results)}", sep="\n")
 
 
 if __name__ == "__main__":

@@ -74,14 +74,18 @@ def time_solve(build, data, **options):
     return min(first, timed(lambda: solved(build, data, **options), budget=1.0))
 
 
+def peak_so_far():
+    """This process's peak resident memory in MB. Unlike ru_maxrss, it is not inherited."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e3
+
+
 def peak_megabytes(function):
     """The peak resident memory of a new process that runs ``function``, interpreter included."""
 
     def measured():
         function()
-        # VmHWM, unlike ru_maxrss, does not inherit the parent's peak.
-        with open("/proc/self/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e3
+        return peak_so_far()
 
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(measured).result()

@@ -42,6 +42,10 @@ class KernelForm(NamedTuple):
     path: tuple[Place, ...] = ()  # From the whole penalty down to the kernel's term.
 
     @property
+    def learned(self) -> bool:
+        return bool(self.spectrum or self.entries or self.features)
+
+    @property
     def ridge_only(self) -> bool:
         """Whether there is no K. There may still be a shared mean."""
         return not (self.given or self.spectrum or self.entries or self.features)

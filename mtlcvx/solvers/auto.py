@@ -1,8 +1,8 @@
 """The choice of method, from a problem's shape and the structure of its loss and penalty.
 
 First-order methods have cheap steps but may need very many. Interior-point steps cost more, and
-a few dozen always do. So the first-order method goes first only if it is expected to win, and
-hands over once it has spent what the interior point would have.
+a dozen or two always do. So a first-order method goes first only if it is expected to win, and
+hands over once it has spent a little more than the interior point would have.
 """
 
 from collections.abc import Iterator
@@ -17,9 +17,9 @@ from mtlcvx.solvers import tuning
 from mtlcvx.solvers.active_set.iteration import active_set
 from mtlcvx.solvers.block_newton import block_newton
 from mtlcvx.solvers.conic.method import conic
-from mtlcvx.solvers.costs import learns_entries, step_costs
+from mtlcvx.solvers.costs import step_costs
 from mtlcvx.solvers.dual_descent.iteration import dual_descent
-from mtlcvx.solvers.free_columns import free_features
+from mtlcvx.solvers.forecast import expected_seconds
 from mtlcvx.solvers.interior_point.central_path import (
     conjugate_gradients,
     interior_point,
@@ -27,7 +27,6 @@ from mtlcvx.solvers.interior_point.central_path import (
 )
 from mtlcvx.solvers.loss_models.iteration import Plan, cutting_planes, proximal_newton
 from mtlcvx.solvers.method import Method, Stage
-from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 from mtlcvx.solvers.splitting.working_set import splitting
 
 METHODS: dict[str, Method] = {
@@ -40,49 +39,43 @@ METHODS: dict[str, Method] = {
     "conjugate_gradients": conjugate_gradients,
     "block_newton": block_newton,
 }
-SECOND_ORDER = ("interior_point", "sparse_interior_point", "conic")
+FIRST_ORDER = ("splitting", "dual_descent")
+SECOND_ORDER = ("block_newton", "interior_point", "sparse_interior_point", "conic")
 
 
-def plan(problem: Problem, start: Iterate | None) -> list[Stage]:
+def plan(problem: Problem) -> list[Stage]:
     rows = problem.observations
     stages = [Stage("origin", _origin)] if _zero_is_optimal(problem) else []
     if rows.table is None:
         return stages + _by_models(problem, plan)
-    design, costs = rows.design, step_costs(problem)
-    wide = not cheapest_prox(rows).exact or design.n_features > design.n_rows / design.n_tasks
-    # Sweeps under a kernel crawl beside a dominant feature, unless they can treat it as free.
-    wide &= len(free_features(problem)) == len(rows.dominant)
-    first_order = ("dual_descent", "splitting") if wide else ("splitting", "dual_descent")
-    cheap = [_stage(name, costs) for name in first_order if costs[name] < np.inf]
-    exact = [_stage(name, costs) for name in SECOND_ORDER if costs[name] < np.inf]
+    costs = step_costs(problem)
+    seconds = {
+        name: expected_seconds(name, problem, costs[name])
+        for name in (*FIRST_ORDER, *SECOND_ORDER, "conjugate_gradients")
+        if costs[name] < np.inf
+    }
+    ranked = [_stage(name, costs) for name in sorted(seconds, key=seconds.__getitem__)]
+    cheap = [stage for stage in ranked if stage.name in FIRST_ORDER]
+    exact = [stage for stage in ranked if stage.name in SECOND_ORDER]
     _require_certifiable(problem, bool(cheap + exact))
     if costs["active_set"] < np.inf:
         stages.append(_stage("active_set", costs)._replace(budget=tuning.ACTIVE_SET_BUDGET))
-    if costs["conjugate_gradients"] < np.inf and _is_large_graph(problem):
-        stages.append(_stage("conjugate_gradients", costs))
-        if design.n_tasks > tuning.LARGEST_LIFT:  # No other method would finish what it left.
-            return stages
-    if costs["block_newton"] < np.inf:
-        stages.append(_stage("block_newton", costs))
+    if "conjugate_gradients" in seconds:
+        iterative = _stage("conjugate_gradients", costs)
+        if rows.design.n_tasks > tuning.LARGEST_LIFT:  # No other method would finish what it left.
+            return [*stages, iterative]
+        if all(seconds[iterative.name] < seconds[stage.name] for stage in exact):
+            exact.insert(0, iterative)
     if cheap and exact:
-        corners = not rows.table.smooth
-        affordable = tuning.SECOND_ORDER_STEPS[corners] * exact[0].step_seconds
-        affordable /= cheap[0].step_seconds
-        expected = tuning.FIRST_ORDER_STEPS[corners]
-        expected *= tuning.LEARNED_ENTRIES_STEPS if learns_entries(problem) else 1
-        if corners and exact[0].name == "sparse_interior_point":
-            if _is_polyhedral(problem) and cheapest_prox(rows).exact:
-                expected *= tuning.POLYHEDRAL_STEPS
-            elif not wide:
-                expected *= tuning.DOUBLE_CORNERS_STEPS
-        if affordable > (expected if start is None else expected / 2):
-            stages.append(cheap[0]._replace(budget=int(2 * affordable), patience=tuning.PATIENCE))
+        if seconds[cheap[0].name] < seconds[exact[0].name]:
+            budget = int(tuning.HAND_OVER * seconds[exact[0].name] / cheap[0].step_seconds)
+            stages.append(cheap[0]._replace(budget=budget, patience=tuning.PATIENCE))
     elif len(cheap) > 1:
         stages += [method._replace(patience=tuning.PATIENCE) for method in cheap]
     return stages + exact + cheap[:1]
 
 
-def named(name: str, problem: Problem, start: Iterate | None) -> list[Stage]:
+def named(name: str, problem: Problem) -> list[Stage]:
     """The plan that runs one method alone."""
     if problem.observations.table is None:
         return _by_models(problem, partial(named, name))
@@ -95,19 +88,6 @@ def named(name: str, problem: Problem, start: Iterate | None) -> list[Stage]:
 def gains_from_threads(problem: Problem) -> bool:
     """Whether the matrices that go to BLAS are large enough to pay for waking its threads."""
     return min(problem.data.n_features, problem.data.n_tasks) > tuning.THREADED_SIZE
-
-
-def _is_polyhedral(problem: Problem) -> bool:
-    D, T = problem.observations.design.n_features, problem.data.n_tasks
-    forms = (term.group_form(D, T) for term in problem.summed_penalty.simple_terms())
-    return all(form and form.kind in ("largest", "limits") for form in forms)
-
-
-def _is_large_graph(problem: Problem) -> bool:
-    design = problem.observations.design
-    return design.n_tasks > max(
-        tuning.GRAPH_TASKS, tuning.GRAPH_TASKS_A_FEATURE * design.n_features
-    )
 
 
 def _stage(name: str, costs: dict[str, float]) -> Stage:

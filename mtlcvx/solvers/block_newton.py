@@ -92,7 +92,7 @@ class TwoLevelEquations:
     mean by itself). A column that the problem has no use for is zero, with a ridge of 1.
     """
 
-    cones = ()
+    cones, recentrings = (), tuning.RECENTRINGS
 
     def __init__(self, problem: Problem, with_mean_level: bool) -> None:
         rows, design = problem.observations, problem.observations.design
@@ -124,9 +124,7 @@ class TwoLevelEquations:
     def linearise(self, h: Array) -> None:
         self.h, self.system = h, Arrowhead(self.design.grams(h), self.ridges)
 
-    def direction(
-        self, theta: Array, target: Array, mu: float, corrected: bool
-    ) -> tuple[Array, Array, float]:
+    def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         descent = self.design.correlate(theta + self.h * target)
         self.change = self.system.solve(descent.plus(self.ridges.times(self.effects), -1.0))
         f_change = self.design.predict(self.change)

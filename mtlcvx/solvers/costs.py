@@ -15,28 +15,40 @@ from mtlcvx.solvers.splitting.working_set import uses_working_sets
 
 def step_costs(problem: Problem) -> dict[str, float]:
     design = problem.observations.design
-    n_weights = design.n_features * design.n_tasks
-    dense = tuning.INTERIOR_STEP + tuning.INTERIOR_ROW * design.n_rows
     conic = conic_cost(problem)
     return {
         "block_newton": block_newton_seconds(problem),
         "conic": conic.step,
-        "interior_point": dense + tuning.DENSE_OPERATION * cheapest_system(problem)[0],
+        "interior_point": _interior_point(problem),
         "sparse_interior_point": min(cheapest_hessian(problem)[0], sparse_seconds(problem)),
         "dual_descent": _dual_descent(problem) + conic.prox,
         "splitting": _splitting(problem) + conic.prox,
         "active_set": (
             tuning.ACTIVE_SET_ENTRY * design.n_entries if suits_active_set(problem) else np.inf
         ),
-        "conjugate_gradients": (
-            tuning.GRAPH_WEIGHT * n_weights if suits_graph_newton(problem) else np.inf
-        ),
+        "conjugate_gradients": _conjugate_gradients(problem),
     }
 
 
 def learns_entries(problem: Problem) -> bool:
     terms = problem.summed_penalty.simple_terms()
     return any((term.on_transpose or term).learned_kernel for term in terms)
+
+
+def _interior_point(problem: Problem) -> float:
+    form, n_rows = problem.summed_penalty.kernel_form(), problem.observations.design.n_rows
+    learned = bool(form and form.learned)
+    seconds = tuning.INTERIOR_STEP * (1 + learned) + tuning.INTERIOR_ROW * n_rows
+    return seconds + tuning.DENSE_OPERATION * cheapest_system(problem)[0]
+
+
+def _conjugate_gradients(problem: Problem) -> float:
+    """Those of one Newton step, with all its conjugate gradients."""
+    if not suits_graph_newton(problem):
+        return np.inf
+    D, T = problem.observations.design.n_features, problem.data.n_tasks
+    seconds = tuning.GRAPH_STEP + T * (tuning.GRAPH_WEIGHT * D + tuning.GRAPH_BLOCK * D**3)
+    return seconds * len(problem.summed_penalty.others)
 
 
 def _splitting(problem: Problem) -> float:
@@ -48,7 +60,7 @@ def _splitting(problem: Problem) -> float:
     seconds += tuning.ITERATIVE_PROX * sum(term.iterative_prox for term in penalty.simple_terms())
     forms = (term.kernel_form() for term in penalty.simple_terms())
     if learns_entries(problem):
-        seconds += _eigendecomposition(D + T)
+        seconds += eigendecomposition(D + T)
     elif any(form and form.spectrum for form in forms):
         seconds += tuning.SVD_CALL + tuning.SVD_PRODUCT * D * T * min(D, T)
     return seconds + cheapest_prox(rows).seconds(rows)
@@ -63,9 +75,9 @@ def _dual_descent(problem: Problem) -> float:
     if form.exchangeable(T):
         return tuning.SWEEP_STEP + tuning.SWEEP_ENTRY * design.n_entries + tuning.SWEEP_TASK * T
     sweep = design.n_entries * (tuning.SWEEP_ENTRY + tuning.SWEEP_ENTRY_TASK * T)
-    return tuning.SWEEP_STEP + sweep + _eigendecomposition(T)
+    return tuning.SWEEP_STEP + sweep + eigendecomposition(T)
 
 
-def _eigendecomposition(side: int) -> float:
+def eigendecomposition(side: int) -> float:
     seconds = tuning.EIGH_SQUARE * side**2 + tuning.EIGH_CUBE * side**3
     return seconds if side <= tuning.LARGEST_LIFT else np.inf

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,19 +41,24 @@ class Run:
         self.details: list[Any] = []
         self.limit: Status | None = None
 
-    def __call__(self, stages: Sequence[Stage], start: Iterate | None = None) -> Solution:
+    def __call__(
+        self, stages: Sequence[Stage], start: Iterate | None = None, known: float | None = None
+    ) -> Solution:
         with np.errstate(all="ignore"):
-            self.minimise(stages, start).prefer_zero()
+            self.minimise(stages, start, known).prefer_zero()
             return self._solution()
 
-    def minimise(self, stages: Sequence[Stage], start: Iterate | None) -> Best:
+    def minimise(
+        self, stages: Sequence[Stage], start: Iterate | None, known: float | None = None
+    ) -> Best:
+        """``known`` is the objective of ``start`` in the problem that it solved."""
         self.name, skipped = stages[0].name, False
         seconds = self.limits.time_limit - self._seconds() + tuning.GRACE
         with clock.limited(max(seconds, tuning.GRACE)):
             # A method that can tell whether its start is optimal spares it a certificate.
             unchecked = start if getattr(stages[0].method, "checks_start", False) else None
             if start is not None and unchecked is None:
-                self._certify(start)
+                self._take_start(start, known)
             for stage in stages:
                 if self._over():
                     break
@@ -70,6 +75,16 @@ class Run:
             if not np.isfinite(self.best.gap):
                 self._certify(origin(self.problem))
         return self.best
+
+    def _take_start(self, start: Iterate, known: float | None) -> None:
+        """A start whose objective has moved is hardly optimal, so its lower bound is spared."""
+        best = self.best
+        if known is not None:
+            self._certify(replace(start, theta=None))
+            if abs(best.upper.objective - known) > self.limits.tol * best.upper.scale:
+                best.primal = start
+                return
+        self._certify(start)
 
     def _run(self, stage: Stage, start: Iterate | None) -> None:
         best, schedule, tol = self.best, Schedule(), self.limits.tol

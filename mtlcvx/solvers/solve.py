@@ -80,9 +80,10 @@ def solve(
     solved = problem.as_one_task() if one_task else problem
     start = _start(problem, solved, warm_start)
     with _blas_threads(solved), _progress_bar(progress) as report:
-        stages = _stages(solved, solver, start)
+        stages = _stages(solved, solver)
         start = None if getattr(stages[0].method, "always_cold", False) else start
-        solution = Run(solved, limits, report)(stages, start)
+        known = warm_start.objective if isinstance(warm_start, Solution) else None
+        solution = Run(solved, limits, report)(stages, start, known)
     if one_task:
         n_tasks = problem.data.n_tasks
         W, intercept = solution.W.repeat(n_tasks, axis=1), solution.intercept.repeat(n_tasks)
@@ -113,9 +114,9 @@ def _shortfall(problem: Problem, solution: Solution, tol: float) -> str:
     )
 
 
-def _stages(problem: Problem, solver: str | Method, start: Iterate | None) -> list[Stage]:
+def _stages(problem: Problem, solver: str | Method) -> list[Stage]:
     if solver == "auto":
-        return auto.plan(problem, start)
+        return auto.plan(problem)
     if isinstance(solver, str) and solver in PAPER_METHODS:
         return [Stage(str(solver), PAPER_METHODS[str(solver)])]
     if callable(solver):
@@ -123,7 +124,7 @@ def _stages(problem: Problem, solver: str | Method, start: Iterate | None) -> li
     if solver not in auto.METHODS:
         names = ", ".join(map(repr, ("auto", *auto.METHODS, *PAPER_METHODS)))
         raise ValueError(f"solver must be one of {names}, got {solver!r}.")
-    return auto.named(solver, problem, start)
+    return auto.named(solver, problem)
 
 
 def _start(problem: Problem, solved: Problem, given: Solution | Array | None) -> Iterate | None:

@@ -24,23 +24,28 @@ SQUARE_SLACK, LONGEST_WAIT = 2.0, 25  # For skipping one that cannot succeed.
 OPTIMISM = 1.2  # Certify once the predicted gap is within this multiple of the goal.
 
 # The choice of method: iterations expected, under a smooth loss and under one with corners.
-SECOND_ORDER_STEPS = (9, 20)
-FIRST_ORDER_STEPS = (15, 60)
-DOUBLE_CORNERS_STEPS = 4  # A factor on the latter, where the penalty has corners as well.
-POLYHEDRAL_STEPS = 20  # The same where it is piecewise linear.
-LEARNED_ENTRIES_STEPS = 5  # The same under a kernel with constrained entries.
+SECOND_ORDER_STEPS = (8, 12)
+QUADRATIC_STEPS = {True: 2, False: 5}  # Under a quadratic penalty: for least squares, or not.
+SWEEPS, LEAST_CROWDING = (30, 40), 0.25  # With as many rows per task as features; the least share.
+SPLITTING_STEPS = (15, 100)
+NORM_STEPS, POLYHEDRAL_STEPS = (2, 1.3), (4, 20)  # Factors: beyond kernels; piecewise linear.
+INEXACT_STEPS, LEARNED_ENTRIES_STEPS = 2.5, 5  # For an inexact prox; for a kernel's constraints.
+UNEVEN_STEPS, UNEVEN_SWEEPS = 3, 10  # For features in very different units:
+UNEVEN_SQUARES = 1.0  # their sums of squares have a deviation of this many times their mean.
+HAND_OVER = 1.5  # Times the interior point's expected seconds.
 
 # Seconds on one core: for an iteration, for a row, for an entry of X or W, and so on.
 ITERATIVE_PROX = 5e-4
 SPLITTING_STEP, SPLITTING_WEIGHT = 6e-5, 2e-8
 NEWTON_ROW, NEWTON_ENTRY, NEWTON_GRAM, NEWTON_CORNERS = 5e-9, 5e-10, 1e-11, 5
+NEWTON_TASK = 1e-6
 DESCENT_ENTRY, LEAST_SQUARES_PRODUCT = 3e-9, 3e-10
 SVD_CALL, SVD_PRODUCT = 1e-4, 1e-9
 EIGH_SQUARE, EIGH_CUBE = 5e-8, 1e-10
 SWEEP_STEP, SWEEP_ENTRY, SWEEP_TASK, SWEEP_ENTRY_TASK = 2e-4, 5e-9, 5e-7, 1e-10
 INTERIOR_STEP, INTERIOR_ROW, DENSE_OPERATION = 3e-4, 3e-8, 2e-11
 SPARSE_STEP, SPARSE_ENTRY, SPARSE_WEIGHT, SPARSE_OPERATION = 5e-3, 3e-7, 3e-6, 3.3e-10
-GRAPH_WEIGHT = 1e-7
+GRAPH_STEP, GRAPH_WEIGHT, GRAPH_BLOCK = 2e-3, 1e-6, 1e-10
 TERM_STEP, TERM_WEIGHT = 4e-4, 2e-7
 BAND_SOLVE_OPERATIONS, SPARSE_PRODUCT_OPERATIONS = 10, 30  # For a product outside fast BLAS.
 DENSE_ENTRY_OPERATIONS = 200  # What forming one entry of a dense system costs, in operations.
@@ -140,8 +145,6 @@ LEAST_COMPLEMENTARITY = 1e-7  # Of the least scale of the objective: below it li
 KEPT_STEPS = 4  # The last iterates, which are certified if rounding ends the method.
 
 # Conjugate gradients on a graph of tasks.
-# They beat the methods that take the Laplacian's eigenvectors from about this many tasks.
-GRAPH_TASKS, GRAPH_TASKS_A_FEATURE = 200, 5
 PRECONDITIONER_FLOOR = 1e-11  # Of the loss's curvature or the graph's, whichever is less.
 FIRST_ERROR, LAST_ERROR = 1e-14, 1e-30  # Of the loss: the first and the last that are certified,
 ERROR_REDUCTION = 1e-3  # and the fall from each to the next.

@@ -36,14 +36,14 @@ class BandedNewton(HessianNewton):
         place = np.arange(n).reshape(T, -1).T.ravel()
         self.use_basis(sparse.csr_array((np.ones(n), place, np.arange(n + 1))))
         self.h, self.regularisation = np.array(np.nan), self.regularisation @ self.basis
-        self._choose_width(self.spans)
+        self.band = np.empty((n, self._best_width(self.spans) + 1))  # Each factor overwrites it.
 
     def linearise(self, h: Array) -> None:
-        self.solve: Any = None  # The last factor may be large, so it goes first.
         if not np.array_equal(h, self.h):  # With the squared loss it never changes.
             self._weigh(h)
         for inflation in 10.0 ** np.arange(-15, -4, 2):  # The diagonal is raised as needed.
-            band = np.zeros((len(self.z), self.width + 1))
+            band = self.band
+            band.fill(0.0)
             sizes, V, pivots = self.add_terms(band)
             sizes += _add_blocks(band, self.A) + self.regularisation
             band[:, 0] += inflation * sizes + 1e-300
@@ -62,7 +62,7 @@ class BandedNewton(HessianNewton):
             self.means = sums / self.totals[:, None]
             self.A -= sums[:, :, None] * self.means[:, None, :]
 
-    def _choose_width(self, spans: Array) -> None:
+    def _best_width(self, spans: Array) -> int:
         least = max(self.shape[0] - 1, self.least_width)
         widths = np.unique(np.r_[least, spans[spans > least]])
         n_apart = len(spans) - np.searchsorted(np.sort(spans), widths, side="right")
@@ -70,7 +70,7 @@ class BandedNewton(HessianNewton):
             banded_operations(len(self.z), *each)
             for each in zip(1.0 * widths, 1.0 * n_apart, strict=True)
         ]
-        self.width = widths[np.argmin(costs)]
+        return int(widths[np.argmin(costs)])
 
     def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         design, (D, T), aimed = self.design, self.shape, theta + self.h * target

@@ -25,7 +25,7 @@ from mtlcvx.solvers.loss_models.quadratic import QuadraticModel
 from mtlcvx.solvers.loss_models.tangents import TangentModel
 from mtlcvx.solvers.method import Stage
 
-Plan = Callable[[Problem, Iterate | None], list[Stage]]
+Plan = Callable[[Problem], list[Stage]]
 FINEST = 1e-14
 
 
@@ -119,7 +119,7 @@ def _minimise(
         start = replace(start, theta=None)
     size = upper_bound(sub, start or origin(sub)).scale
     limits = Limits(max(gap / size, FINEST), tuning.MODEL_ITERATIONS, clock.remaining())
-    best = Run(sub, limits).minimise(plan(sub, start), start)
+    best = Run(sub, limits).minimise(plan(sub), start)
     theta = np.bincount(row, best.lower.theta, rows.design.n_rows).astype(float)
     return replace(best.primal, W=best.primal.dense_W(), theta=theta, state=best.state)
 

@@ -56,7 +56,8 @@ class Newton(RowProx):
     def seconds(rows: Observations) -> float:
         D = rows.design.n_features
         a_row = tuning.NEWTON_ROW + tuning.NEWTON_ENTRY * D + tuning.NEWTON_GRAM * D**2
-        return rows.design.n_rows * a_row * (1 if rows.dual_table.smooth else tuning.NEWTON_CORNERS)
+        a_row *= 1 if rows.dual_table.smooth else tuning.NEWTON_CORNERS
+        return rows.design.n_rows * a_row + tuning.NEWTON_TASK * rows.design.n_tasks
 
     def prepare(self, rho: Any) -> None:
         super().prepare(rho)
