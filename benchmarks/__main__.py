@@ -8,24 +8,33 @@ The data is read from MTLCVX_DATA. Run nothing else meanwhile.
 import argparse
 import re
 import warnings
-from dataclasses import astuple
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
 import mtlcvx
+from benchmarks import blocks, jobs, shared_mean
 from benchmarks.interfaces import interfaces
-from benchmarks.jobs import JOBS, half_of_landmine
 from benchmarks.review_tasks import review_tasks
-from benchmarks.timing import fresh
+from benchmarks.timing import fresh, table
 from mtlcvx import formulations, plots
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
+# Each table of the page, and the jobs that give its rows.
+TABLES = {
+    "papers": (jobs.landmine_mtrl, jobs.landmine_asap, jobs.reviews_12),
+    "blocks": (blocks.landmine, shared_mean.landmine),
+    "peers": (jobs.fista, jobs.shared_x),
+    "text": (jobs.acl,),
+    "many_tasks": (jobs.reviews_144, jobs.thousand_tasks),
+    "growth": (jobs.growth,),
+}
+
 
 def gaps():
     """The gap against time, beside each paper's own algorithm."""
-    landmine, reviews = half_of_landmine(), review_tasks(144).train
+    landmine, reviews = jobs.half_of_landmine(), review_tasks(144).train
     kappa = 0.01 * formulations.kappa_max(reviews, 0.1)
     figure, axes = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
     for ax, title, data, build, solver in (
@@ -52,27 +61,22 @@ def gaps():
     figure.savefig(PAGE.parent / "images" / "performance-gaps.png", dpi=90)
 
 
-def table(job):
-    if job is interfaces:
-        header, rows = ("Call", "Usual input", "Ten times as large"), job()
-    else:
-        header = ("Job", "mtlcvx", "Beside", "Measured", "Target")
-        verdicts = {True: ": met", False: ": **missed**", None: ""}
-        rows = ((*astuple(row)[:4], row.target + verdicts[row.met]) for row in job())
-    for cells in (header, ["---"] * len(header), *rows):
-        yield f"| {' | '.join(cells)} |"
+def lines(name):
+    if name == "interfaces":
+        return table(interfaces(), ("Call", "Usual input", "Ten times as large"))
+    return table(row for job in TABLES[name] for row in job())
 
 
 def main():
-    jobs = {job.__name__: job for job in (*JOBS, interfaces, gaps)}
+    names = [*TABLES, "interfaces", "gaps"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(jobs))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
     warnings.simplefilter("ignore")  # Peers are stopped short on purpose; ours are asserted.
-    for name in parser.parse_args().names or jobs:
+    for name in parser.parse_args().names or names:
         if name == "gaps":
             gaps()
             continue
-        text = "\n".join(table(jobs[name]))
+        text = "\n".join(lines(name))
         print(text, flush=True)
         block = f"<!-- {name} -->\n\n{text}\n\n<!-- end -->"
         page = PAGE.read_text(encoding="utf-8")

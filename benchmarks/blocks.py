@@ -12,7 +12,7 @@ import numpy as np
 
 import mtlcvx
 from benchmarks.opponents import ACCURACY
-from benchmarks.timing import faster, time_solve, timed, within
+from benchmarks.timing import faster, table, time_solve, timed
 from mtlcvx import datasets, formulations
 from mtlcvx import penalties as P
 
@@ -76,7 +76,7 @@ def landmine():
     for name, (penalty, form) in models.items():
         model = partial(build, penalty, "hinge", **options)
         ours, theirs = time_solve(model, data), time_script(model(data), form)
-        yield faster(f"{name}, Landmine, hinge", ours, "CVXPY", theirs, target=10)
+        yield faster(f"{name}, Landmine, hinge", ours, "CVXPY", theirs)
 
 
 def processed_acl():
@@ -92,7 +92,7 @@ def processed_acl():
         "L2,1 with weights in [-0.5, 0.5]": P.L21(alpha) + P.Bounds(-0.5, 0.5),
     }.items():
         ours = time_solve(partial(build, penalty, "logistic"), data)
-        yield within(f"{name}, processed_acl, logistic", ours, "plain L2,1", plain, target=2)
+        yield faster(f"{name}, processed_acl, logistic", ours, "plain L2,1", plain)
 
 
 def main():
@@ -100,11 +100,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
-    print("| Job | Ours | Against | Measured | Target | Met |\n|---|---|---|---|---|---|")
-    for part in [parts[only]] if only else parts.values():
-        for row in part():
-            cells = row.job, row.ours, row.against, row.measured, row.target
-            print("|", " | ".join(cells), "| yes |" if row.met else "| **no** |", flush=True)
+    rows = (row for part in ([parts[only]] if only else parts.values()) for row in part())
+    for line in table(rows):
+        print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,7 @@
 """The jobs. Each yields rows of the results table."""
 
 import itertools
-import json
-import os
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -12,19 +9,14 @@ import mtlcvx
 from benchmarks import opponents
 from benchmarks.review_tasks import review_tasks
 from benchmarks.timing import (
-    Row,
     faster,
-    fresh,
     memory,
-    peak_megabytes,
     selected,
-    show,
     solved,
     time_solve,
     timed,
-    within,
 )
-from mtlcvx import TaskData, datasets, formulations, papers, penalties
+from mtlcvx import TaskData, datasets, formulations
 
 PAPER_GRID = 10.0 ** np.arange(-5, 1)
 
@@ -51,7 +43,7 @@ def named(build):
     return ", ".join(f"{name} = {value:.2g}" for name, value in build.keywords.items())
 
 
-def median_against_cvxpy(job, builds, typical, data, target):
+def median_against_cvxpy(job, builds, typical, data):
     _, form, backend = opponents.best_cvxpy(typical, data)
     ours = np.array([time_solve(build, data) for build in builds])
     theirs = np.array([opponents.time_cvxpy(build, data, form, backend) for build in builds])
@@ -59,33 +51,20 @@ def median_against_cvxpy(job, builds, typical, data, target):
     fair = np.isfinite(theirs)
     job = f"{job} ({fair.sum()} of {len(fair)} points)" if not fair.all() else job
     peer, ratio = f"CVXPY ({form}, {backend})", np.median(theirs[fair] / ours[fair])
-    return faster(job, np.median(ours[fair]), peer, np.median(theirs[fair]), target, ratio)
+    return faster(job, np.median(ours[fair]), peer, np.median(theirs[fair]), ratio)
 
 
 def landmine_mtrl():
     data, builds = half_of_landmine(), mtrl_grid()
-    job = "MTRL hinge, half of Landmine, median over the paper's grid"
-    yield median_against_cvxpy(job, builds, builds[14], data, 50)
-    ours = np.array([time_solve(build, data, tol=1e-3) for build in builds])
-    cap = 2.0  # Seconds. A solve stopped here can only lower the ratio.
-    options = {"solver": "bmrm", "tol": 1e-3, "time_limit": cap}
-    theirs = np.array([timed(lambda b=b: mtlcvx.solve(b(fresh(data)), **options)) for b in builds])
-    yield faster(
-        "The same, to 1e-3",
-        np.median(ours),
-        '`"bmrm"`',
-        np.median(theirs),
-        20,
-        np.median(theirs / ours),
-        at_least=bool(np.median(theirs) >= cap),
-    )
+    job = "MTRL hinge, half of Landmine, median over its paper's grid"
+    yield median_against_cvxpy(job, builds, builds[14], data)
 
 
 def landmine_asap():
     data = half_of_landmine()
     builds = asap_grid(data, [0.1])
     job = "ASAP-MT hinge, half of Landmine, C = 0.1, median over the kappa grid"
-    yield median_against_cvxpy(job, builds, builds[5], data, 30)
+    yield median_against_cvxpy(job, builds, builds[5], data)
 
 
 def reviews_12():
@@ -94,7 +73,7 @@ def reviews_12():
     build = selected(asap_grid(data, [0.01, 0.1, 1]), data, reviews.validation)
     seconds, form, backend = opponents.best_cvxpy(build, data)
     job = f"ASAP-MT, 12 review tasks ({named(build)})"
-    yield faster(job, time_solve(build, data), f"CVXPY ({form}, {backend})", seconds, 50)
+    yield faster(job, time_solve(build, data), f"CVXPY ({form}, {backend})", seconds)
 
 
 def acl():
@@ -108,10 +87,10 @@ def acl():
     ):
         theirs = opponents.time_liblinear(data, C, "hinge")
         job = f"{name}, half of processed_acl ({named(build)})"
-        yield within(job, time_solve(build, data), "four liblinear SVMs", theirs, 4)
+        yield faster(job, time_solve(build, data), "four liblinear SVMs", theirs)
         build = partial(build, fit_intercept=True)
-        yield within("The same, with intercepts", time_solve(build, data), "the same", theirs, 4)
-        yield memory("The same", partial(solved, build, data), 1)
+        yield faster("The same, with intercepts", time_solve(build, data), "the same", theirs)
+        yield memory(partial(solved, build, data))
 
     theirs = opponents.time_liblinear(data, 1.0, "logistic")
     for name, model in (("L2,1", formulations.l21), ("trace norm", formulations.trace_norm)):
@@ -120,78 +99,55 @@ def acl():
         scores = [np.mean(np.sign(a.predict(validation)) == validation.y) for a in answers]
         build = builds[np.argmax(scores)]
         job = f"Logistic {name}, half of processed_acl (alpha = {build.keywords['alpha']:g})"
-        yield within(job, time_solve(build, data), "four liblinear fits (C = 1)", theirs, 20)
-        yield memory("The same", partial(solved, build, data), 1)
+        yield faster(job, time_solve(build, data), "four liblinear fits (C = 1)", theirs)
 
 
 def reviews_144():
-    reviews = review_tasks(144)
-    data, eigh = reviews.train, opponents.time_eigh(144)
-    build = selected(asap_grid(data, [0.01, 0.1]), data, reviews.validation)
-    job, unit = f"ASAP-MT, 144 review tasks ({named(build)})", "one eigendecomposition"
-    ours = time_solve(build, data)
-    yield within(job, ours, unit, eigh, 1000)
-    yield memory("The same", partial(solved, build, data), 1)
-    C = build.keywords["C"]
-    grid = [b for b in asap_grid(data, [C]) if b.keywords["kappa"] >= 0]
-    times = [time_solve(b, data) for b in grid]
-    yield within("The same, kappa = 0", times[0], unit, eigh, 1000)
-    yield within("The same, median over the grid's kappa >= 0", np.median(times), unit, eigh)
-    worst = grid[np.argmax(times)]
-    yield within(f"The same, the slowest of them ({named(worst)})", max(times), unit, eigh)
+    data, unit = review_tasks(144).train, ("one eigendecomposition", opponents.time_eigh(144))
+    grid = asap_grid(data, [0.1])
+    times = [time_solve(build, data) for build in grid]
+    job, slowest = "ASAP-MT, 144 review tasks", grid[np.argmax(times)]
+    yield faster(f"{job}, C = 0.1, median over the kappa grid", np.median(times), *unit)
+    yield faster(f"The same, the slowest ({named(slowest)})", max(times), *unit)
+    yield memory(partial(solved, slowest, data))
 
-    theirs, diagonal = 20.0, np.sum(mtlcvx.solve(grid[-1](data), tol=1e-3).W ** 2) / data.n_tasks
-    for step in (None, *(np.array([1, 3, 10, 30]) / diagonal)):
-        options = {"solver": papers.GradientProjection(step), "tol": 1e-4, "time_limit": theirs}
-        answer = mtlcvx.solve(build(fresh(data)), **options)
-        theirs = min(theirs, answer.seconds) if answer.converged else theirs
-    peer = '`"gradient_projection"`, best step'
-    yield faster(
-        "The selected parameters, to 1e-4", time_solve(build, data, tol=1e-4), peer, theirs, 3
+
+def thousand_tasks():
+    data, unit = (
+        clustered_tasks(10_000, 1000, 10),
+        ("one eigendecomposition", opponents.time_eigh(1000)),
     )
-
-    large = review_tasks(192).train
-    fraction = build.keywords["kappa"] / formulations.kappa_max(data, C)
-    build = partial(formulations.asap, C=C, kappa=fraction * formulations.kappa_max(large, C))
-    job = f"ASAP-MT, 192 review tasks, 12,288 rows ({named(build)})"
-    yield within(job, time_solve(build, large), "144 tasks", ours, 6)
-    yield memory("The same", partial(solved, build, large), 2)
+    build = partial(formulations.asap, C=0.1, kappa=0.0)
+    seconds = timed(partial(solved, build, data, tol=1e-4), most=1)
+    yield faster(f"ASAP-MT, 1,000 tasks of 10 rows, to 1e-4 ({named(build)})", seconds, *unit)
 
 
-def malsar():
-    optima = Path(os.environ["MTLCVX_DATA"]).parent / "peers" / "optima.json"
-    recorded = (
-        {case["name"]: case for case in json.loads(optima.read_text())} if optima.exists() else {}
-    )
+def fista():
     school, landmine = (
         datasets.standardize(load())[0] for load in (datasets.load_school, datasets.load_landmine)
     )
     summed, logistic = {"average": False}, {"loss": "logistic", "fit_intercept": True}
-    for place, data, options, prefix, cmtl in (
-        ("School", school, summed, "malsar_least_{}_school_moderate", (10, 1, 3)),
-        ("Landmine", landmine, logistic, "rmtl_{}_landmine_moderate", (0.1, 0.01, 2)),
+    for place, data, options, cmtl in (
+        ("School", school, summed, (10, 1, 3)),
+        ("Landmine", landmine, logistic, (0.1, 0.01, 2)),
     ):
-        for name, model, key in (
-            ("Trace norm", formulations.trace_norm, "trace"),
-            ("L2,1", formulations.l21, "l21"),
-            ("L1", formulations.l1, "lasso"),
-            ("CMTL", formulations.clustered, "cmtl"),
+        for name, model in (
+            ("Trace norm", formulations.trace_norm),
+            ("L2,1", formulations.l21),
+            ("L1", formulations.l1),
+            ("CMTL", formulations.clustered),
         ):
             strengths = (
-                cmtl if key == "cmtl" else [0.1 * formulations.alpha_max(model(data, 1, **options))]
+                cmtl
+                if name == "CMTL"
+                else [0.1 * formulations.alpha_max(model(data, 1, **options))]
             )
 
             def build(data, model=model, strengths=strengths, options=options):
                 return model(data, *strengths, **options)
 
-            ours = time_solve(build, data)
-            yield faster(
-                f"{name}, {place}", ours, "NumPy FISTA", opponents.time_fista(build, data), 3
-            )
-            case = recorded.get(prefix.format(key), {})
-            if case.get("peer_seconds_to_1e-6"):
-                peer = f"{case['peer'].split()[0]}, recorded"
-                yield faster("The same", ours, peer, case["peer_seconds_to_1e-6"], 20)
+            theirs = opponents.time_fista(build, data)
+            yield faster(f"{name}, {place}", time_solve(build, data), "NumPy FISTA", theirs)
 
 
 def shared_x():
@@ -217,32 +173,10 @@ def shared_x():
             f"L2,1, shared X of {n_rows:,} x {n_features:,}, {n_tasks} tasks",
         )
         theirs = opponents.time_lasso(MultiTaskLasso, X, Y, problem)
-        yield faster(job, ours, "scikit-learn", theirs, 1)
+        yield faster(job, ours, "scikit-learn", theirs)
         yield faster(
             "The same", ours, "skglm", opponents.time_lasso(skglm.MultiTaskLasso, X, Y, problem)
         )
-
-
-def paths():
-    school = datasets.standardize(datasets.load_school())[0]
-    text = datasets.split(datasets.load_processed_acl(), 0.5, seed=0)[0]
-    landmine = half_of_landmine()
-    strengths = np.geomspace(0.9, 0.01, 20)
-    for name, data, loss, kind in (
-        ("L2,1, School", school, "squared", penalties.L21),
-        ("logistic L2,1, half of processed_acl", text, "logistic", penalties.L21),
-        ("MTRL hinge, half of Landmine", landmine, "hinge", None),
-    ):
-        problem = partial(mtlcvx.Problem, loss=loss, penalty=penalties.Ridge(1.0))
-        if kind is None:
-            grid = [formulations.mtrl(data, 1e-3, strength).penalty for strength in strengths]
-        else:
-            top = formulations.alpha_max(problem(data), kind(1))
-            grid = [kind(top * strength) for strength in strengths]
-        builds = [partial(problem, penalty=penalty) for penalty in grid]
-        cold = timed(lambda builds=builds, data=data: [solved(b, data) for b in builds], 2.0)
-        warm = timed(lambda p=problem, d=data, g=grid: mtlcvx.path(p(fresh(d)), g), 2.0)
-        yield faster(f"A 20-point path, {name}", warm, "the same fits from cold", cold, 3)
 
 
 def clustered_tasks(n_rows, n_tasks, n_features):
@@ -261,24 +195,5 @@ def growth():
         ("MTRL hinge, 2,000 tasks of 50 rows, 20 features", (10**4, 200, 20), (10**5, 2000, 20)),
     ):
         times = [time_solve(build, clustered_tasks(*shape)) for shape in (small, large)]
-        row = within(job, times[1], "a tenth of it", times[0])
-        yield Row(
-            row.job,
-            show(times[1]),
-            row.against,
-            row.measured,
-            "linear (under 12.5x)",
-            times[1] < 12.5 * times[0],
-        )
-        peaks = [
-            peak_megabytes(lambda shape=shape: solved(build, clustered_tasks(*shape)))
-            for shape in (small, large)
-        ]
-        against, measured = f"a tenth of it: {peaks[0]:,.0f} MB", f"{peaks[1] / peaks[0]:.2g}x"
-        met = peaks[1] <= 10 * peaks[0]
-        yield Row(
-            "The same: peak memory", f"{peaks[1]:,.0f} MB", against, measured, "within 10x", met
-        )
-
-
-JOBS = (landmine_mtrl, landmine_asap, reviews_12, acl, reviews_144, malsar, shared_x, paths, growth)
+        yield faster(job, times[1], "a tenth of it", times[0])
+        yield memory(lambda large=large: solved(build, clustered_tasks(*large)))

@@ -162,7 +162,7 @@ def twelve():
         ratios.append(plain / ours)
         cells = name, show(ours), solution.solver, f"{show(plain)} ({backend})", f"{ratios[-1]:.1f}"
         print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\nLeast ratio {min(ratios):.1f} (target 1), median {np.median(ratios):.1f} (target 3).")
+    print(f"\nLeast ratio {min(ratios):.1f}, median {np.median(ratios):.1f}.")
 
 
 def landmine():

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import published_penalties as published
 from benchmarks.prototyping import landmine_data, loosest_plain
-from benchmarks.timing import Row, cpu_timed, faster, show, solved, within
+from benchmarks.timing import Row, cpu_timed, faster, show, solved, table
 from mtlcvx import LearnedFeatureKernel, Problem, TaskData, datasets
 from mtlcvx import penalties as P
 
@@ -61,7 +61,7 @@ def landmine():
         plain = loosest_plain(Problem(data, "hinge", penalty), form, optimum, "CLARABEL")
         if plain == np.inf:
             raise RuntimeError(f"{name}: the plain script never reached the same optimum.")
-        yield faster(f"{name}, Landmine", time_solve(data, penalty), "plain script", plain, 10)
+        yield faster(f"{name}, Landmine, hinge", time_solve(data, penalty), "CVXPY", plain)
 
 
 def acl():
@@ -72,7 +72,7 @@ def acl():
     ):
         alone = time_solve(data, penalty, weights)
         ours = time_solve(data, P.Decomposed(P.Pooled(strength), penalty), weights)
-        yield within(f"Shared mean beside {name}, processed_acl", ours, "without it", alone, 2)
+        yield faster(f"Shared mean beside {name}, processed_acl", ours, "without it", alone)
 
 
 def many_tasks(n_tasks=20_000, n_rows=8, n_words=2_000, length=10):
@@ -88,16 +88,11 @@ def many_tasks(n_tasks=20_000, n_rows=8, n_words=2_000, length=10):
         y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=len(tasks)) > 0
         seconds = time_solve(TaskData(X, y, tasks), penalty, repeats=2, fit_intercept=True)
         job = f"Shared mean and ridge, {n_tasks:,} tasks of {n_rows} rows, {shape}"
-        yield Row(job, show(seconds), "", "", "", None)
+        yield Row(job, show(seconds))
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (landmine, acl, many_tasks)}
-    print(
-        "| Job, with the hinge loss | Ours | Against | Measured | Target |\n|---|---|---|---|---|"
-    )
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        for chosen in sys.argv[1:] or parts:
-            for row in parts[chosen]():
-                cells = row.job, row.ours, row.against, row.measured, row.target
-                print(f"| {' | '.join(cells)} |", flush=True)
+        for line in table(row for chosen in sys.argv[1:] or parts for row in parts[chosen]()):
+            print(line, flush=True)

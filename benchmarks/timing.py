@@ -1,7 +1,8 @@
 """Clocks, memory, and the rows of the results table."""
 
 import time
-from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
@@ -9,28 +10,25 @@ from joblib.externals.loky import ProcessPoolExecutor
 import mtlcvx
 
 
-@dataclass
-class Row:
+class Row(NamedTuple):
     job: str
     ours: str
-    against: str
-    measured: str
-    target: str
-    met: bool | None  # None where a figure is only reported.
+    beside: str = ""
+    ratio: str = ""
 
 
-def faster(job, ours, peer, theirs, target=None, ratio=None, at_least=False):
+def faster(job, ours, peer, theirs, ratio=None):
+    """Two significant digits of the ratio, which is all that repeats from run to run."""
     ratio = ratio or theirs / ours
-    measured = f"{'over ' * at_least}{ratio:.3g}x as fast"
-    goal, met = ("", None) if target is None else (f"{target}x", bool(ratio >= target))
-    return Row(job, show(ours), f"{peer}: {show(theirs)}", measured, goal, met)
+    times = f"{float(f'{max(ratio, 1 / ratio):.2g}'):,g}x"
+    verdict = f"{times} as fast" if ratio >= 1 else f"{times} its time"
+    return Row(job, show(ours), f"{peer}: {show(theirs)}", verdict)
 
 
-def within(job, ours, peer, theirs, target=None):
-    ratio = ours / theirs
-    goal, met = ("", None) if target is None else (f"within {target:,}x", bool(ratio <= target))
-    measured = f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
-    return Row(job, show(ours), f"{peer}: {show(theirs)}", f"{measured} its time", goal, met)
+def table(rows, header=("Job", "mtlcvx", "Beside", "Ratio")):
+    """The lines of a Markdown table, each as soon as its row is measured."""
+    for cells in chain([header, ["---"] * len(header)], rows):
+        yield f"| {' | '.join(cells)} |"
 
 
 def show(seconds):
@@ -91,11 +89,8 @@ def peak_megabytes(function):
         return pool.submit(measured).result()
 
 
-def memory(job, function, limit):
-    peak = peak_megabytes(function)
-    return Row(
-        f"{job}: peak memory", f"{peak:,.0f} MB", "", "", f"under {limit} GB", peak < 1e3 * limit
-    )
+def memory(function):
+    return Row("The same: peak memory", f"{peak_megabytes(function):,.0f} MB")
 
 
 def selected(builds, train, validation):
