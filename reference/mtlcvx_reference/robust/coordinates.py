@@ -26,7 +26,7 @@ class Coordinates:
         escapes = given.escapes(rows.intercept_index) & (rows.n_intercepts > 0)
         lone, constants = escapes & (not rows.intercept_strength), given.best_constants[0].copy()
         constants[rows.task[escapes]] = 0.0
-        self.lone, self.escape = rows.only(lone), given.escape[lone]
+        self.lone, self.kept, self.escape = rows.only(lone), ~lone, given.escape[lone]
         rows, self.y_means = _centred_targets(rows.only(~lone).with_prior(), constants)
         self.X_means: sparse.csr_array | None = None
         if rows.n_intercepts and len(rows.y):

@@ -1,7 +1,8 @@
 """The primal and dual conic programs, in units that a conic solver can handle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -26,10 +27,10 @@ LARGEST_HINGE_WEIGHT = 10.0
 
 
 class Program(NamedTuple):
-    """After ``conic`` is solved, ``read()`` gives W and the intercepts in the user's units."""
+    """After ``conic`` is solved, ``read()`` gives W, b and theta in the user's units."""
 
     conic: cp.Problem
-    read: Callable[[], tuple[Array, Array]]
+    read: Callable[[], tuple[Array, Array, Array]]
     settle: Callable[[Array], Valued]
 
 
@@ -54,6 +55,13 @@ def build(rows: Rows, penalty: SumTerm, form: str, units: Units) -> Program:
     if rows.shrunk and rows.is_prior.any():
         B = sparse.hstack([B, sparse.csr_array(1.0 * rows.is_prior[:, None])], format="csr")
 
+    def answer(V: Any, b: Any, thetas: Iterable[Any]) -> tuple[Array, Array, Array]:
+        theta = np.zeros(len(index))
+        for loss, own in zip(losses, thetas, strict=True):
+            theta[loss.members] = solved(own)
+        W, intercept = units.weights * solved(V), b_unit * solved(b)[: len(b_unit)]
+        return W, intercept, theta * units.objective / y_unit
+
     if form == "dual" and losses:
         thetas, gains, boxes = zip(
             *(DUALS[loss_form.of(own)](y, c, cp.Variable(len(y))) for own, _, y, c, _ in losses),
@@ -66,27 +74,24 @@ def build(rows: Rows, penalty: SumTerm, form: str, units: Units) -> Program:
         constraints += [*chain(*boxes), *([balance] if rows.n_intercepts else [])]
         gain = sum(gains) - offset[order] @ theta - conjugate
 
-        def multipliers() -> tuple[Array, Array]:
-            V, b = constraints[0].dual_variables[0], balance.dual_variables[0]
-            return units.weights * solved(V), b_unit * solved(b)[: len(b_unit)]
-
-        return Program(cp.Problem(cp.Maximize(gain), constraints), multipliers, settle)
+        read = partial(answer, constraints[0].dual_variables[0], balance.dual_variables[0], thetas)
+        return Program(cp.Problem(cp.Maximize(gain), constraints), read, settle)
 
     feature_units = _feature_units(sparse.csr_array(A), rows.shape)
     V = feature_units @ cp.Variable(rows.shape)
     b = cp.Variable(B.shape[1], name="b")
     (expression, constraints), settle = penalty.scaled(V, units, form == "blocks")
     constraints = [_magnified(each, feature_units.diagonal()) for each in constraints]
-    addends = [expression]
+    addends, multipliers = [expression], []
     for loss, i, y, weights, factor in losses:
         f = A[i] @ cp.vec(V, order="F") + offset[i]
         f = f + B[i] @ b if rows.n_intercepts else f
-        addends.append(factor * cp.sum(stated(loss, y, f, weights)))
-
-    def variables() -> tuple[Array, Array]:
-        return units.weights * solved(V), b_unit * solved(b)[: len(b_unit)]
-
-    return Program(cp.Problem(cp.Minimize(sum(addends)), constraints), variables, settle)
+        nudge = cp.Variable(len(i))  # Theta is the multiplier that holds it at zero.
+        addends.append(factor * cp.sum(stated(loss, y, f + nudge, weights)))
+        constraints.append(nudge == 0)
+        multipliers.append(constraints[-1].dual_variables[0])
+    read = partial(answer, V, b, multipliers)
+    return Program(cp.Problem(cp.Minimize(sum(addends)), constraints), read, settle)
 
 
 def target_units(rows: Rows) -> Array:

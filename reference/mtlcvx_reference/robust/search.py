@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -42,6 +43,11 @@ class Point:
         return self.loss + self.penalty
 
 
+class Bound(NamedTuple):
+    value: float
+    theta: Array | None = None
+
+
 class Search:
     """The best point and the bounds from all the programs solved so far."""
 
@@ -56,7 +62,9 @@ class Search:
         resolution = max(np.sqrt(tol), FINEST_RESOLUTION) * constant_losses
         self.task_goals = np.where(resolution > 0, resolution, np.inf)
         self.best: Point | None = None
-        self.bounds = [0.0 if penalty.never_negative and self.loss.never_negative else -np.inf]
+        self.bounds = [Bound(-np.inf)]
+        if penalty.never_negative and self.loss.never_negative:
+            self.bounds.append(Bound(0.0, np.zeros(len(rows.y))))
         self.statuses: dict[str, str] = {}
         self.n_iter = 0
 
@@ -72,15 +80,16 @@ class Search:
         return min(self.tol * self.scale, self.task_goals.min())
 
     @property
-    def lower_bound(self) -> float:
+    def bound(self) -> Bound:
         """The best bound that the best point does not refute."""
         objective = np.inf if self.best is None else self.best.objective
-        ceiling = objective + self.goal / 10
-        return min(max((b for b in self.bounds if b <= ceiling), default=-np.inf), objective)
+        standing = (each for each in self.bounds if each.value <= objective + self.goal / 10)
+        value, theta = max(standing, key=lambda each: each.value)
+        return Bound(min(value, objective), theta)
 
     @property
     def converged(self) -> bool:
-        gap = np.inf if self.best is None else self.best.objective - self.lower_bound
+        gap = np.inf if self.best is None else self.best.objective - self.bound.value
         return gap <= self.goal
 
     @property
@@ -134,13 +143,13 @@ class Search:
         self.statuses[f"{route.backend} ({route.form})"] = outcome.status
         if outcome.status not in cp.settings.SOLUTION_PRESENT:
             return None
-        W, b = program.read()
+        W, b, theta = program.read()
         if not (np.isfinite(W).all() and np.isfinite(b).all()):
             return None
         bound = outcome.bound * units.objective
         if model is not self.rows:
             bound += newton.bound_shift(self.rows, model, self.predict(W, b))
-        self.bounds.append(bound)
+        self.bounds.append(Bound(bound, theta))
         points = []
         for stretch in STRETCHES:
             with np.errstate(all="ignore"):

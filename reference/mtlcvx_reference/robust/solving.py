@@ -47,7 +47,8 @@ def solve(
     Returns
     -------
     mtlcvx.Solution, whose objective is computed anew at a feasible point. Its lower bound is
-    the conic solver's own, so ``exact_bounds`` is False.
+    the conic solver's own, so ``exact_bounds`` is False. ``theta`` holds the dual variables
+    behind that bound, which meet their constraints only to the solver's accuracy.
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {type(problem).__name__}.")
@@ -82,13 +83,16 @@ def solve(
         W,
         b,
         point.objective,
-        search.lower_bound,
+        search.bound.value,
         search.scale,
         Status.CONVERGED if search.converged else late,
         f"{point.route.backend} ({point.route.form})",
         problem.data.tasks,
         problem.penalty,
         coordinates.witness(point.valued.witness),
+        theta=None
+        if search.bound.theta is None
+        else _in_order(problem, coordinates, search.bound.theta),
         n_iter=search.n_iter,
         seconds=time.perf_counter() - start,
         exact_bounds=False,
@@ -102,6 +106,13 @@ def solve(
         unresolved = solution.tasks[solution.gap > search.task_goals]
         warnings.warn(_shortfall(solution, tol, unresolved), ConvergenceWarning, stacklevel=2)
     return solution
+
+
+def _in_order(problem: Problem, coordinates: Coordinates, own: Array) -> Array:
+    """Theta for every observation as given. It is zero for those that were left out."""
+    theta = np.zeros(len(problem.weights))
+    theta[np.flatnonzero(problem.weights)[coordinates.kept]] = own[~coordinates.rows.is_prior]
+    return theta
 
 
 def _shortfall(solution: Solution, tol: float, unresolved: Array) -> str:
