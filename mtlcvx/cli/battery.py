@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> int:
     defaults = {name: model.parameters[name].default for name in model.numbers}
     params = defaults | dict(model.example) | given
     named = arguments.loss or [model.usual_loss]
-    losses = dict.fromkeys(LOSSES if named == ["all"] else map(models.read_loss, named))
+    losses = LOSSES if named == ["all"] else [*dict.fromkeys(map(models.read_loss, named))]
     folder = Path(arguments.folder)
     if folder.exists() and not (folder / RECORD).is_file() and any(folder.iterdir()):
         raise ValueError(f"{folder} holds other files. Name a new folder, or an earlier battery.")

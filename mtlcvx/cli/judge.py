@@ -80,12 +80,7 @@ def _read_problem(folder: Path, record: dict[str, Any]) -> Problem:
 
 def _read_answer(file: Path, problem: Problem, arguments: Namespace) -> tuple[Array, Array | None]:
     features = [f"x{j + 1}" for j in range(problem.data.n_features)]
-    tasks = list(map(str, problem.data.tasks))
-    try:
-        return read_weights(str(file), Axes(features, tasks), arguments)[:2]
-    except ValueError:
-        if problem.fit_intercept:  # They may be a last row that has no name.
-            with suppress(ValueError):
-                W = read_weights(str(file), Axes([*features, "b"], tasks), arguments).W
-                return W[:-1], W[-1]
-        raise
+    axes = Axes(
+        features, list(map(str, problem.data.tasks)), intercepts=bool(problem.fit_intercept)
+    )
+    return read_weights(str(file), axes, arguments)[:2]

@@ -1,4 +1,4 @@
-"""Another program's weights: a row a feature and a column a task, with or without names."""
+"""Another program's weights: a row per feature and a column per task, with or without names."""
 
 import re
 from argparse import Namespace
@@ -18,6 +18,7 @@ from mtlcvx.cli.printing import listed, quoted
 from mtlcvx.cli.table import open_grid
 
 INTERCEPT = re.compile(r"\(?(intercept|bias)\)?")
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # But not a spreadsheet's error, such as #NUM!
 
 
 class Weights(NamedTuple):
@@ -29,11 +30,15 @@ class Weights(NamedTuple):
 
 
 class Axes(NamedTuple):
-    """The names of W's rows and columns. ``unnamed`` features have names of our own making."""
+    """The names of W's rows and columns. ``unnamed`` features have names of our own making.
+
+    With ``intercepts``, one more row may hold them without a name.
+    """
 
     features: list[str]
     tasks: list[str]
     unnamed: bool = False
+    intercepts: bool = False
 
 
 def read_weights(file: str, data: Axes, arguments: Namespace) -> Weights:
@@ -43,7 +48,9 @@ def read_weights(file: str, data: Axes, arguments: Namespace) -> Weights:
         return Weights(W, intercept, remarks + [_assumed(file, *kind) for kind in kinds])
     named = [] if all(map(looks_numeric, data.tasks)) else data.tasks
     names = (*data.features, *data.tasks)
-    grid = open_grid(file, named, arguments, lambda x: x[:1] == "#" and not x.startswith(names))
+    grid = open_grid(
+        file, named, arguments, lambda x: bool(COMMENT.match(x)) and not x.startswith(names)
+    )
     used = [j for j, column in enumerate(grid.cells.T) if any(map(str.strip, column))]
     if not used:
         raise ValueError(f"{file} is empty.")
@@ -66,6 +73,8 @@ def read_weights(file: str, data: Axes, arguments: Namespace) -> Weights:
     if features and (row := _intercept_row(features, data)) is not None:
         intercept, W = W[row], np.delete(W, row, axis=0)
         del features[row]
+    elif features is None and len(W) > len(data.features):
+        intercept, W = W[-1], W[:-1]
 
     orders = []
     for kind, found, wanted in (("feature", features, data.features), ("task", tasks, data.tasks)):
@@ -90,11 +99,12 @@ def _layout(cells: Array, data: Axes, file: str) -> tuple[int, int, bool]:
         if _may_be(top, list(cells[0, left:]), data) and _may_be(left, list(cells[top:, 0]), data)
     ]
     # Numbers that could be names are taken as names only if the weights then fit.
-    for transposed, (top, left) in product((False, True), layouts):
+    spares = range(1 + data.intercepts)
+    for spare, transposed, (top, left) in product(spares, (False, True), layouts):
         across, down = list(cells[0, left:]), list(cells[top:, 0])
         features, tasks = (across, down) if transposed else (down, across)
         features_named, tasks_named = (top, left) if transposed else (left, top)
-        extra = features_named and _intercept_row(features, data) is not None
+        extra = _intercept_row(features, data) is not None if features_named else spare
         crossed = (tasks_named and _only_names(tasks, data.features, data.tasks)) or (
             features_named and _only_names(features, data.tasks, data.features)
         )
@@ -102,7 +112,7 @@ def _layout(cells: Array, data: Axes, file: str) -> tuple[int, int, bool]:
         if shape == (len(data.features), len(data.tasks)) and not crossed:
             return top, left, transposed
 
-    bare = cells.shape == (len(data.features), len(data.tasks))
+    bare = cells.shape in [(len(data.features) + spare, len(data.tasks)) for spare in spares]
     if bare and not _shares_names([*cells[0], *cells[:, 0]], data.tasks + data.features):
         return 0, 0, False  # Bare weights with bad cells, which reading them will name.
     top, left = layouts[-1] if layouts else (1, 1)
@@ -114,7 +124,7 @@ def _layout(cells: Array, data: Axes, file: str) -> tuple[int, int, bool]:
         _order([name for k, name in enumerate(down) if k != row], data.features, "feature", file)
     advice = "If a row holds the intercepts, name it 'intercept' in a first column of names."
     if len(down) != len(data.features) + 1:
-        advice = "It must have a row a feature and a column a task."
+        advice = "It must have a row per feature and a column per task."
     raise ValueError(
         f"{file} has {len(down):,} x {len(across):,} weights, but the data has "
         f"{len(data.features):,} features x {len(data.tasks):,} tasks. {advice}"
@@ -145,7 +155,7 @@ def _shares_names(found: Sequence[str], wanted: Sequence[str]) -> bool:
 
 def _counts(found: Sequence[str], prefix: str | None = None) -> bool:
     """Whether the names only count from 0 or 1, as the V1, V2, ... of R do."""
-    names = list(map(tidy, found))
+    names = [tidy(name).removesuffix(".0") for name in found]
     prefix = names[0][:-1] if prefix is None else prefix
     return any(names == [f"{prefix}{k + start}" for k in range(len(names))] for start in (0, 1))
 
