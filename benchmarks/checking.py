@@ -18,6 +18,7 @@ from mtlcvx import datasets, formulations
 from mtlcvx_reference import penalty_form
 
 TOL = 1e-6
+TARGET = 10  # The most solves that a diagnosis should cost.
 
 
 def landmine():
@@ -37,10 +38,10 @@ def reviews():
 
 
 def answers(model, data, first, second, exact):
-    """Each answer's name, its W, and the slip that must be named."""
+    """Each answer's name, its W, and the slips that must be named."""
 
-    def solved(*parameters, average=model == "mtrl", **options):
-        problem = getattr(formulations, model)(data, *parameters, average=average)
+    def solved(*parameters, average=model == "mtrl", loss="hinge", **options):
+        problem = getattr(formulations, model)(data, *parameters, loss, average=average)
         return mtlcvx.solve(problem, **options).W
 
     W, rng = exact.W, np.random.default_rng(0)
@@ -56,6 +57,8 @@ def answers(model, data, first, second, exact):
     yield "shuffled", np.roll(W, 1, axis=1), "task_order"
     yield "transposed", W.T, "transposed"
     yield "reshaped", W.T.reshape(W.shape), "transposed"
+    yield "squared hinge", solved(first, second, loss="squared_hinge"), "other_loss"
+    yield "two mistakes", -solved(first, second, loss="squared_hinge"), "flipped_sign other_loss"
     if model == "mtrl":
         yield "no halves", solved(2 * first, 2 * second), "missing_half"
         yield "trace 1", solved(first, data.n_tasks * second), "trace_one"
@@ -65,7 +68,7 @@ def answers(model, data, first, second, exact):
         yield "no half", solved(first / 2, second / 2), "missing_half"
         yield "averaged", solved(first, second, average=True), "averaged_loss"
         yield "other C", solved(0.3 * first, second), "other_strengths"
-        yield "other kappa", solved(first, 5 * second), "other_strengths"
+        yield "other kappa", solved(first, 3 * second), "other_strengths"
 
 
 def true_excess(model, problem, W, exact):
@@ -86,41 +89,53 @@ def true_excess(model, problem, W, exact):
     return objective - error - exact.objective, objective + error - exact.lower_bound
 
 
+def reported(problem, W):
+    """The report, with the residuals that printing it would find."""
+    report = mtlcvx.certify(problem, W)
+    str(report)
+    return report
+
+
 def check(name, model, data, first, second):
-    """Print a line an answer, and return the number that were judged wrongly."""
+    """Print a line per answer. Return the number judged wrongly, and each one's cost in solves."""
     problem = getattr(formulations, model)(data, first, second)
     exact = mtlcvx.solve(problem, tol=1e-8)
-    seconds = cpu_timed(partial(mtlcvx.solve, problem))[1]
+    seconds = cpu_timed(partial(mtlcvx.solve, problem), repeats=2)[1]
     print(f"\n{name}, {model}({first:.3g}, {second:.3g}): solve takes {seconds:.2f} s")
     print(f"{'answer':<18}{'verdict':<12}{'excess':>8}{'width':>9}{'/ solve':>9}  slip")
-    wrong = 0
+    wrong, costs = 0, {}
     for label, W, expected in answers(model, data, first, second, exact):
-        report, cost = cpu_timed(partial(mtlcvx.certify, problem, W))
+        report, cost = cpu_timed(partial(reported, problem, W))
         least, most = (end / report.scale for end in report.excess)
         low, high = (end / report.scale for end in true_excess(model, problem, W, exact))
         named = [slip.kind for slip in report.slips]
         right = (
-            named == ([expected] if expected else [])
+            named == (expected or "").split()
             and (report.optimal or not label.startswith("optimal"))
             and (least <= high and low <= most)
             and (most <= 100 * TOL or most - least <= least / 10)
         )
         wrong += not right
+        costs[label] = cost / seconds
         print(
             f"{label:<18}{report.verdict:<12}{most:8.1e}{most - least:9.1e}{cost / seconds:9.1f}",
             f" {', '.join(named) or '-'}{'' if right else '  WRONG'}",
             flush=True,
         )
-    return wrong
+    return wrong, costs
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".* stopped at a relative gap")
     known = {load.__name__: load for load in (landmine, processed_acl, reviews)}
-    sys.exit(
-        sum(
-            check(name, model, *setting)
-            for name in sys.argv[1:] or known
-            for model, setting in known[name]().items()
-        )
-    )
+    results = {
+        f"{name}, {model}": check(name, model, *setting)
+        for name in sys.argv[1:] or known
+        for model, setting in known[name]().items()
+    }
+    print(f"\n{'in solves':<22}{'wrong':>6}{'median':>8}{'most':>6}  above {TARGET}")
+    for title, (wrong, costs) in results.items():
+        over = ", ".join(label for label in costs if costs[label] > TARGET)
+        median, most = np.median(list(costs.values())), max(costs.values())
+        print(f"{title:<22}{wrong:6}{median:8.1f}{most:6.1f}  {over or '-'}")
+    sys.exit(any(wrong for wrong, _ in results.values()))

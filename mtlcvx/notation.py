@@ -10,6 +10,7 @@ import numpy as np
 
 DEFINING = {"value", "norm", "prox", "risk", "spectrum", "directions", "lay_out"}
 LATEX = [
+    (r"(?<!\S)([\d.]+)/([\d.]+)(?= )", r"\\frac{\1}{\2}"),
     (r"(\d)e\+?(-?)0*(\d+)", r"\1\\times 10^{\2\3}"),
     (r"\b([PQRZ])(\d+)", r"{\1^{(\2)}}"),
     (r"([\w})])\[(.*?)\]", r"\1_{\2}"),

@@ -2,14 +2,15 @@
 
 import re
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import checking
+from benchmarks import checking, planted_bugs
 from cases import LOSSES, MODELS, make_data
-from mtlcvx import TaskData, certify, kappa_max, solve
-from mtlcvx.formulations import asap, dirty, l21, mtrl
+from mtlcvx import CvxpyPenalty, Problem, TaskData, certify, kappa_max, solve
+from mtlcvx.formulations import asap, dirty, hierarchical, l21, mtrl
 
 
 def kinds(problem, W, **options):
@@ -103,4 +104,74 @@ def test_no_slip_is_named_for_an_inexact_answer(model, loss, shape):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_on_all_of_landmine(data_folder):
-    assert checking.check("landmine", "mtrl", *checking.landmine()["mtrl"]) == 0
+    assert checking.check("landmine", "mtrl", *checking.landmine()["mtrl"])[0] == 0
+
+
+def marked(bug):
+    """The solver in CVXPY is slow."""
+    return pytest.param(bug, id=bug.switches, marks=[pytest.mark.slow] * (bug.model == "asap"))
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("bug", list(map(marked, planted_bugs.BUGS)))
+def test_a_planted_bug_is_named_or_located(bug):
+    expected = "named" if bug.kinds else "located" if bug.place else "unexplained"
+    assert planted_bugs.diagnosis(bug)[0] == expected
+
+
+@pytest.mark.parametrize(
+    "meant, solved, words",
+    [
+        (("shrunk", 0.5), (True, None), "A free intercept"),
+        (("shrunk", 0.5), (True, 0.5), "towards zero"),
+        (("shrunk", 0.5), ("shrunk", 1.0), "half seems to be missing from the intercepts"),
+        ((True, 0.5), ("shrunk", 0.5), "towards their mean"),
+        ((True, None), (False, None), "left out"),
+    ],
+)
+def test_other_intercepts_are_named(meant, solved, words):
+    plain = make_data(loss="logistic")
+    data = TaskData(plain.X + plain.task_index[:, None], plain.y, plain.task_index)
+    meant, solved = (
+        l21(data, 0.05, "logistic", fit_intercept=fitted, intercept_strength=strength)
+        for fitted, strength in (meant, solved)
+    )
+    (slip,) = certify(meant, solve(solved).W).slips
+    assert slip.kind == "other_intercepts" and words in slip.message
+
+
+@pytest.mark.parametrize("loss", ["squared", "hinge"])
+def test_slips_are_named_beside_shrunk_intercepts(loss):
+    data = make_data(loss=loss)
+    problem = hierarchical(data, 2.0, 5.0, loss, intercept_strength=3.0)
+    best = solve(problem, tol=1e-8)
+    report = certify(problem, best.W, best.intercept)
+    assert report.optimal and report.objective == pytest.approx(best.objective, rel=1e-9)
+    assert kinds(problem, best.W, intercept=best.intercept + np.eye(4)[0]) == ["intercept"]
+    for kind, other in (
+        ("averaged_loss", hierarchical(data, 2.0, 5.0, loss, intercept_strength=3.0, average=True)),
+        ("other_strengths", problem.with_penalty(7 * problem.penalty)),
+    ):
+        assert kinds(problem, solve(other).W) == [kind]
+
+
+def test_a_penalty_of_ones_own_gets_the_suspects():
+    def by(axis):
+        return CvxpyPenalty(lambda W: 0.1 * cp.sum(cp.norm(W, 2, axis=axis)))
+
+    problem = Problem(make_data(loss="squared"), "squared", by(1))
+    assert kinds(problem, solve(problem.with_penalty(by(0))).W) == ["columns_for_rows"]
+
+
+def test_alternatives_are_named_only_with_a_proof():
+    data = make_data(loss="squared")
+    problem = l21(data, 0.1, "squared")
+    suspects = {
+        name: l21(TaskData(change(data.X), data.y, data.task_index), 0.1, "squared")
+        for name, change in (("absolute", np.abs), ("rounded", np.round))
+    }
+    W = solve(suspects["rounded"]).W
+    assert kinds(problem, W, alternatives=suspects) == ["rounded"]
+    assert kinds(problem, 0.8 * W, alternatives=suspects) == []
+    with pytest.raises(ValueError, match=r"alternatives\['wide'\] has weights of shape"):
+        certify(problem, W, alternatives={"wide": l21(make_data("wide"), 0.1)})

@@ -145,7 +145,8 @@ def test_labels_stay_text_in_a_notebook():
 
 
 def test_latex():
-    found = as_latex("1e-05 sum_j ||W[j,:]||_2 <= tr(W Omega^+ W')")
+    found = as_latex("1e-05 sum_j ||W[j,:]||_2 <= tr(W Omega^+ W') + 0.1/2 w")
     assert found == (
         r"1\times 10^{-5}\, \sum_j \|W_{j,:}\|_2 \le \operatorname{tr}(W \Omega^+ W^\top )"
+        r" + \frac{0.1}{2}\, w"
     )

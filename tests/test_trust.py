@@ -275,5 +275,5 @@ def test_the_battery_fails_a_solver_that_ignores_row_weights():
         with warnings.catch_warnings(action="ignore"):
             return mtlcvx.solve(formulations.l21(problem.data, problem.penalty.alpha)).W
 
-    with pytest.raises(AssertionError, match=r"failed 1 of .*\n  l21-squared-weighted"):
+    with pytest.raises(AssertionError, match=r"failed 2 of .*\n.*-weighted.*\n.*-class_weights"):
         assert_solves(unweighted, battery("l21", "squared"))

@@ -37,13 +37,26 @@ def certify(
     problem : Problem
     W : D x T array, sparse matrix or data frame, or a `Solution`. A frame's labels are matched
         to the tasks and features; otherwise the columns follow ``problem.data.tasks``
-    intercept : one a task, or one number if it is shared. By default, the best ones for W
+    intercept : one per task, or one number if it is shared. By default, the best ones for W
     task_matrix : the answer's Omega, E, M or learned kernel. By default, the best one for W
     parts : (P, Q), in a model with W = P + Q. By default, the best ones for W
     tol : the largest excess that counts as optimal, as in `solve`
     diagnose : whether to look for a mistake that explains an answer that is not optimal
     alternatives : your own suspects, by name: problems that may have been solved instead
     time_limit : seconds, after which the report gives the bounds proved so far
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, solve
+    >>> data = datasets.make_clustered().train
+    >>> theirs = solve(formulations.l1(data, 0.1, "squared")).W
+    >>> report = certify(formulations.l21(data, 0.1, "squared"), theirs)
+    >>> print(report.verdict, report.slips[0].kind)
+    suboptimal other_penalty
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {type(problem).__name__}.")

@@ -1,70 +1,98 @@
 """Strengths for which an answer is optimal, where no mistake with a name gives them."""
 
+import math
+from functools import partial
+
 import numpy as np
 
-from mtlcvx.checking.mistakes import Mistake, Scaling, Theory, adjustable
+from mtlcvx.arrays import Array
+from mtlcvx.checking.mistakes import Mistake, Scaling, Theory, adjustable, prices_kernel
 from mtlcvx.checking.proof import Prover
 from mtlcvx.checking.reading import Reading
 
 MAX_SOLVES = 8  # For each way of fitting.
+SAME, NEAR = 0.03, 0.15  # Distances from fitted strengths: too small to rank by, and worth a test.
 FACTORS = [2.0**power for size in range(1, 7) for power in (size, -size)]
+FIRST_STEP = 4.0  # The largest factor to try first. Rivals overshoot, and far problems are slow.
 
 
-def starting_factors(prover: Prover, reading: Reading) -> dict[int, float]:
-    """For each term, the least change that the first rivals allow.
+def first_steps(prover: Prover, reading: Reading) -> list[Scaling]:
+    """For the loss and for each term, a change to it alone that the first rivals allow.
 
-    It is for penalties with a witness, against which rivals tell too little for `Rivals.fit`.
+    They are for penalties with a witness, against which rivals tell too little for `_cut`.
     """
-    problem, starts = reading.trial.judge.problem, {}
-    for k in range(len(adjustable(problem.penalty)) if reading.trial.brackets else 0):
-        for factor in reversed(FACTORS):
-            theory = _free(Scaling.of(problem, 1.0, k, factor))
-            if prover.lead(reading, theory) <= prover.limit(strict=True):
-                starts[k] = factor
-    return starts
+    if not reading.trial.brackets:
+        return []
+
+    def allowed(scaling: Scaling) -> bool:
+        return prover.lead(reading, _free(scaling)) <= prover.limit(strict=True)
+
+    problem, fitted = reading.trial.judge.problem, reading.rivals.fit()
+    steps = [fitted] if fitted and allowed(fitted) else []
+    for k in range(len(adjustable(problem.penalty))):
+        along = partial(Scaling.of, problem, 1.0, k)
+        if factor := next((factor for factor in FACTORS if allowed(along(factor))), None):
+            steps.append(along(factor))
+    return [Scaling(*(each.clip(1 / FIRST_STEP, FIRST_STEP) for each in step)) for step in steps]
 
 
-def fit_strengths(prover: Prover, reading: Reading, starts: dict[int, float]) -> None:
+def fit_strengths(prover: Prover, reading: Reading, steps: list[Scaling]) -> None:
     before = prover.theory
-    _cut(prover, reading)
-    for k, factor in starts.items():
-        _follow(prover, reading, k, factor)
-    if prover.theory is not before:  # If mistakes with names give these strengths, name those.
-        found, prover.allowed = prover.theory, prover.strict
-        for theory in reading.singles + reading.pairs:
-            if reading.rivals.alike(theory, found, 0.03) and not prover.judge.out_of_time:
-                prover.test(reading, theory, strict=True)
-                break
-        prover.settled = True
+    for step in steps:
+        _follow(prover, reading, step)
+    if not reading.trial.brackets:
+        _cut(prover, reading)
+    if prover.theory is not before:
+        _prefer_a_name(prover, reading)
+
+
+def _prefer_a_name(prover: Prover, reading: Reading) -> None:
+    """Test the mistakes with names that come nearest to the fitted strengths."""
+    priced = any(map(prices_kernel, adjustable(reading.trial.judge.problem.penalty)))
+
+    def proportions(theory: Theory) -> Array:
+        """Each term's factor over each task's. A kernel's quadratic term has the factor 1."""
+        losses, terms = map(math.prod, zip(*(m.scaling for m in theory), strict=True))
+        return np.r_[terms, [1.0] * priced][:, None] / losses
+
+    fitted, prover.allowed = proportions(prover.theory), prover.strict
+    distances = {
+        theory: max(np.max(np.abs(proportions(theory) - fitted) / fitted.clip(1)), SAME)
+        for theory in reading.singles + reading.pairs
+        if all(mistake.scaling for mistake in theory)
+    }
+    if min(distances.values(), default=np.inf) <= NEAR and not prover.judge.out_of_time:
+        prover.test(reading, min(distances, key=distances.__getitem__), strict=True)
+    prover.settled = True
 
 
 def _cut(prover: Prover, reading: Reading) -> None:
     """Cutting planes: each solve adds rivals, which narrow the next fit."""
     for _ in range(MAX_SOLVES):
         fitted = None if prover.done else reading.rivals.fit()
-        if fitted is None or np.allclose(np.r_[fitted], 1.0, atol=0.02):
+        if fitted is None:
             return
         refuted = prover.lead(reading, _free(fitted)) > prover.limit(strict=True)
         if refuted or prover.test(reading, _free(fitted), strict=True) is None:
             return
 
 
-def _follow(prover: Prover, reading: Reading, k: int, factor: float) -> None:
-    """The secant method on one term's factor, for as long as the optimum heads towards W."""
-    W, judge = reading.trial.W, reading.trial.judge
-    old_factor, old = 1.0, judge.optimum.W
+def _follow(prover: Prover, reading: Reading, step: Scaling) -> None:
+    """The secant method on a power of the step, for as long as the optimum heads towards W."""
+    W, old = reading.trial.W, reading.trial.judge.optimum.W
+    old_power, power = 0.0, 1.0
     for _ in range(MAX_SOLVES):
-        theory = _free(Scaling.of(judge.problem, 1.0, k, factor))
+        theory = _free(Scaling(step.losses**power, step.terms**power))
         if prover.done or (new := prover.test(reading, theory, strict=True)) is None:
             return
         moved, wanted = new - old, W - old
         overlap = np.vdot(moved, wanted)
         if abs(overlap) <= 0.7 * np.linalg.norm(moved) * np.linalg.norm(wanted):
             return
-        aim = old_factor * (factor / old_factor) ** np.clip(overlap / np.vdot(moved, moved), -3, 3)
+        aim = old_power + (power - old_power) * np.clip(overlap / np.vdot(moved, moved), -3, 3)
         if np.linalg.norm(W - new) < np.linalg.norm(wanted):
-            old_factor, old = factor, new
-        factor = float(aim)
+            old_power, old = power, new
+        power = float(aim)
 
 
 def _free(scaling: Scaling) -> Theory:

@@ -12,7 +12,6 @@ from mtlcvx.checking.reading import Reading
 from mtlcvx.checking.report import Slip
 from mtlcvx.checking.trial import Judge, Trial
 from mtlcvx.problem import Problem
-from mtlcvx.solution import Solution
 
 ROUGH = 1000  # The answer's excess over the gap of a theory's first solve.
 
@@ -29,6 +28,7 @@ class Prover:
         self.strict = min(excess / 100, max(2 * tol, min(excess / 1e4, 1e-4)))
         self.slips: list[Slip] = []
         self.theory: Theory = ()
+        self.n_tests = 0
         self.settled = False  # Whether no better explanation could be proved.
 
     @property
@@ -39,14 +39,13 @@ class Prover:
         """The largest excess that an explanation may leave."""
         return min(self.allowed, self.strict) if strict else self.allowed
 
-    def judge_of(
-        self, problem: Problem, strict: bool = False, start: Solution | None = None
-    ) -> Judge:
+    def accuracy(self, strict: bool = False) -> float:
+        """The gap to which a theory's problem is solved for a proof."""
         limit = self.limit(strict)
-        tol = (limit if strict else max(min(self.tol, limit), limit / 25)) / 4
-        if start is not None and start.relative_gap <= tol:
-            return Judge(problem, start, self.judge.deadline)
-        return Judge.of(problem, tol, self.judge.deadline, start)
+        return (limit if strict else max(min(self.tol, limit), limit / 25)) / 4
+
+    def judge_of(self, problem: Problem) -> Judge:
+        return Judge.of(problem, self.accuracy(), self.judge.deadline)
 
     def read(self, slip: Slip, judge: Judge, W: Array) -> list[Reading]:
         """Test a slip by itself. Return the reading, unless W is infeasible there."""
@@ -66,18 +65,29 @@ class Prover:
     def test(self, reading: Reading, theory: Theory, strict: bool) -> Array | None:
         """Keep the theory if it explains the answer. Return its problem's optimal W."""
         rivals, given, limit = reading.rivals, reading.trial.judge, self.limit(strict)
+        self.n_tests += 1
+        excess = max(reading.trial.excess[0] / given.optimum.scale, self.tol)
         try:
             problem, W = restated(theory, given.problem, reading.trial.W)
-            # A rough solution is enough to refute most theories.
-            rough = max(min(self.excess, 1.0) / ROUGH, self.tol)
+            # A rough solution refutes most theories, and is worth having if it is far rougher.
+            rough, fine = min(excess, 1.0) / ROUGH, self.accuracy(strict)
             same_units = W is reading.trial.W
-            judge = Judge.of(problem, rough, given.deadline, rivals.latest if same_units else None)
+            start = rivals.latest if same_units else None
+            judge = Judge.of(problem, rough if rough > 10 * fine else fine, given.deadline, start)
             if same_units:
                 rivals.add(judge.optimum)
+            # Where a poor witness misleads the rivals, W must at least have come much nearer.
             left, first = (np.sum((W - each.optimum.W) ** 2) for each in (judge, given))
-            if rivals.leads(theory).max() <= limit or left <= 15 * first * limit / self.excess:
-                judge = self.judge_of(problem, strict, judge.optimum)
-                self._prove(reading, theory, Trial(judge, Answer(W)), limit)
+            nearer = left <= 15 * first * max(limit, judge.optimum.relative_gap) / excess
+            if nearer or rivals.leads(theory).max() <= limit:
+                trial = Trial(judge, Answer(W))
+                if (
+                    judge.optimum.relative_gap > fine
+                    and trial.excess[0] <= limit * judge.optimum.scale
+                ):
+                    trial.appeal(fine)
+                self._prove(reading, theory, trial, limit)
+                judge = trial.judge
         except (ValueError, Infeasible):  # A strength may not be zero, for one.
             return None
         return judge.optimum.W

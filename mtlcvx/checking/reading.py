@@ -34,7 +34,12 @@ class Reading:
 
     @cached_property
     def pairs(self) -> list[Theory]:
-        return [pair for pair in combinations(self.mistakes, 2) if pair[0].aspect != pair[1].aspect]
+        def aspect(mistake: Mistake) -> str:
+            """Each new version of the rows costs a pass over them, so few are combined."""
+            costly = mistake.scaling and self.rivals.restates_rows(mistake)
+            return "rows" if costly else mistake.aspect
+
+        return [(a, b) for a, b in combinations(self.mistakes, 2) if aspect(a) != aspect(b)]
 
     def slips(self, theory: Theory, excess: float) -> list[Slip]:
         proof = f"is within {excess:.1e} of the optimum"

@@ -96,11 +96,12 @@ class Residuals:
             lengths[f"task {self.tasks.tolist()[tasks.argmax()]!r}"] = tasks.max()
         if len(features) > 1:
             lengths[f"feature {self.features[features.argmax()]!r}"] = features.max()
-        return {place: float(size / self.total) ** 2 for place, size in lengths.items() if size}
+        least = self.total / 10  # A share of 1%.
+        return {p: float(size / self.total) ** 2 for p, size in lengths.items() if size > least}
 
     def __repr__(self) -> str:
         """Where the residual is, in words."""
-        opening, shares = f"The optimality conditions' residual is {self.total:.2g}", self._shares()
+        opening, shares = f"The optimality residual is {self.total:.2g}", self._shares()
         places = " and ".join(f"{p} ({shares[p]:.0%})" for p in self.concentrated or shares)
         how = "concentrated in" if self.concentrated else "spread out, with most in"
         return f"{opening}. It is {how} {places}." if places else f"{opening}."

@@ -17,7 +17,7 @@ from scipy.optimize import linprog
 from mtlcvx.arrays import Array
 from mtlcvx.checking.arguments import mapped, with_parts
 from mtlcvx.checking.intercepts import all_rows, best_intercepts, predictions
-from mtlcvx.checking.mistakes import Scaling, Theory, adjustable, prices_kernel, restated
+from mtlcvx.checking.mistakes import Mistake, Scaling, Theory, adjustable, prices_kernel, restated
 from mtlcvx.checking.trial import Trial
 from mtlcvx.penalties import Penalty, Sum, Witness
 from mtlcvx.solution import Solution
@@ -49,29 +49,34 @@ class Rivals:
         self.latest = solution
         self._lines.append(_Line(self.trial, solution, mixes))
 
+    def restates_rows(self, mistake: Mistake) -> bool:
+        """Factors on the losses do so too where they move the best intercepts."""
+        held = self.problem.intercept_strength or self.problem.fit_intercept == "shared"
+        return bool(mistake.rows or (held and mistake.scaling and any(mistake.scaling.losses != 1)))
+
     def leads(self, theory: Theory) -> Array:
         """By how much, relatively, each rival beats the answer if the theory is true."""
-        losses = self._side(_Losses, tuple(m for m in theory if m.rows))
+        losses = self._side(_Losses, tuple(filter(self.restates_rows, theory)))
         terms = self._side(_Terms, tuple(m for m in theory if m.penalty or m.units is not None))
         if losses is None or terms is None:
             return np.array([np.inf])
         by_task, by_term = np.ones(losses.shape[1]), np.ones(terms.shape[1])
         for mistake in theory:
             if mistake.scaling:
-                by_task[1:] *= mistake.scaling.losses
+                by_task[1:] *= 1.0 if self.restates_rows(mistake) else mistake.scaling.losses
                 by_term[1:] *= mistake.scaling.terms
         objectives = losses @ by_task + terms @ by_term
         size = max(np.abs(losses[0]) @ by_task + np.abs(terms[0]) @ (by_term * self._sized), 1e-300)
         return (objectives[0] - objectives[1:] - self._doubts[1:]) / size
 
-    def alike(self, first: Theory, second: Theory, within: float = 1e-6) -> bool:
+    def alike(self, first: Theory, second: Theory) -> bool:
         """Whether the rivals cannot tell two theories apart."""
         one, other = self.leads(first), self.leads(second)
         with np.errstate(all="ignore"):
-            return bool(np.all(np.abs(one - other) <= within * np.abs(other).clip(max=1).max()))
+            return bool(np.all(np.abs(one - other) <= 1e-6 * np.abs(other).clip(max=1).max()))
 
     def fit(self) -> Scaling | None:
-        """The strengths under which the rivals' lead is least: a linear program.
+        """Other strengths under which the rivals' lead is least: a linear program.
 
         A witness suits only the terms' own proportions, so with one the loss's factor is fitted.
         """
@@ -91,6 +96,8 @@ class Rivals:
             bounds=[*[(0.0, WIDEST_FACTOR)] * free.shape[1], (None, None)],
         )
         if not (result.success and 1 / WIDEST_FACTOR < result.x[:-1].max() < WIDEST_FACTOR / 2):
+            return None
+        if np.allclose(result.x[:-1], 1.0, atol=0.02):
             return None
         if self.trial.brackets:
             return Scaling.of(self.problem, result.x[0])
@@ -141,14 +148,13 @@ class _Losses(_Side):
     def __init__(self, trial: Trial, theory: Theory) -> None:
         problem, W = restated(theory, trial.judge.problem, trial.W)
         intercept = best_intercepts(problem, W) if theory else trial.intercept
-        self.rows, self.fitted = all_rows(problem), bool(problem.fit_intercept)
-        self.shift = intercept - trial.intercept
+        self.problem, self.rows = problem, all_rows(problem)
         self.zero = -self.rows.target_levels[self.rows.design.task]
         self.f = predictions(self.rows, W, intercept) - self.zero
 
     def along(self, line: _Line) -> Iterator[Array]:
-        rows, intercept = self.rows, self.fitted * (line.solution.intercept + self.shift)
-        g = predictions(rows, line.solution.W, intercept) - self.zero
+        rows, V = self.rows, line.solution.W
+        g = predictions(rows, V, best_intercepts(self.problem, V)) - self.zero
         task = rows.design.task[rows.data_rows]
         for a, b in line.mixes:
             values = rows.risk.values(a * self.f + b * g + self.zero)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx.checking.answer import Answer
-from mtlcvx.checking.fitting import fit_strengths, starting_factors
+from mtlcvx.checking.fitting import first_steps, fit_strengths
 from mtlcvx.checking.mistakes import Theory, with_data
 from mtlcvx.checking.proof import Prover
 from mtlcvx.checking.reading import Reading
@@ -20,8 +20,7 @@ from mtlcvx.checking.report import Slip
 from mtlcvx.checking.trial import Judge, Trial
 from mtlcvx.problem import Problem
 
-MAX_SOLVES = 8  # For each list of theories.
-EARLY_SOLVES = 1  # Of single mistakes, before the strengths are fitted.
+BUDGET = 5  # Tests in all. Once they are spent, each list of theories gets only one more.
 # Below this excess, two mistakes or fitted strengths cannot be told from an early stop.
 LEAST_EXCESS = 1e-4
 
@@ -59,18 +58,21 @@ def find_slips(
     if prover.excess <= prover.tol or not W.any():  # Zero is optimal for any strong penalty.
         return []
 
+    rearranged = []
     for slip, undone in rearrangements(W, judge.optimum.W, problem.data.tasks):
-        readings += prover.read(slip, judge, undone)
+        rearranged += prover.read(slip, judge, undone)
         if prover.slips:
             return prover.slips
-    if trial is not None:
+    for reading in rearranged:
+        _try_theories(prover, reading, reading.singles, strict=True)
+    if trial is not None and not prover.slips:
         own = Reading(None, trial)
-        starts = starting_factors(prover, own)
-        _try_theories(prover, own, own.singles, EARLY_SOLVES)
+        steps = first_steps(prover, own)
+        _try_theories(prover, own, own.singles, budget=0)
         if answer.intercept is None:
             readings += _read_intercept_as_feature(prover, W, None)
         if prover.excess > LEAST_EXCESS:
-            fit_strengths(prover, own, starts)
+            fit_strengths(prover, own, steps)
         _try_theories(prover, own, own.singles)
         if prover.excess <= LEAST_EXCESS:
             return prover.slips
@@ -99,10 +101,10 @@ def _try_theories(
     prover: Prover,
     reading: Reading,
     untried: list[Theory],
-    most: int = MAX_SOLVES,
+    budget: int = BUDGET,
     strict: bool = False,
 ) -> None:
-    for _ in range(most):
+    for _ in range(max(budget - prover.n_tests, 1)):
         if prover.done:
             return
         leads = {theory: prover.lead(reading, theory) for theory in untried}

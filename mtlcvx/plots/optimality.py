@@ -16,6 +16,17 @@ def residuals(report: Any, *, n_top: int = 30, ax: Axes | None = None) -> Axes:
     ----------
     report : from `certify`, or its ``residuals``
     n_top : the most features and the most tasks to show. Those with the largest residuals are kept
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> from mtlcvx import certify, datasets, formulations, solve
+    >>> problem = formulations.l21(datasets.make_clustered().train, 0.1, "squared")
+    >>> residuals(certify(problem, 0.9 * solve(problem).W)).get_xlabel()
+    'task'
     """
     found = getattr(report, "residuals", report)
     require_counts(n_top=n_top)

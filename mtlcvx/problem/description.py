@@ -79,12 +79,16 @@ def describe(problem: Problem) -> Description:
     return description
 
 
-def row_weights_in_words(problem: Problem) -> str:
+def _row_weights(problem: Problem) -> str:
     """The c_i as a formula, or else their range."""
     c, task = problem.weights, problem.data.task_index
-    for values, form in ((c, ""), (c * problem.data.task_sizes[task], "/n_t")):
-        if np.allclose(values, values[0], rtol=1e-12, atol=0.0):
-            return f"{values[0]:.12g}{form}"
+    formulas = [
+        f"{values[0]:.12g}{form}"
+        for values, form in ((c, ""), (c * problem.data.task_sizes[task], "/n_t"))
+        if np.allclose(values, values[0], rtol=1e-12, atol=0.0)
+    ]
+    if formulas:
+        return min(formulas, key=len)
     totals = np.bincount(task, c)[problem.data.task_sizes > 0]
     ends = " to ".join(dict.fromkeys(f"{end:.6g}" for end in (totals.min(), totals.max())))
     return f"{c.min():.6g} to {c.max():.6g}, adding up to {ends} per task"
@@ -167,7 +171,7 @@ def _data_notes(problem: Problem) -> Iterator[Line]:
         dict.fromkeys(f"{n:,}" for n in (data.task_sizes.min(), data.task_sizes.max()))
     )
     yield "i", f"{data.n_rows:,} rows. Row i is in task t(i), and task t has n_t rows: {sizes}"
-    yield "c_i", f"the row's weight: {row_weights_in_words(problem)}"
+    yield "c_i", f"the row's weight: {_row_weights(problem)}"
     if problem.classes is not None and len(problem.classes) == 2:
         yield "y_i", "-1 for the class {!r} and +1 for {!r}".format(*problem.classes.tolist())
     else:

@@ -63,6 +63,17 @@ def battery(
     losses : as in `Problem`, or `LOSSES` for all the built-in ones. The tasks of a dictionary are
         0 to 6. Each loss gets targets that suit it
     shapes : names from `SHAPES`
+    fit_intercept : as in `Problem`
+    seed : of the data
+
+    Returns
+    -------
+    A list of `Case`.
+
+    Examples
+    --------
+    >>> battery("l21", "squared", ["tall", "class_weights"])
+    [l21-squared-tall, l21-squared-class_weights]
     """
     if not isinstance(models, Mapping):
         models = _chosen(models, MODELS, "models")
