@@ -173,9 +173,14 @@ class SharedMeanAnswers:
 
 
 def _count_quantiles(f: Array, variance: Array, dispersion: float, tails: Array) -> Array:
-    """Those of the negative binomial with the mean and the variance of a new count."""
+    """Those of the negative binomial with the mean and the variance of a new count.
+
+    A small count leaves less than its share below the interval, so more may lie above it.
+    """
     from scipy.stats import nbinom
 
     mean = np.exp(np.clip(f + variance / 2, -300, 300))[..., None]
     excess = np.maximum(dispersion - 1 + mean * np.expm1(np.minimum(variance, 50))[..., None], 1e-9)
-    return nbinom.ppf(tails, mean / excess, 1 / (1 + excess))
+    counts = nbinom(mean / excess, 1 / (1 + excess))
+    low = counts.ppf(tails[0])
+    return np.concatenate([low, counts.ppf(counts.cdf(low - 1) + np.ptp(tails))], axis=-1)
