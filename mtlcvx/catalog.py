@@ -62,6 +62,7 @@ class Record:
     average : whether each task's loss is a mean, unless the user says otherwise
     chain : whether it links each task to the next, so that their order matters
     shared_mean : whether its penalty has one, which predicts for a new task
+    shrunk : whether its intercepts are, unless the user says otherwise
     uncoupled : whether no task's rows may affect another task, unless the user asks for that
     task_ridge : a ridge on each task's weights, whose default rises for classes in small tasks
     path_along : the parameter that a search's warm starts follow, if not the first
@@ -74,6 +75,7 @@ class Record:
     average: bool = True
     chain: bool = False
     shared_mean: bool = False
+    shrunk: bool = False
     uncoupled: bool = False
     task_ridge: str | None = None
     path_along: str | None = None

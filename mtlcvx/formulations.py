@@ -144,6 +144,7 @@ def zhang_yeung(
     example={"alpha": 0.5, "beta": 2.0},
     average=False,
     shared_mean=True,
+    shrunk=True,
 )
 def hierarchical(
     data: TaskData,

@@ -274,4 +274,5 @@ def test_which_estimators_shrink_their_intercepts():
     assert strength(mtlcvx.MTRLRegressor, fit_intercept="shrunk", intercept_strength=0.3) == 0.3
     # The same prior, beside losses that are means over 8 rows.
     summed = strength(HierarchicalRegressorCV, learn_covariance=False)
+    assert strength(mtlcvx.MultiTaskRegressor, "hierarchical") == pytest.approx(summed)
     assert strength(mtlcvx.MultiTaskRegressorCV, "pooled", cv=2) == pytest.approx(summed / 8)

@@ -31,6 +31,7 @@ def with_intercepts(
         record = record_of(training.formulation)
         uncoupled = record is not None and record.uncoupled
         shrunk = not uncoupled and (classifier or tuned or strength is not None)
+        shrunk |= record is not None and record.shrunk
         weak = uncoupled and classifier
     if strength is not None or shrunk:
         return replace(training, intercepts=Intercepts("shrunk" if shrunk else True, strength))

@@ -75,7 +75,9 @@ def strata(data: TaskData) -> Array:
     """A number for each observation's task or, where there are classes, its task and class."""
     values, target = encode(data.y)
     keys, stratum = encode(data.task_index * len(values) + target)
-    numbers = np.array([isinstance(value, int | float) for value in values.tolist()])
+    numbers = np.full(len(values), values.dtype.kind in "biuf")
+    if values.dtype == object:
+        numbers = np.array([isinstance(value, int | float) for value in values])
     if len(values) <= 2 or not numbers.any():
         return stratum
     # Beside tasks with numbers, some may have classes. Two rows alone do not show that.
@@ -120,7 +122,7 @@ def make_splits(
             train, test = (np.arange(n_rows)[np.asarray(part)] for part in (train, test))
         except IndexError as error:
             raise ValueError(f"cv does not suit the {n_rows:,} rows of X: {error}.") from None
-        for row in np.intersect1d(train, test)[:1]:
+        for row in test[np.isin(test, train, kind="table")][:1]:
             raise ValueError(f"cv puts row {row} in both the training and the held-out part.")
         splits.append((train, test))
     if not splits:
