@@ -97,7 +97,8 @@ def compare_on(title, tables):
     ]
     notes = [
         f"- {name}: mean {excess.mean():+.2%}, median {excess.median():+.2%}, worst "
-        f"{excess.max():+.1%}; lower on {(excess < 0).sum()} of {len(excess)}."
+        f"{excess.max():+.1%}; lower on {(excess < 0).sum()} of {len(excess)}. Without its two "
+        f"best tables, mean {excess.sort_values().iloc[2:].mean():+.2%}."
         for name, excess in results[["default", "curves", "boosting", "adapt"]].items()
     ]
     print_table(title, rows, *notes, f"- Median fit: {show(results.seconds.median())}.")
@@ -154,7 +155,8 @@ def clusters():
         beside_mtrl(name, loss, ((b.train, b.test) for b in (make(seed=s) for s in SEEDS)))
         for name, (loss, make) in makers.items()
     ]
-    print_table("Tasks that cluster", rows)
+    note = "XOR and PLUS are separable, so their log-loss falls with the penalty, without limit."
+    print_table("Tasks that cluster", rows, note)
 
 
 def public():

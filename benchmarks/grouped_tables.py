@@ -57,12 +57,16 @@ HSAUR respiratory subject status logistic centre treatment sex age month
 
 @dataclass(frozen=True)
 class Table:
-    """X has the features, and the task in a last column called "task"."""
+    """X has the features, and the task in a last column called "task".
+
+    If ``time`` names a column, each task trains on its earlier rows.
+    """
 
     name: str
     X: pd.DataFrame
     y: pd.Series
     loss: str
+    time: str | None = None
 
     def split(self, seed):
         """Training and test rows within each task. A large table gives a sample of its tasks."""
@@ -72,6 +76,8 @@ class Table:
             rows = rows[np.argsort(shuffled_codes(task, rng)[rows], kind="stable")]
         rows = rows[:MOST_ROWS]
         share = min(TRAINING_SHARE, MOST_TRAINING_ROWS / len(rows))
+        if self.time:  # The seed then moves the cut.
+            rows, share = np.argsort(self.X[self.time].to_numpy()), share + 0.1 * seed
         groups = task.iloc[rows].groupby(task.iloc[rows].to_numpy())
         trains = (
             groups.cumcount() < np.maximum(np.round(share * groups.transform("size")), 1)
@@ -107,8 +113,9 @@ def from_files():
             data = load()
         except FileNotFoundError:
             continue
-        X = pd.DataFrame(data.X).rename(columns=str).assign(task=data.tasks[data.task_index])
-        yield Table(name, X, pd.Series(data.y), loss)
+        X = pd.DataFrame(data.X, columns=data.feature_names).rename(columns=str)
+        X["task"] = data.tasks[data.task_index]
+        yield Table(name, X, pd.Series(data.y), loss, "test_time" if "test_time" in X else None)
     for path in Path(os.environ.get("MTLCVX_DATA", "absent")).glob(
         "*/conjointAnalysisComputer*.mat"
     ):

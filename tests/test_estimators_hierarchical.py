@@ -123,6 +123,8 @@ def test_the_covariance_is_learned_where_tasks_cluster():
     np.testing.assert_array_equal(model.clusters_, tasks.clusters)
     low, high = model.predict_interval(X).T
     assert 0.85 < np.mean((low < y) & (y < high)) < 0.995
+    X, y = mtlcvx.as_table(tasks.train)
+    assert "learn_covariance" not in model.fit(X, y, groups=X[:, -1]).best_params_
 
 
 def test_wide_sparse_rows_are_tuned_on_folds():
@@ -208,9 +210,18 @@ def test_a_model_without_a_shared_mean_refuses():
         model.summary()
 
 
-def test_adapt_gives_what_the_fit_gives_a_task_with_the_same_rows():
+@pytest.mark.parametrize(
+    "model",
+    [
+        regressor(),
+        regressor(loss=losses.Huber(1.0), cv=2, learn_covariance=False),
+        mtlcvx.PooledRegressor(task_column="site", fit_intercept="shrunk"),
+    ],
+)
+def test_adapt_gives_what_the_fit_gives_a_task_with_the_same_rows(model, tmp_path):
     X, y = numbers()
-    model, first = regressor().fit(X, y), X["site"] == 0
+    mtlcvx.save(model.fit(X, y), tmp_path / "model")
+    model, first = mtlcvx.load(tmp_path / "model"), X["site"] == 0
     twin = X[first].assign(site=77)
     np.testing.assert_allclose(
         model.adapt(twin, y[first]).predict(twin), model.predict(X[first]), atol=5e-3

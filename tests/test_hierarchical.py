@@ -52,6 +52,11 @@ def test_wide_sparse_data(learn_covariance):
     assert certify(problem, 0.8 * solution.W).verdict == "suboptimal"
 
 
+def test_wide_data_is_not_solved_by_dense_blocks():
+    problem = formulations.hierarchical(make_data(n_features=300), 50.0, 200.0, "logistic")
+    assert solve(problem).solver == "dual_descent"
+
+
 def test_the_penalty_is_a_pooled_part_plus_a_ridge_part():
     W, penalty = np.random.default_rng(0).normal(size=(3, 4)), penalties.Hierarchical(0.5, 2.0)
     mean = penalty.shared_mean(W, penalties.Witness())[:, None]

@@ -257,8 +257,8 @@ class Estimator(RelationAttributes, SharedMeanAnswers, BaseEstimator):
         """Add new tasks, each from a few rows, and leave the others as they are.
 
         X and y are laid out as in `fit`. Each new task gets its most probable weights under a
-        Gaussian prior. That is the model's own prior if the marginal likelihood chose it, and
-        otherwise has the mean and the covariance of the fitted tasks' weights.
+        Gaussian prior. That is the model's own, if it has a shared mean with ridges on the
+        deviations and intercepts. Otherwise it has the mean and covariance of the fitted tasks.
 
         Parameters
         ----------

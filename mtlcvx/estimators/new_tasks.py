@@ -56,13 +56,17 @@ def add_tasks(
 def _prior(model: Any, loss: Loss, ridge: float) -> Gaussian:
     """For a new task with this loss, in the units of ``coef_`` and of standardised targets."""
     prior, posterior = model._prior.among(peers(model._parts(model.tasks_), loss)), model._posterior
-    if posterior is None:
+    centre = prior.centre if model.fit_intercept else None
+
+    def as_rows(coef: Array, intercept: Array) -> Array:
+        return with_levels(coef, intercept if model.fit_intercept else None, prior.centre)
+
+    if posterior is None and model._spreads is None:
         unit, kernel = model._target_units(len(model.tasks_)), model._steps.kernel_map is not None
         intercept = model.intercept_ / unit if model.fit_intercept else None
         return like_fitted_tasks(prior, model.coef_ / unit[:, None], intercept, ridge, kernel)
-    coef, intercept = model._steps.as_coef(*posterior.deviation_directions())
-    coef = np.vstack([model.shared_coef_, coef])
-    intercept = np.r_[model.shared_intercept_, intercept]
-    centre = prior.centre if model.fit_intercept else None
-    mean, *directions = with_levels(coef, intercept if model.fit_intercept else None, prior.centre)
-    return Gaussian(mean, np.transpose(directions), 0 * mean, centre, posterior.dispersion)
+    mean = as_rows(model.shared_coef_[None], model.shared_intercept_)[0]
+    if posterior is None:
+        return Gaussian(mean, np.zeros((len(mean), 1)), model._spreads, centre, 1.0)
+    directions = as_rows(*model._steps.as_coef(*posterior.deviation_directions()))
+    return Gaussian(mean, directions.T, 0 * mean, centre, posterior.dispersion)

@@ -112,6 +112,7 @@ def _taken_apart(estimator: Estimator) -> tuple[dict[str, Any], dict[str, Any]]:
         "coef": estimator.coef_,
         "intercept": estimator.intercept_,
         "shared_coef": estimator.shared_coef_,
+        "prior_spreads": estimator._spreads,
         "task_matrix": relations.whole,
         "task_factor": relations.G,
         "task_rest": None if relations.G is None else relations.rest,
@@ -200,6 +201,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
     posterior = _under("posterior_", arrays)
     curves = Curves({int(j): table for j, table in tables.items()}) if tables else None
     estimator.shared_coef_ = arrays.get("shared_coef")
+    estimator._spreads = arrays.get("prior_spreads")
     estimator._posterior = Posterior.from_arrays(posterior) if posterior else None
     estimator.kernel = kernel_map = KernelMap.from_arrays(parts) if parts else None
     estimator._steps = FeatureSteps(arrays.get("mean"), arrays.get("scale"), kernel_map, curves)

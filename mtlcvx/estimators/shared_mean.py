@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from mtlcvx.arrays import Array
 from mtlcvx.data.task_order import as_objects, find, positions
 from mtlcvx.errors import UnseenTaskWarning
+from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.posterior import Posterior
 from mtlcvx.estimators.training import record_of
 from mtlcvx.penalties import Penalty
@@ -24,6 +25,7 @@ class SharedMeanAnswers:
     shared_coef_: Array | None
     shared_intercept_: float | None
     _posterior: Posterior | None
+    _spreads: Array | None  # Of a task's weights and level, if the penalty is their Gaussian prior.
 
     def _has_shared_mean(self: Any) -> bool:
         """Whether it will predict for an unseen task, as far as that is known before fit."""
@@ -34,7 +36,7 @@ class SharedMeanAnswers:
 
     def _learn_shared_mean(self: Any, problem: Problem, solution: Solution) -> None:
         """Its level, the prediction at the mean of X, is the mean of the tasks' levels."""
-        self.shared_coef_ = self.shared_intercept_ = self._posterior = None
+        self.shared_coef_ = self.shared_intercept_ = self._posterior = self._spreads = None
         penalty, data = problem.summed_penalty, problem.data
         if not penalty.has_shared_mean or len(problem.loss_parts) > 1:
             return
@@ -46,6 +48,7 @@ class SharedMeanAnswers:
             intercept = (levels[known] if len(known) else levels).mean() - centre @ mean
         coef, intercept = self._steps.as_coef(mean[:, None], np.array([intercept]))
         self.shared_coef_, self.shared_intercept_ = coef[0], float(intercept[0])
+        self._spreads = _prior_spreads(problem, self._steps)
 
     def _task_positions(self: Any, labels: Array) -> Array:
         """Each row's position in ``tasks_``, or -1 where the shared mean stands in."""
@@ -170,6 +173,20 @@ class SharedMeanAnswers:
             return _count_quantiles(f, variance, dispersion, tails)
         ends = f[..., None] + np.sqrt(variance)[..., None] * special.ndtri(tails)
         return special.expit(ends) if loss.classification else loss.mean(ends)
+
+
+def _prior_spreads(problem: Problem, steps: FeatureSteps) -> Array | None:
+    """The standard deviations that ridges on the deviations and the levels stand for, if any."""
+    form = problem.summed_penalty.two_level_form(problem.data.n_features)
+    if form is None or problem.risk.form is None or problem.fit_intercept not in ("shrunk", False):
+        return None
+    assert problem.mean_weights is not None
+    unit = problem.weights.sum() / problem.mean_weights.sum()  # For losses that are summed.
+    spreads = steps.as_coef(np.sqrt(unit / form[1])[:, None], np.zeros(1))[0][0]
+    if not problem.fit_intercept:
+        return spreads
+    strength = problem.intercept_strength
+    return np.append(spreads, np.sqrt(unit / strength)) if strength else None
 
 
 def _count_quantiles(f: Array, variance: Array, dispersion: float, tails: Array) -> Array:

@@ -115,8 +115,13 @@ class _Hierarchical(Tuned):
         ]
         whole, losses, weights = training.unpenalised(average=False), [], []
         options = {"tol": self.search_tol, "max_iter": self.max_iter}
+        task = training.data.task_index
         for counts, held in folds(training, splits, new_tasks=True):
-            fold, held = reweighted(training, counts), held & (whole.weights > 0)
+            fold = reweighted(training, counts)
+            # A task that is held out whole says nothing of the deviations.
+            held = held & (whole.weights > 0) & (np.bincount(task, fold.observed_weights) > 0)[task]
+            if not held.any():
+                continue
             each = _held_out_losses(fold, [ridge, *learned], whole, options)
             losses.append(np.array(each)[:, held] / whole.weights[held])
             weights.append(whole.weights[held])
@@ -125,6 +130,8 @@ class _Hierarchical(Tuned):
             hopeless = (gain + error).max() < SMALL_GAIN * np.average(first, weights=c)
             if (hopeless and len(c) >= FEW_HELD_OUT) or len(c) >= ENOUGH_HELD_OUT:
                 break
+        if not losses:
+            return ridge
         best = int(np.argmax(gain))
         return learned[best] if gain[best] > self.one_standard_error * error[best] else ridge
 
