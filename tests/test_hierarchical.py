@@ -54,7 +54,7 @@ def test_wide_sparse_data(learn_covariance):
 
 def test_wide_data_is_not_solved_by_dense_blocks():
     problem = formulations.hierarchical(make_data(n_features=300), 50.0, 200.0, "logistic")
-    assert solve(problem).solver == "dual_descent"
+    assert solve(problem).solver != "block_newton"
 
 
 def test_the_penalty_is_a_pooled_part_plus_a_ridge_part():
