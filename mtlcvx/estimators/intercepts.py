@@ -8,6 +8,7 @@ import numpy as np
 from mtlcvx.arrays import require_non_negative
 from mtlcvx.estimators.marginal_likelihood import (
     Columns,
+    MixedModel,
     fit_mixed_model,
     is_likelihood,
     is_tall,
@@ -52,10 +53,10 @@ def with_estimated_strength(training: Training) -> Training:
     if training.intercepts is None or training.intercepts.strength is not None:
         return training
     problem = training.unpenalised(average=False)
-    strength = fit_mixed_model(problem, _columns(problem)).ridges.deviations[0]
-    strength *= training.observed_weights.sum() / problem.weights.sum()
+    mixed = fit_mixed_model(problem, _columns(problem))
+    strength = mixed.ridges.deviations[0] * training.observed_weights.sum() / problem.weights.sum()
     record = record_of(training.formulation)
-    strength *= relative_curvature(training, average=record is None or record.average)
+    strength *= relative_curvature(training, mixed, average=record is None or record.average)
     return replace(training, intercepts=Intercepts("shrunk", float(strength), per_weight=True))
 
 
@@ -67,11 +68,23 @@ def as_fitted(training: Training, model: Any) -> Training:
     )
 
 
-def relative_curvature(training: Training, average: bool) -> float:
-    """What a strength is multiplied by, if the squared loss stood in for the actual one."""
+def relative_curvature(training: Training, mixed: MixedModel, average: bool) -> float:
+    """What a strength is multiplied by, if the squared loss stood in for the actual one.
+
+    For a loss with the slope g at the residual r, the best shrinkage has E[g^2] / E[g'] in place of
+    the noise's variance. Under Gaussian noise E[g'] is E[g r] over that variance.
+    """
     if is_likelihood(training.loss.parts(training.data.tasks)) or training.loss.classification:
         return 1.0
-    return training.unpenalised(average).observations.origin.curvature
+    problem, f = training.unpenalised(average), mixed.predictions
+    used = problem.weights > 0
+    rows = problem.risk.rows.only(used)
+    if len(problem.loss_parts) == 1 and (loss := problem.loss_parts[0][0]).of_residual:
+        risk = loss.risk(rows)
+        shift, theta = risk.best_shifts(f[used], 0 * rows.task, 1)
+        if (product := theta @ (rows.y - rows.shifted(f[used] + shift))) > 0:
+            return float(theta @ (theta / rows.c) / product)
+    return problem.observations.origin.curvature
 
 
 def _columns(problem: Problem) -> Columns:

@@ -63,6 +63,7 @@ class MixedModel:
     Attributes
     ----------
     system : its inverse times ``dispersion`` is the covariance of the posterior
+    predictions : for each observation, without its offset; 0 where its weight is
     dispersion : the variance of the noise in a row of weight 1, relative to the loss's own
     slope_share : the part of the held-out loss that is expected from errors in the tasks' slopes
     """
@@ -70,6 +71,7 @@ class MixedModel:
     columns: Columns
     ridges: Effects
     system: Arrowhead
+    predictions: Array
     dispersion: float
     slope_share: float
     common_ridge: float  # That of the slopes, if they had one variance.
@@ -158,7 +160,8 @@ def fit_mixed_model(
     share = updates.dispersion * slopes.sum() / (2 * risk.total(newton.f) or 1.0)
     scaled = Effects(unit * ridges.mean, unit * ridges.deviations)
     common = unit * updates.common_ridge
-    return MixedModel(columns, scaled, newton.system, updates.dispersion, share, common)
+    f = np.bincount(order, newton.f, data.n_rows)
+    return MixedModel(columns, scaled, newton.system, f, updates.dispersion, share, common)
 
 
 def _with_wider_intercepts(newton: DampedNewton) -> DampedNewton:

@@ -77,7 +77,7 @@ class _Hierarchical(Tuned):
         given = intercepts.strength if intercepts and shrunk else 0.0
         columns = standard_columns(problem, n_linear, n_linear)
         mixed = fit_mixed_model(problem, columns, curves, given)
-        unit = relative_curvature(training, average=False)
+        unit = relative_curvature(training, mixed, average=False)
         if given is None:
             intercepts = Intercepts("shrunk", float(unit * mixed.ridges.deviations[0]))
         data = training.data.with_features(as_dense(training.data.X))
