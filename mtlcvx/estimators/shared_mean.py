@@ -83,7 +83,8 @@ class SharedMeanAnswers:
         >>> from mtlcvx import HierarchicalRegressorCV, as_table, datasets
         >>> X, y = as_table(datasets.make_clustered(12, 2, 1, regression=True).train)
         >>> model = HierarchicalRegressorCV(task_column=-1).fit(X, y)
-        >>> model.summary().round(2)
+        >>> model.summary().loc["x1"].round(2).to_dict()
+        {'effect': 0.71, 'standard_error': 0.01, 'spread': 0.04, 'scale': 1.02}
         """
         check_is_fitted(self)
         if hasattr(self, "estimators_"):
@@ -148,7 +149,8 @@ class SharedMeanAnswers:
         >>> from mtlcvx import HierarchicalRegressorCV, as_table, datasets
         >>> X, y = as_table(datasets.make_clustered(12, 2, 1, regression=True).train)
         >>> model = HierarchicalRegressorCV(task_column=-1).fit(X, y)
-        >>> model.predict_interval(X[:2]).round(1)
+        >>> model.predict_interval(X[1:2]).round(1)
+        array([[0.3, 0.7]])
         """
         check_is_fitted(self)
         if not 0 < level < 1:
