@@ -94,7 +94,7 @@ def test_a_lasso_that_fits_every_row(layout):
 
 @pytest.mark.parametrize(
     ("kind", "loss", "limit"),
-    [(L1, "squared", 39), (L21, "squared", 39), (L1, "logistic", 120), (L21, "logistic", 120)],
+    [(L1, "squared", 36), (L21, "squared", 36), (L1, "logistic", 60), (L21, "logistic", 60)],
 )
 def test_a_path_takes_few_iterations(kind, loss, limit):
     problem = Problem(table(loss, 60, 600, "shared"), loss, kind(1.0), fit_intercept=True)
@@ -104,6 +104,28 @@ def test_a_path_takes_few_iterations(kind, loss, limit):
     assert sum(point.n_iter for point in path) <= limit
     other = mtlcvx.solve(problem.with_penalty(kind(alphas[-1])), solver="splitting")
     assert path[-1].objective == pytest.approx(other.objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("kind", [L1, L21])
+def test_a_warm_start_from_the_answer_is_kept(kind):
+    problem = Problem(table("logistic", 30, 40, "own"), "logistic", kind(0.02))
+    first = mtlcvx.solve(problem)
+    np.testing.assert_array_equal(mtlcvx.solve(problem, warm_start=first).W, first.W)
+
+
+def test_a_few_separable_tasks_among_many_do_not_diverge():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 6))
+    y = np.sign(X[:, :4].sum(axis=1) + rng.normal(size=len(X)))
+    data = TaskData(X, y, np.arange(len(X)) // 10)
+    problem = at_share(Problem(data, "logistic", L1(1.0), fit_intercept=True), 0.003)
+    assert mtlcvx.solve(problem, solver="active_set", max_iter=30).converged
+
+
+@pytest.mark.parametrize(("delta", "chosen"), [(0.1, False), (5.0, True)])
+def test_auto_leaves_a_narrow_huber_loss_to_other_methods(delta, chosen):
+    problem = Problem(table("squared", 60, 10, "shared"), losses.Huber(delta), L21(0.01))
+    assert (mtlcvx.solve(problem).solver == "active_set") == chosen
 
 
 @pytest.mark.parametrize("kind", [L1, L21])

@@ -113,6 +113,15 @@ def predict_all(blocks: Blocks, weights_by_task: Array) -> Array:
 
 
 @compiled
+def predict_shared(columns: Array, weights_by_task: Array) -> Array:
+    """Every task's prediction for every row."""
+    f = np.empty((len(weights_by_task), columns.shape[1]))
+    for t in range(len(f)):
+        predict((columns, np.int64(0)), weights_by_task[t], f[t])
+    return f
+
+
+@compiled
 def correlate_all(blocks: Blocks, theta: Array) -> Array:
     by_task = np.empty((len(blocks.start) - 1, len(blocks.columns)))
     for t in range(len(by_task)):

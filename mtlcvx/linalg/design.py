@@ -14,7 +14,7 @@ from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.sparse_table import FeatureTable, Layout, lay_out
 
 STRIP = 512  # Rows.
-WIDE = 500  # Features, from which it pays to look for rows of W that are zero.
+WIDE, FEW = 100, 0.15  # With more features, and a smaller share of W in use, zeros are skipped.
 
 
 class Design:
@@ -69,11 +69,11 @@ class Design:
     def predict(self, W: Array) -> Array:
         """x_i . w_t(i) for each observation."""
         if self.mostly_shared:
-            X = self.X
-            if not self.is_sparse and len(W) > WIDE:
-                used = np.flatnonzero(np.abs(W) @ np.ones(self.n_tasks))
-                X, W = (X.take(used, axis=1), W[used]) if 8 * len(used) < len(W) else (X, W)
-            return (W.T @ X.T).ravel()[self._entries]
+            if not self.is_sparse and len(W) > WIDE and np.count_nonzero(W != 0) < FEW * W.size:
+                table = dense_blocks.predict_shared(self.blocks.columns, np.ascontiguousarray(W.T))
+            else:
+                table = W.T @ self.X.T
+            return table.ravel()[self._entries]
         if self.is_sparse:
             W = np.ascontiguousarray(W)
             return _predict_sparse(*self._csr, self.row, self.task, W)

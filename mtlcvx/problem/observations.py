@@ -117,6 +117,16 @@ class Observations:
         return self.risk.by_row and self.dual_table.least_squares
 
     @cached_property
+    def smooth(self) -> bool:
+        """Whether no row's loss has corners."""
+        return self.dual_table.smooth
+
+    @cached_property
+    def mostly_curved(self) -> bool:
+        """Whether the loss is curved in most rows at W = 0, as a narrow Huber loss is not."""
+        return self.least_squares or bool(np.mean(self.risk.room(self.origin.theta) > 0) > 0.5)
+
+    @cached_property
     def least_squares(self) -> bool:
         """Whether every row has the squared loss."""
         return self.dual_table.least_squares
@@ -182,7 +192,7 @@ class Observations:
 
     def with_risk(self, risk: Risk, observation: Array) -> Observations:
         """A model of the loss, whose row i takes the prediction of ``observation[i]``."""
-        of_loss = ("table", "least_squares", "shared_least_squares")
+        of_loss = ("table", "smooth", "mostly_curved", "least_squares", "shared_least_squares")
         other, design = self._copy("U_at_zero", "column_squares", *of_loss), self.design
         if not np.array_equal(observation, np.arange(design.n_rows)):
             design = Design(

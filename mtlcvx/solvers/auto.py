@@ -7,6 +7,7 @@ hands over once it has spent a little more than the interior point would have.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mtlcvx.certificate import Iterate, origin
 from mtlcvx.certificate.repair import LARGEST_PROJECTION, count_constraints
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.active_set.iteration import active_set
+from mtlcvx.solvers.active_set.iteration import active_set, active_set_seconds
 from mtlcvx.solvers.block_newton import block_newton
 from mtlcvx.solvers.conic.method import conic
 from mtlcvx.solvers.costs import step_costs
@@ -43,11 +44,24 @@ FIRST_ORDER = ("splitting", "dual_descent")
 SECOND_ORDER = ("block_newton", "interior_point", "sparse_interior_point", "conic")
 
 
-def plan(problem: Problem) -> list[Stage]:
+def plan(problem: Problem) -> Iterator[Stage]:
     rows = problem.observations
-    stages = [Stage("origin", _origin)] if _zero_is_optimal(problem) else []
+    zero = [Stage("origin", _origin)] if _zero_is_optimal(problem) else []
     if rows.table is None:
-        return stages + _by_models(problem, plan)
+        return chain(zero, _by_models(problem, plan))
+    if (seconds := active_set_seconds(problem)) < np.inf and rows.mostly_curved:
+        return chain(zero, _active_set_first(problem, seconds))
+    return chain(zero, _general_plan(problem))
+
+
+def _active_set_first(problem: Problem, seconds: float) -> Iterator[Stage]:
+    """The other methods are weighed only if it fails, since that can outlast a point of a path."""
+    yield Stage("active_set", active_set, tuning.ACTIVE_SET_BUDGET, step_seconds=seconds)
+    yield from _general_plan(problem)
+
+
+def _general_plan(problem: Problem) -> list[Stage]:
+    rows, stages = problem.observations, []
     costs = step_costs(problem)
     seconds = {
         name: expected_seconds(name, problem, costs[name])
@@ -58,12 +72,10 @@ def plan(problem: Problem) -> list[Stage]:
     cheap = [stage for stage in ranked if stage.name in FIRST_ORDER]
     exact = [stage for stage in ranked if stage.name in SECOND_ORDER]
     _require_certifiable(problem, bool(cheap + exact))
-    if costs["active_set"] < np.inf:
-        stages.append(_stage("active_set", costs)._replace(budget=tuning.ACTIVE_SET_BUDGET))
     if "conjugate_gradients" in seconds:
         iterative = _stage("conjugate_gradients", costs)
         if rows.design.n_tasks > tuning.LARGEST_LIFT:  # No other method would finish what it left.
-            return [*stages, iterative]
+            return [iterative]
         if all(seconds[iterative.name] < seconds[stage.name] for stage in exact):
             exact.insert(0, iterative)
     if cheap and exact:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.active_set.iteration import suits_active_set
+from mtlcvx.solvers.active_set.iteration import active_set_seconds
 from mtlcvx.solvers.block_newton import block_newton_seconds
 from mtlcvx.solvers.conic.cost import conic_cost
 from mtlcvx.solvers.interior_point.cost import cheapest_hessian, cheapest_system, sparse_seconds
@@ -14,7 +14,6 @@ from mtlcvx.solvers.splitting.working_set import uses_working_sets
 
 
 def step_costs(problem: Problem) -> dict[str, float]:
-    design = problem.observations.design
     conic = conic_cost(problem)
     return {
         "block_newton": block_newton_seconds(problem),
@@ -23,9 +22,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
         "sparse_interior_point": min(cheapest_hessian(problem)[0], sparse_seconds(problem)),
         "dual_descent": _dual_descent(problem) + conic.prox,
         "splitting": _splitting(problem) + conic.prox,
-        "active_set": (
-            tuning.ACTIVE_SET_ENTRY * design.n_entries if suits_active_set(problem) else np.inf
-        ),
+        "active_set": active_set_seconds(problem),
         "conjugate_gradients": _conjugate_gradients(problem),
     }
 

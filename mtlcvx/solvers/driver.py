@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,26 +43,26 @@ class Run:
         self.limit: Status | None = None
 
     def __call__(
-        self, stages: Sequence[Stage], start: Iterate | None = None, known: float | None = None
+        self, stages: Iterable[Stage], start: Iterate | None = None, known: float | None = None
     ) -> Solution:
         with np.errstate(all="ignore"):
             self.minimise(stages, start, known).prefer_zero()
             return self._solution()
 
     def minimise(
-        self, stages: Sequence[Stage], start: Iterate | None, known: float | None = None
+        self, stages: Iterable[Stage], start: Iterate | None, known: float | None = None
     ) -> Best:
         """``known`` is the objective of ``start`` in the problem that it solved."""
-        self.name, skipped = stages[0].name, False
+        first = next(stages := iter(stages))
+        self.name, skipped = first.name, False
+        start = None if getattr(first.method, "always_cold", False) else start
         seconds = self.limits.time_limit - self._seconds() + tuning.GRACE
         with clock.limited(max(seconds, tuning.GRACE)):
-            # A method that can tell whether its start is optimal spares it a certificate.
-            unchecked = start if getattr(stages[0].method, "checks_start", False) else None
+            # For some methods, a step costs little more than the start's certificate would.
+            unchecked = start if getattr(first.method, "checks_start", False) else None
             if start is not None and unchecked is None:
                 self._take_start(start, known)
-            for stage in stages:
-                if self._over():
-                    break
+            for stage in () if self._over() else chain([first], stages):
                 if stage.step_seconds > clock.remaining():
                     skipped = True
                     continue
@@ -70,6 +71,8 @@ class Run:
                 with suppress(np.linalg.LinAlgError, MemoryError, clock.OutOfTime):
                     self._run(stage, unchecked or self.best.start())
                 unchecked = None
+                if self._over():
+                    break
             if skipped or clock.remaining() < 0:
                 self.limit = self.limit or Status.TIME_LIMIT
             if not np.isfinite(self.best.gap):
@@ -101,7 +104,7 @@ class Run:
                 self._certify(step)
             elif not np.isfinite(step.residual or 0.0):
                 return
-            elif schedule.due(step.residual, goal) or forced:
+            elif schedule.due(step.residual, goal) or step.gap <= goal or forced:
                 self._certify(step.build())
                 schedule.record(step.residual, best.relative_gap)
             else:

@@ -17,12 +17,13 @@ from mtlcvx.problem import Problem
 class Deferred(NamedTuple):
     """An iterate that is built only if needed, and then before the method goes on.
 
-    ``residual`` is anything that falls with the gap. Without one, the iterate is needed only
-    when a limit is reached.
+    ``residual`` is anything that falls with the gap. ``gap`` is the relative gap itself, if the
+    method can estimate it. Without either, the iterate is needed only when a limit is reached.
     """
 
     build: Callable[[], Iterate]
     residual: float | None = None
+    gap: float = np.inf
 
 
 Method: TypeAlias = Callable[[Problem, Iterate | None], Iterator[Iterate | Deferred]]

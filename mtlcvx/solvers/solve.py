@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -80,10 +80,8 @@ def solve(
     solved = problem.as_one_task() if one_task else problem
     start = _start(problem, solved, warm_start)
     with _blas_threads(solved), _progress_bar(progress) as report:
-        stages = _stages(solved, solver)
-        start = None if getattr(stages[0].method, "always_cold", False) else start
         known = warm_start.objective if isinstance(warm_start, Solution) else None
-        solution = Run(solved, limits, report)(stages, start, known)
+        solution = Run(solved, limits, report)(_stages(solved, solver), start, known)
     if one_task:
         n_tasks = problem.data.n_tasks
         W, intercept = solution.W.repeat(n_tasks, axis=1), solution.intercept.repeat(n_tasks)
@@ -114,7 +112,7 @@ def _shortfall(problem: Problem, solution: Solution, tol: float) -> str:
     )
 
 
-def _stages(problem: Problem, solver: str | Method) -> list[Stage]:
+def _stages(problem: Problem, solver: str | Method) -> Iterable[Stage]:
     if solver == "auto":
         return auto.plan(problem)
     if isinstance(solver, str) and solver in PAPER_METHODS:

@@ -16,18 +16,19 @@ from mtlcvx.solvers import tuning
 
 
 class Curvature:
-    """Where the loss is flat, a row gets a little, which falls with the violation and theta."""
+    """Where the loss is nearly flat, h has a floor, which falls with the violation and theta."""
 
     def __init__(self, rows: Observations, theta: Array, violation: float) -> None:
         self.rows, design, c = rows, rows.design, np.array(rows.c)
         self.h = h = c if rows.least_squares else np.empty(len(c))
         if not rows.least_squares:
             task_curvatures(rows.dual_table, 0, c, theta, 0.0, h)
-        if not h.all():
             unfitted = min(np.abs(theta).sum() / np.abs(rows.origin.theta).sum(), 1)
-            self.h = h = np.where(
-                h > 0, h, tuning.FLAT_CURVATURE * min(violation, 1) * unfitted * c
-            )
+            least = max(min(violation, 1) * unfitted * rows.origin.curvature, 1e-100) * c
+            h += (h == 0) * tuning.FLAT_CURVATURE * least
+            np.maximum(h, tuning.FAINT_CURVATURE * least, out=h)
+        if rows.shrinkage:
+            h[rows.shrinkage.prior_rows] = rows.shrinkage.prior.c
         self.totals = np.maximum(design.task_sums(h), 1e-300) if rows.fit_intercept else c[:0]
         if rows.shrinkage:
             self.pull = np.zeros(len(h))  # What a unit of m adds to theta,

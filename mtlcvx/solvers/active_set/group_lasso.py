@@ -29,8 +29,8 @@ class GroupLasso:
         self.response, self.alpha, self.ridge = response, alpha, ridge
         self.M: Response | None = None
 
-    def minimiser(self, U: Array, W: Array, goal: float) -> Array:
-        """A W whose violation is about ``goal``. U is minus the gradient at the given W."""
+    def minimiser(self, U: Array, W: Array, goal: float) -> tuple[Array, float]:
+        """A W and its violation, of about ``goal``. U is minus the gradient at the given W."""
         alpha, ridge = self.alpha, self.ridge
         trial_r, trial_U, trial_W = lengths(W), U, W
         damping, reached = tuning.LEAST_DAMPING, np.inf
@@ -58,10 +58,11 @@ class GroupLasso:
             u, slope = U / np.where(sizes > 0, sizes, 1.0), alpha / (alpha + ridge * r)
             # H is singular where features outnumber observations, so some damping is always due.
             total = damping + tuning.DAMPING_SHARE * min(violation, 1)
-            step = _bounded_step(M, u, ridge / slope, total, excess, -r * slope, moving)
+            accuracy = np.clip(max(violation, goal / violation / 3), *tuning.VARIATIONAL_ACCURACY)
+            step = _bounded_step(M, u, ridge / slope, total, excess, -r * slope, moving, accuracy)
             trial_r = np.where(step > -r * slope, r + step / slope, 0.0)
             trial_U, trial_W = _moved(M, U, W, u * step + r * slope / alpha * U - W)
-        return W * (r > 0)
+        return W * (r > 0), violation
 
     def _response_near(self, k: Array, damping: float) -> Response:
         """The last factorisation if it will do for k."""
@@ -85,16 +86,25 @@ def _moved(M: Response, U: Array, W: Array, push: Array) -> tuple[Array, Array]:
 
 
 def _bounded_step(
-    M: Response, u: Array, extra: Array, damping: float, excess: Array, least: Array, free: Array
+    M: Response,
+    u: Array,
+    extra: Array,
+    damping: float,
+    excess: Array,
+    least: Array,
+    free: Array,
+    accuracy: float,
 ) -> Array:
     """Solve (H + diag(extra)) step = excess, fixing the entries that would fall below ``least``."""
     diagonal = dots(u, M.diagonal * u)
     extra = extra + damping * diagonal
     free = free & (excess > least * (diagonal + extra))
-    step = np.where(free, 0.0, least)
+    step, solve = np.where(free, 0.0, least), M.solver(u, extra, accuracy * excess * free)
     for _ in range(tuning.BOUND_ROUNDS):
+        if not len(own := np.flatnonzero(free)):
+            break
         right = excess - dots(u, M(u * step)) - extra * step if step.any() else excess
-        step = step + M.solve(u, extra, right, free)
+        step[own] += solve(right[own], own)
         if not (below := step < least).any():
             break
         step, free = np.maximum(step, least), free & ~below

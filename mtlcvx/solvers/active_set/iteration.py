@@ -5,6 +5,9 @@ the penalty, and searches along the step. A group is one weight under L1, and on
 under L2,1. The working set holds the groups in use and those nearest to entering. A model's
 Hessian is kept for as long as it gives good steps.
 
+The dual point is the model's theta at its minimum, and not the loss's own. That meets the penalty's
+conditions exactly, so the gap is the square of the model's error, and one step often closes it.
+
 Arrays here have the tasks first, so W is T x D.
 """
 
@@ -37,11 +40,13 @@ class Point(NamedTuple):
     penalty: float
 
 
-def suits_active_set(problem: Problem) -> bool:
+def active_set_seconds(problem: Problem) -> float:
+    """Roughly what an iteration takes; infinite if the method cannot run."""
     rows, form = problem.observations, problem.summed_penalty.lasso_form()
     if form is None or rows.design.is_sparse or not rows.design.n_rows:
-        return False
-    return rows.dual_table.smooth and bool(np.all(form.strengths))
+        return np.inf
+    suits = rows.smooth and np.all(form.strengths)
+    return tuning.ACTIVE_SET_ENTRY * rows.design.n_entries if suits else np.inf
 
 
 def active_set(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
@@ -49,39 +54,46 @@ def active_set(problem: Problem, start: Iterate | None) -> Iterator[Iterate | De
     rows, form, start = problem.observations, _form(problem), start or Iterate()
     design, exact = rows.design, rows.least_squares
     W, trail = extrapolated(form, _first_W(problem, start), start.state)
+    if trail.strength == trail.earlier_strength:
+        yield start  # It may be the answer.
     intercept = start.intercept if rows.fit_intercept else None
     intercept = rows.origin.intercept if intercept is None else intercept
     point = _point(rows, form, W, intercept, design.predict(W.T) + intercept[design.task])
     kind = GroupLassoModel if form.joint else LassoModel
-    curvature, model, previous = Curvature(rows, point.theta, 1.0), None, np.inf
+    most = 2 * design.n_features if form.joint else tuning.LARGEST_LASSO
+    expected = 1.0 if trail.entries is None else tuning.PATH_VIOLATION
+    curvature, model, previous = Curvature(rows, point.theta, expected), None, np.inf
     while True:
         theta, shift, U = _gradient(rows, point.theta, curvature)
         scores, violation = _violations(form, point, U)
-        iterate = Iterate(point.W.T, point.intercept, theta, state=trail)
-        # A violation that has stopped falling may be rounding, which the certificate can tell.
-        if violation <= tuning.CERTIFIED_VIOLATION or violation >= previous:
-            yield iterate
-        elif model is not None:
-            yield Deferred(lambda iterate=iterate: iterate)  # type: ignore[misc]
-
         slow, crowded = not exact and violation > tuning.STALE_MODEL * previous, False
         if model is None or slow or ((scores > 1) & ~model.chosen).any():
             if model is not None and not exact:
                 curvature = Curvature(rows, point.theta, violation)
                 if rows.fit_intercept:
-                    _, shift, U = _gradient(rows, point.theta, curvature)
-            chosen, crowded = _working_set(scores, point.sizes > 0)
+                    theta, shift, U = _gradient(rows, point.theta, curvature)
+            chosen, crowded = _working_set(scores, point.sizes > 0, most)
             if not kind.fits(rows, chosen.sum(axis=1).max()):
                 break
             model = kind(rows, form, chosen, curvature.h)
         goal = _goal(violation, exact, crowded)
         minimiser = partial(model.minimiser, W=point.W, goal=goal)
         W = curvature.with_best_mean(minimiser, U, point.W, goal * form.strengths)
-        following = _line_search(rows, form, point, W, shift, curvature)
+
+        f_step = design.predict((W - point.W).T)
+        if rows.fit_intercept:
+            shift = shift - curvature.intercept_step(curvature.times(f_step))
+            f_step += shift[design.task]
+        following = _line_search(rows, form, point, W, shift, f_step)
         if following is None:
             break
+        theta = following.theta if exact else point.theta - curvature.times(f_step)
+        gap = np.inf if crowded else _gap(rows, following, theta, curvature, model.violation)
+        build = partial(Iterate, following.W.T, following.intercept, theta, state=trail)
+        # A violation that has stopped falling may be rounding, which the certificate can tell.
+        yield build() if violation >= previous else Deferred(build, gap=gap)
         point, previous = following, violation
-    yield iterate
+    yield Iterate(point.W.T, point.intercept, theta, state=trail)
 
 
 active_set.checks_start = True  # type: ignore[attr-defined]
@@ -130,10 +142,11 @@ def _violations(form: LassoForm, point: Point, U: Array) -> tuple[Array, float]:
     return scores, max(scores.max() - 1, abs(slackness))
 
 
-def _working_set(scores: Array, used: Array) -> tuple[Array, bool]:
+def _working_set(scores: Array, used: Array, most: int) -> tuple[Array, bool]:
     """The groups in use and those nearest to entering; and whether a violator was left out."""
     near, crowded = (scores > tuning.NEARLY_ENTERING) & ~used, False
-    room = np.maximum(tuning.FIRST_GROUPS, used.sum(axis=1))
+    in_use = used.sum(axis=1)
+    room = np.maximum(tuning.FIRST_GROUPS, np.minimum(in_use, most - in_use))
     for t in np.flatnonzero(near.sum(axis=1) > room):
         candidates = np.flatnonzero(near[t])
         left_out = candidates[np.argpartition(-scores[t, candidates], room[t])[room[t] :]]
@@ -145,19 +158,15 @@ def _goal(violation: float, exact: bool, crowded: bool) -> float:
     """The violation to which a model is worth solving."""
     if crowded:
         return tuning.CROWDED_REDUCTION * violation
-    if exact:
-        violation = min(violation, tuning.CERTIFIED_VIOLATION)
-    return max(tuning.MODEL_REDUCTION * min(violation, 1), ROUNDING)
+    final = tuning.FINAL_VIOLATION
+    useful = final if exact else max((tuning.MODEL_ERROR * violation) ** 4, final)
+    return max(min(tuning.MODEL_REDUCTION * min(violation, 1), useful), ROUNDING)
 
 
 def _line_search(
-    rows: Observations, form: LassoForm, point: Point, W: Array, shift: Array, curvature: Curvature
+    rows: Observations, form: LassoForm, point: Point, W: Array, shift: Array, f_step: Array
 ) -> Point | None:
     """Move towards W, halving the step until the objective no longer rises steeply at its end."""
-    f_step = rows.design.predict((W - point.W).T)
-    if rows.fit_intercept:
-        shift = shift - curvature.intercept_step(curvature.times(f_step))
-        f_step += shift[rows.design.task]
     for _ in range(tuning.MODEL_TRIALS):
         trial = _point(rows, form, W, point.intercept + shift, point.f + f_step)
         first, last = (trial.penalty - point.penalty - p.theta @ f_step for p in (point, trial))
@@ -165,3 +174,15 @@ def _line_search(
             return trial
         W, shift, f_step = (point.W + W) / 2, shift / 2, f_step / 2
     return None
+
+
+def _gap(
+    rows: Observations, point: Point, theta: Array, curvature: Curvature, violation: float
+) -> float:
+    """About the relative gap at the model's theta, unless a group outside the model violates."""
+    gap, zero = violation * point.norm, rows.origin
+    if theta is not point.theta:
+        error = theta - point.theta
+        gap += error @ (error / curvature.h) / 2
+    loss = zero.loss * (theta @ theta) / (zero.theta @ zero.theta)
+    return gap / (loss + point.penalty)

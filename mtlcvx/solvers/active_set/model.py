@@ -19,8 +19,10 @@ from mtlcvx.solvers.active_set.responses import ByFeatures, ByRows, Response
 class LassoModel:
     """Under L1, each task has a working set of its own: its row of ``chosen``."""
 
+    violation = 0.0  # That of the last minimiser.
+
     def __init__(self, rows: Observations, form: LassoForm, chosen: Array, h: Array) -> None:
-        whole = _whole_grams(rows)
+        whole = _whole_grams(rows, chosen)
         self.form, self.chosen = form, chosen if whole is None else np.ones_like(chosen[:1])
         self.working = WorkingSet.of(self.chosen)
         self.G = grams(rows, self.working, h) if whole is None else whole
@@ -44,7 +46,7 @@ class GroupLassoModel:
         self.chosen, self.features = chosen, np.flatnonzero(chosen)
         own = self.features
         response: Callable[[Array], Response]
-        if (whole := _whole_grams(rows)) is not None:
+        if (whole := _whole_grams(rows, chosen)) is not None:
             response = partial(ByFeatures, whole.take(own, axis=1).take(own, axis=2))
         elif len(own) > _most_for_grams(rows):
             response = partial(ByRows, *tables(rows, own, h), rows.fit_intercept)
@@ -60,13 +62,16 @@ class GroupLassoModel:
             _n_hessians(rows) * side**2
             + (1 if design.mostly_shared else design.n_tasks) * side * size
         )
-        return side <= tuning.LARGEST_GROUP_LASSO and entries <= tuning.LARGEST_BLOCKS
+        affordable = tuning.FACTORING * design.n_entries + tuning.FREE_FACTORING
+        quick = side <= tuning.LARGEST_GROUP_LASSO and _n_hessians(rows) * side**3 <= affordable
+        return quick and entries <= tuning.LARGEST_BLOCKS
 
     def minimiser(self, U: Array, W: Array, goal: float) -> Array:
-        W, own = W.copy(), self.features
+        found, own, self.violation = np.zeros(W.shape), self.features, 0.0
         if len(own):
-            W[:, own] = self.method.minimiser(U.take(own, axis=1), W.take(own, axis=1), goal)
-        return W
+            U, W = U.take(own, axis=1), W.take(own, axis=1)
+            found[:, own], self.violation = self.method.minimiser(U, W, goal)
+        return found
 
 
 def _most_for_grams(rows: Observations) -> float:
@@ -83,13 +88,17 @@ def _n_hessians(rows: Observations) -> int:
     return 1 if rows.shared_least_squares else rows.design.n_tasks
 
 
-def _whole_grams(rows: Observations) -> Array | None:
-    """The Hessian in all the features, where it is small and never changes."""
+def _whole_grams(rows: Observations, chosen: Array) -> Array | None:
+    """The Hessian in all the features, if it never changes and is not much dearer."""
     design, D = rows.design, rows.design.n_features
+    small = min(design.n_rows / design.n_tasks, tuning.LARGEST_LASSO) >= D
+    if not (small and rows.least_squares):
+        return None
+    sizes = chosen.sum(axis=1)
+    copies = _n_hessians(rows) if len(sizes) > 1 else 1
+    if copies * D**2 > tuning.WHOLE_GRAM * (sizes @ sizes):
+        return None
     if "whole grams" not in rows.cache:
-        small = min(design.n_rows / design.n_tasks, tuning.LARGEST_LASSO) >= D
-        rows.cache["whole grams"] = None
-        if small and rows.least_squares:
-            everything = WorkingSet.of(np.ones((1, D), dtype=bool))
-            rows.cache["whole grams"] = grams(rows, everything, np.array(rows.c))
+        everything = WorkingSet.of(np.ones((1, D), dtype=bool))
+        rows.cache["whole grams"] = grams(rows, everything, np.array(rows.c))
     return rows.cache["whole grams"]

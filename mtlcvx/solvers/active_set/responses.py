@@ -4,14 +4,18 @@ Newton's matrix for the variational weights is H = sum_t M_t * (u_t u_t'), entry
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg.blas import dtrsm
-from scipy.linalg.lapack import dpotrs
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
+from mtlcvx.linalg.compiled import compiled
 from mtlcvx.solvers import tuning
+
+Solver: TypeAlias = Callable[[Array, Array], Array]
 
 
 class Response(ABC):
@@ -23,8 +27,11 @@ class Response(ABC):
         """M_t v_t for each task."""
 
     @abstractmethod
-    def solve(self, u: Array, extra: Array, right: Array, free: Array) -> Array:
-        """Solve (H + diag(extra)) x = right in the free entries of x. The others are zero."""
+    def solver(self, u: Array, extra: Array, allowed: Array) -> Solver:
+        """A function that solves (H + diag(extra)) x = right in the given entries of x alone.
+
+        It may leave a residual about as large as ``allowed``.
+        """
 
 
 class ByFeatures(Response):
@@ -32,66 +39,116 @@ class ByFeatures(Response):
 
     def __init__(self, G: Array, k: Array) -> None:
         self.k = k
-        if len(k) <= tuning.SMALL_GRAM:  # One call for all the tasks.
-            self.M = np.linalg.solve(np.eye(len(k)) + G * k, G)
+        if len(k) <= tuning.SMALL_GRAM:
+            self.M = _eliminated(G.copy(), k)
         else:
             self.M = np.array([_response(own, np.sqrt(k)) for own in G])
-        self.diagonal = np.einsum("tjj->tj", self.M)
+        self.diagonal = self.M.diagonal(axis1=1, axis2=2)
 
     def __call__(self, V: Array) -> Array:
         return _times(V, self.M)
 
-    def solve(self, u: Array, extra: Array, right: Array, free: Array) -> Array:
-        u = u * free
-        H = self.M[0] * (u.T @ u) if len(self.M) == 1 else np.einsum("tjk,tj,tk->jk", self.M, u, u)
-        root = cholesky.factor(_plus_diagonal(H, np.where(free, extra, 1.0)))
-        return cholesky.solve(root, right * free)
+    def solver(self, u: Array, extra: Array, allowed: Array) -> Solver:
+        H = self.M[0] * (u.T @ u) if len(self.M) == 1 else _newton_matrix(self.M, u)
+        H = _plus_diagonal(H, extra)
+
+        def solve(right: Array, own: Array) -> Array:
+            return cholesky.solve(cholesky.factor(H.take(own, axis=0).take(own, axis=1)), right)
+
+        return solve
 
 
 class ByRows(Response):
-    """M = X' (diag(1 / h) + X diag(k) X')^-1 X, for many features. It is given each X' and h."""
+    """M = X' (diag(1 / h) + X diag(k) X')^-1 X, for many features. It is given each X' and h.
+
+    The inverse in the middle is kept as B' B.
+    """
 
     def __init__(self, X: Array, h: Array, centred: bool, k: Array) -> None:
-        self.X, self.k, self.scales, self.roots = X, k, np.sqrt(h), []
-        for t, scales in enumerate(self.scales):
+        self.X, self.k, used = X, k, np.flatnonzero(k)
+        self.B, pivots = np.empty((*h.shape, h.shape[1])), np.empty(h.shape)
+        for t, scales in enumerate(np.sqrt(h)):
             if t < len(X):
-                scaled = X[t] * np.sqrt(k)[:, None]
+                scaled = X[t, used] * np.sqrt(k[used, None])
                 kernel = scaled.T @ scaled
             matrix = _plus_diagonal(kernel * scales * scales[:, None], 1.0)
-            self.roots.append(cholesky.factor(matrix))
+            self.B[t] = B = cholesky.invert(cholesky.factor(matrix)) * scales
+            pivots[t] = B.diagonal() ** 2
+            if centred and (ones := B.sum(axis=1)).any():  # The intercept makes theta sum to zero.
+                self.B[t] -= np.outer(ones, ones @ B / (ones @ ones))
         # An estimate, which takes the features to point in all directions alike.
-        pivots = h / np.array([root.diagonal() for root in self.roots]) ** 2
-        alone = np.einsum("tji,tji,ti->tj", X, X, pivots[: len(X)])
+        alone = _times(pivots[: len(X)], (X * X).mT)
         self.diagonal = alone / (1 + k * alone)
-        self.constant = self._weighted(np.ones(h.shape)) if centred else None
-
-    def _weighted(self, F: Array) -> Array:
-        parts = (F * self.scales).reshape(len(self.roots), -1, F.shape[1])
-        for root, part in zip(self.roots, parts, strict=True):
-            part[:] = dpotrs(root, part.T, lower=True)[0].T
-        return parts.reshape(F.shape) * self.scales
 
     def __call__(self, V: Array) -> Array:
-        theta = self._weighted(_times(V, self.X))
-        if self.constant is not None:  # The intercepts move so that theta sums to zero.
-            shift = theta.sum(axis=1) / np.maximum(self.constant.sum(axis=1), 1e-300)
-            theta -= shift[:, None] * self.constant
-        return _times(theta, self.X.mT)
+        return _through_rows(V, self.X, self.B)
 
-    def solve(self, u: Array, extra: Array, right: Array, free: Array) -> Array:
-        """Conjugate gradients, preconditioned by the diagonal."""
-        scales = np.where(free, 1 / (dots(u, self.diagonal * u) + extra), 0.0)
-        x, residual, direction = np.zeros(len(right)), right, scales * right
-        size = first = residual @ direction
-        for _ in range(tuning.MOST_CONJUGATE_GRADIENTS):
-            if not size > tuning.NEWTON_ACCURACY**2 * first:
-                break
-            image = dots(u, self(u * direction)) + extra * direction
-            length = size / (direction @ image)
-            x, residual = x + length * direction, residual - length * image
-            previous, size = size, residual @ (scales * residual)
-            direction = scales * residual + size / previous * direction
-        return x
+    def solver(self, u: Array, extra: Array, allowed: Array) -> Solver:
+        """Conjugate gradients, in single precision and in the units that make the diagonal one."""
+        units, B = (dots(u, self.diagonal * u) + extra) ** -0.5, self.B.astype(np.float32)
+        X, enough = self.X.astype(np.float32), np.linalg.norm(allowed * units) or 1.0
+
+        def solve(right: Array, own: Array) -> Array:
+            own_X, unit = X.take(own, axis=1), units[own]
+            v, diagonal = (u.take(own, axis=1) * unit).astype(np.float32), extra[own] * unit**2
+
+            def times(x: Array) -> Array:
+                return dots(v, _through_rows(v * x.astype(np.float32), own_X, B)) + diagonal * x
+
+            return _conjugate_gradients(times, right * unit / enough) * enough * unit
+
+        return solve
+
+
+def _through_rows(V: Array, X: Array, B: Array) -> Array:
+    return _times(_times(_times(_times(V, X), B.mT), B), X.mT)
+
+
+def _conjugate_gradients(times: Callable[[Array], Array], right: Array) -> Array:
+    """Until the residual is shorter than one."""
+    x, residual, direction = np.zeros(len(right)), right, right
+    size = right @ right
+    for _ in range(tuning.MOST_VARIATIONAL_GRADIENTS):
+        if not size > 1:
+            break
+        image = times(direction)
+        length = size / (direction @ image)
+        x, residual = x + length * direction, residual - length * image
+        previous, size = size, residual @ residual
+        direction = residual + size / previous * direction
+    return x
+
+
+@compiled
+def _eliminated(G: Array, k: Array) -> Array:
+    """Turn each G_t into M_t, by one update of rank one for each feature in use."""
+    size, row = len(k), np.empty(len(k))
+    for t in range(len(G)):
+        M = G[t]
+        for j in range(size):
+            if k[j] == 0.0:
+                continue
+            kept = 1 / (1 + k[j] * M[j, j])
+            for i in range(size):
+                row[i] = kept * M[j, i]
+            for i in range(size):
+                weight = k[j] * M[i, j]
+                for n in range(size):
+                    M[i, n] -= weight * row[n]
+            for i in range(size):  # Here the subtraction would cancel.
+                M[i, j] = M[j, i] = row[i]
+    return G
+
+
+@compiled
+def _newton_matrix(M: Array, u: Array) -> Array:
+    H = np.zeros((M.shape[1], M.shape[1]))
+    for t in range(len(M)):
+        for i in range(len(H)):
+            weight = u[t, i]
+            for j in range(len(H)):
+                H[i, j] += weight * M[t, i, j] * u[t, j]
+    return H
 
 
 def _response(G: Array, roots: Array) -> Array:
@@ -103,7 +160,7 @@ def _response(G: Array, roots: Array) -> Array:
 
 
 def _plus_diagonal(matrix: Array, diagonal: Array | float) -> Array:
-    np.einsum("ii->i", matrix)[:] += diagonal
+    matrix.flat[:: len(matrix) + 1] += diagonal
     return matrix
 
 

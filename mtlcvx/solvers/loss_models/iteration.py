@@ -6,7 +6,7 @@ of tangents it is the cutting-plane method (Kelley, 1960), which suits a loss wi
 In both, a loss on a whole task is modelled through its prox.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +25,7 @@ from mtlcvx.solvers.loss_models.quadratic import QuadraticModel
 from mtlcvx.solvers.loss_models.tangents import TangentModel
 from mtlcvx.solvers.method import Stage
 
-Plan = Callable[[Problem], list[Stage]]
+Plan = Callable[[Problem], Iterable[Stage]]
 FINEST = 1e-14
 
 
