@@ -77,6 +77,7 @@ def draw(seed, most_tasks=200, family="plain"):
     usual = TaskData(X, y, task)  # Strengths are chosen before the features are disturbed.
     if family == "units" or (family in ("graphs", "hierarchical") and seed % 5 == 0):
         raw = [kind for kind in RAW if rng.random() < 0.3]
+        raw = [kind for kind in raw if (kind, loss) != ("no_rows", "by_task")]  # It has no loss.
         X, y = _raw(rng, X, y, task, loss, raw, options["fit_intercept"])
         flaws, n_tasks = flaws + raw, n_tasks + ("no_rows" in raw)
     data = TaskData(sparse.csr_array(X) if is_sparse else X, y, task, all_tasks=range(n_tasks))

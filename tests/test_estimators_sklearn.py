@@ -27,8 +27,8 @@ ESTIMATORS = [
     mtlcvx.MTRLRegressorCV(0.01, [1.0, 0.1], **FEW),
     mtlcvx.ASAPClassifierCV([0.1, 1.0], 0.0, **FEW),
     mtlcvx.ASAPRegressorCV([0.1, 1.0], 0.0, **FEW),
-    mtlcvx.HierarchicalClassifierCV(**FEW),
-    mtlcvx.HierarchicalRegressorCV(**FEW),
+    pytest.param(mtlcvx.HierarchicalClassifierCV(**FEW), marks=pytest.mark.slow),
+    pytest.param(mtlcvx.HierarchicalRegressorCV(**FEW), marks=pytest.mark.slow),
     mtlcvx.MultiTaskClassifierCV("independent", **FEW),
     mtlcvx.MultiTaskRegressorCV("independent", **FEW),
 ]

@@ -36,7 +36,9 @@ def test_defaults_converge_with_true_bounds(seed):
 
 @pytest.mark.filterwarnings("ignore:The reference stopped")
 @pytest.mark.parametrize("seed", range(44))
-@pytest.mark.parametrize("family", ["units", "losses", "means", "hierarchical"])
+@pytest.mark.parametrize(
+    "family", ["units", "losses", "means", pytest.param("hierarchical", marks=pytest.mark.slow)]
+)
 def test_the_other_families_converge_with_true_bounds(family, seed):
     problem, description = draw(seed, most_tasks=5, family=family)
     solution = mtlcvx.solve(problem)
