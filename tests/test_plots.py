@@ -9,8 +9,9 @@ import pytest
 from matplotlib.colors import to_hex
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mtlcvx import TaskData, plots
+from mtlcvx import TaskData, certify, plots
 from mtlcvx.datasets import make_xor
+from mtlcvx.formulations import independent
 from mtlcvx.solution import History
 from mtlcvx.task_matrices import factor
 
@@ -18,6 +19,7 @@ AWKWARD = ["$5 to $10", "_hidden", r"$\nonsense{$", "50% a_b"]
 E = np.array([[1, 0, 0.9, 0], [0, 1, 0, 0.8], [0.9, 0, 1, 0], [0, 0.8, 0, 1]])
 PATH = np.arange(48.0).reshape(3, 4, 4)
 PLANE = TaskData(np.arange(16).reshape(8, 2) % 5, [0, 1] * 4, AWKWARD * 2)
+SUMMARY = pd.DataFrame(E + 1, AWKWARD, ["effect", "standard_error", "spread", "scale"])
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +49,8 @@ NAMED = {
     "weight_path": lambda ax: plots.weight_path([1, 2, 3], PATH, AWKWARD, ax=ax),
     "score_path": lambda ax: plots.score_path([1, 2, 3], PATH[:, 0], AWKWARD, ax=ax),
     "decision_boundaries": lambda ax: plots.decision_boundaries(PLANE, E[:2], ax=ax),
+    "effects": lambda ax: plots.effects(SUMMARY, ax=ax),
+    "residuals": lambda ax: plots.residuals(certify(independent(PLANE, 1.0), E[:2]), ax=ax),
 }
 
 
