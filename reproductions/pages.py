@@ -1,7 +1,6 @@
 """Writing results into a page of the manual, between the comments that name each table."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from io import BytesIO
 from pathlib import Path
@@ -15,7 +14,7 @@ from scipy import stats
 
 from mtlcvx.estimators.drafts import drafted
 from reproductions.command import DOCS, Run
-from reproductions.selection import Outcome, Trial
+from reproductions.selection import Trial
 
 SLOT = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 QUICK_NOTE = "**A quick run: the tables below are a trial, and the text does not describe them.**"
@@ -42,29 +41,6 @@ def lead(differences: Any, digits: int = 3) -> str:
     half = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
     text = f"{mean:+z.{digits}f} ± {half:.{digits}f}"
     return f"**{text}**" if abs(mean) > half else text
-
-
-def searches(groups: dict[str, Iterable[Trial]], tol: float) -> str:
-    """For each experiment and method: its solves, their gaps, and what validation chose most."""
-    rows = []
-    for experiment, trials in groups.items():
-        outcomes: dict[str, list[Outcome]] = defaultdict(list)
-        for trial in trials:
-            for method, outcome in trial.items():
-                outcomes[method].append(outcome)
-        rows += [[experiment, method, *_search(each, tol)] for method, each in outcomes.items()]
-    header = ["Experiment", "Method", "Commonest choice", "Solves", "Above tol", "CPU seconds"]
-    return table(header, [row for row in rows if row[2]])
-
-
-def _search(outcomes: list[Outcome], tol: float) -> list[Any]:
-    gaps = np.concatenate([outcome.gaps for outcome in outcomes])
-    choice, times = Counter(describe(outcome.parameters) for outcome in outcomes).most_common(1)[0]
-    return [
-        choice and f"{choice} ({times} of {len(outcomes)})",
-        *((f"{len(gaps):,}", f"{np.sum(gaps > tol):,}") if len(gaps) else ("", "no certificate")),
-        f"{sum(outcome.seconds for outcome in outcomes):.0f}",
-    ]
 
 
 def describe(parameters: dict[str, float]) -> str:

@@ -106,7 +106,7 @@ def solve_each(
     solution = None
     for point in points:
         start = solution if solver == "auto" else None
-        # The pages count the solves that stop short, from their gaps.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        action = "always" if solver == "auto" else "ignore"
+        with warnings.catch_warnings(action=action, category=ConvergenceWarning):
             solution = solve(formulate(**point), tol=tol, solver=solver, warm_start=start)
         yield point, solution

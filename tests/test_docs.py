@@ -1,10 +1,9 @@
-"""The manual's examples run, and the course is fit to browse."""
+"""What building the manual does not check: it runs the pages' examples and the notebooks' cells."""
 
 import json
 import re
 import sys
 from pathlib import Path
-from textwrap import dedent
 from types import ModuleType
 
 import matplotlib.pyplot as plt
@@ -13,49 +12,63 @@ import pytest
 import mtlcvx
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"^( *)```python\b.*?\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+SOLUTION = re.compile(r"<details>(.*?)</details>", re.DOTALL)
+NOTEBOOKS = pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem
+)
 
 
-def examples(page):
-    """Each Python block, padded so that a traceback gives the page's own line numbers."""
-    text = page.read_text(encoding="utf-8")
-    return [
-        "\n" * text.count("\n", 0, block.start(2)) + dedent(block[2])
-        for block in EXAMPLE.finditer(text)
-    ]
-
-
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run_in_order(page, tmp_path, monkeypatch):
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs pieces of code one after another, as one script in an empty folder."""
     script = ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", script)  # Dataclasses and pickle look it up.
     monkeypatch.delenv("MTLCVX_DATA", raising=False)
     monkeypatch.chdir(tmp_path)
-    for source in examples(page):
-        exec(compile(source, page, "exec"), vars(script))
-        plt.close("all")
+
+    def run(sources):
+        assert sources
+        for source in sources:
+            exec(source, vars(script))
+            plt.close("all")
+
+    with plt.rc_context():
+        yield run
 
 
-def test_examples_are_found_with_their_line_numbers(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text("```python\na\n```\n```py\nb\n```\n- item\n\n    ```python\n    c\n    ```\n")
-    assert examples(page) == ["\na\n", "\n" * 9 + "c\n"]
+def cells(path, kind):
+    notebook = json.loads(path.read_text(encoding="utf-8"))
+    return [cell for cell in notebook["cells"] if cell["cell_type"] == kind]
+
+
+def test_the_readmes_example_runs(run):
+    run(EXAMPLE.findall((ROOT / "README.md").read_text(encoding="utf-8")))
 
 
 def test_api_page_has_every_public_name():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    listed = re.findall(r"^::: mtlcvx\.(\w+)", text, re.MULTILINE)
-    assert set(mtlcvx.__all__) - set(listed) == {"estimators"}  # Listed class by class.
+    listed = set()
+    for module, names in re.findall(r"currentmodule:: (\S+)(.*?)```", text, re.DOTALL):
+        listed |= {f"{module}.{name}" for name in re.findall(r"^ +([\w.]+)$", names, re.MULTILINE)}
+    in_mtlcvx = {name.split(".")[1] for name in listed if name.startswith("mtlcvx.")}
+    assert set(mtlcvx.__all__) - in_mtlcvx == {"estimators"}  # Listed class by class.
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@NOTEBOOKS
 def test_notebook_is_saved_after_one_clean_run(path):
-    cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
-    code = [cell for cell in cells if cell["cell_type"] == "code"]
+    code = cells(path, "code")
     outputs = [output for cell in code for output in cell["outputs"]]
     assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert not any(output.get("name") == "stderr" or "traceback" in output for output in outputs)
     assert path.name in (ROOT / "docs/course.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+@NOTEBOOKS
+def test_solutions_of_the_exercises_pass_their_assertions(path, run):
+    """They are folded into text cells, so that running a notebook does not give them away."""
+    text = "\n".join("".join(cell["source"]) for cell in cells(path, "markdown"))
+    run(["".join(cell["source"]) for cell in cells(path, "code")])
+    run(EXAMPLE.findall("\n".join(SOLUTION.findall(text))))

@@ -40,7 +40,7 @@ def test_only_a_full_run_writes_to_the_manual():
 
 
 def test_a_page_is_not_written_with_a_table_missing(tmp_path):
-    with pytest.raises(ValueError, match="searches"):
+    with pytest.raises(ValueError, match="stopping"):
         pages.write(parse("", ["--output", str(tmp_path)]), "mtrl", {"1": "a table"}, {})
     assert not list(tmp_path.iterdir())
 

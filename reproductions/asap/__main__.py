@@ -1,12 +1,10 @@
 """Rerun the experiments of the ASAP-MT paper, and write docs/reproduction-asap.md."""
 
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
 from reproductions import pages
 from reproductions.asap import figures, published, runs, tables
-from reproductions.asap.comparison import TOL
 from reproductions.command import parse
 
 # Points of the grids that are picked for illustration, as the paper picks its own.
@@ -27,7 +25,6 @@ def main(arguments: Sequence[str] | None = None) -> Path:
     }
     for name, trials in table5.items():
         setups[name] = {name: trials}, {name: published.SEVERAL_DOMAINS[name]}
-    trials_of = {name: chain(*results.values()) for name, (results, _) in setups.items()}
     written = {
         "toys": tables.toys(toys, TOY_POINT),
         "two-thresholds": tables.structures(two, (2, 5)),
@@ -39,7 +36,6 @@ def main(arguments: Sequence[str] | None = None) -> Path:
         "5": tables.several_domains(table5),
         "6": tables.sizes({"Table 3": "12-two-thresholds", "Table 4": "12", **runs.SUBSETS}),
         "leads": tables.leads(setups),
-        "searches": pages.searches(dict(trials_of), TOL),
     }
     drawn = {
         "toys": figures.toys(TOY_POINT),

@@ -1,7 +1,6 @@
 """Rerun the experiments of the MTRL paper, and write docs/reproduction-mtrl.md."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -32,33 +31,29 @@ def main(arguments: Sequence[str] | None = None) -> Path:
         experiments.reviews, "percent", PERCENTS, 5, printed=() if run.quick else (10, 50)
     )
 
-    everything = {"Toy": toy, "Toy, margin": separated, "Landmine": landmine, "Reviews": reviews}
-    trials_of = {name: chain(*results.values()) for name, results in everything.items()}
+    compared = tables.with_libsvm(landmine, peer)
     written = {
         "1": tables.by_size(toy, published.TOY, " rows"),
         "1-margin": tables.by_size(separated, published.TOY, " rows"),
         "1-leads": tables.leads(toy, " rows"),
         "1-groups": tables.group_correlations(toy, 4, ["MTRL"], " rows"),
-        "2": tables.by_size(landmine, published.LANDMINE, "%"),
-        "2-exact": tables.by_size(exact, published.LANDMINE, "%"),
-        "2-raw": tables.by_size(raw, published.LANDMINE, "%"),
-        "2-libsvm": tables.zero_weights(landmine, peer),
-        "2-leads": tables.leads(landmine, "%"),
+        "2": tables.by_size(compared, published.LANDMINE, "%"),
+        "2-leads": tables.leads(compared, "%"),
+        "2-solver": tables.by_tolerance({"1e-4": landmine, "1e-9": exact}, peer),
+        "2-raw": tables.by_size(tables.without_our_svms(raw), published.LANDMINE, "%"),
         "2-groups": tables.group_correlations(landmine, 15, ["MTRL", tables.BALANCED], "%"),
         "3": tables.by_domain(reviews),
         "3-leads": tables.leads(reviews, "%"),
         "3-luck": tables.luck_of_a_split(reviews),
         "4": tables.domain_correlations(reviews),
         "stopping": tables.stopping_short({"Landmine": landmine, "Reviews": reviews}),
-        "shortfalls": tables.shortfalls(toy, landmine, reviews),
-        "searches": pages.searches(dict(trials_of), experiments.TOL),
     }
     omegas = {f"MTRL, {p}%": trials[0]["MTRL"].task_matrix for p, trials in landmine.items()}
     most = max(landmine)
     omegas[f"Balanced with intercepts, {most}%"] = landmine[most][0][tables.BALANCED].task_matrix
     drawn = {
         "cuts": figures.cutting_planes(),
-        "toy": figures.hintons({"10 rows a task": toy[10][0]["MTRL"].task_matrix}, 1, 3.4),
+        "toy": figures.hintons({"10 rows per task": toy[10][0]["MTRL"].task_matrix}, 1, 3.4),
         "landmine": figures.hintons(omegas, 3, 3.8),
     }
     return pages.write(run, "mtrl", written, drawn)

@@ -1,7 +1,7 @@
 """Tables 1-4 of A. Charuvaka and H. Rangwala, "Convex multi-task relationship learning using hinge
 loss" (2014)."""
 
-# Accuracy, by training rows a task.
+# Accuracy, by training rows per task.
 TOY = {
     "SVM": {5: 0.8158, 10: 0.8979, 30: 0.9815, 50: 0.9941},
     "MTRL": {5: 0.8785, 10: 0.9186, 30: 0.9822, 50: 0.9948},
@@ -9,7 +9,7 @@ TOY = {
 
 # AUC, by the percentage of rows that trains.
 LANDMINE = {
-    "SVM": {10: 0.6902, 20: 0.6697, 30: 0.6841, 40: 0.6983, 50: 0.7016},
+    "libSVM": {10: 0.6902, 20: 0.6697, 30: 0.6841, 40: 0.6983, 50: 0.7016},
     "MTRL": {10: 0.6708, 20: 0.6688, 30: 0.6914, 40: 0.7107, 50: 0.7225},
     "TRACE": {10: 0.7512, 20: 0.7393, 30: 0.7711, 40: 0.7708, 50: 0.7724},
     "L21": {10: 0.7533, 20: 0.7384, 30: 0.7676, 40: 0.7646, 50: 0.7682},

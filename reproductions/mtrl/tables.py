@@ -1,6 +1,6 @@
 """Tables 1-4, and the measurements behind the page's verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import combinations, product
 from typing import Any
 
@@ -13,9 +13,11 @@ from reproductions.pages import lead, scores, spread, table
 from reproductions.selection import Outcome, Trial
 
 Results = dict[int, list[Trial]]  # By training size, then by seed.
+Peer = dict[int, list[tuple[Outcome, int]]]  # What `libsvm.landmine` returns, in the same order.
 PRINTED = "MTRL, the paper's algorithm"
 BALANCED = "MTRL, balanced with intercepts"
-ORDER = ("SVM", "MTRL", "TRACE", "L21", "SVM, as MTRL with λ₂ = 0", BALANCED, PRINTED)
+UNSHARED = "SVM, as MTRL with λ₂ = 0"
+ORDER = ("libSVM", "SVM", "MTRL", "TRACE", "L21", UNSHARED, BALANCED, PRINTED)
 SHORTFALL = 0.02
 
 
@@ -36,16 +38,33 @@ def by_size(results: Results, paper: dict[str, dict[int, float]], unit: str) -> 
     return table(["Method", *(f"{size}{unit}" for size in results)], rows)
 
 
-def zero_weights(ours: Results, peer: dict[int, list[tuple[Outcome, int]]]) -> str:
-    """The Landmine SVM as libSVM solves it, on the same splits."""
-    columns = []
-    for percent, seeds in peer.items():
-        libsvm = np.array([outcome.score for outcome, _ in seeds])
-        zeros = spread([count for _, count in seeds], 1)
-        auc = spread(libsvm, published=published.LANDMINE["SVM"][percent])
-        columns.append([zeros, auc, lead(scores(ours[percent], "MTRL") - libsvm)])
-    names = ["Tasks of 29 with w = 0", "AUC by libSVM", "MTRL minus libSVM"]
-    return table(["", *(f"{percent}%" for percent in peer)], zip(names, *columns, strict=True))
+def without_our_svms(results: Results) -> Results:
+    """On Landmine their AUC is an artefact of the solver, as `by_tolerance` shows."""
+    return {
+        size: [{m: trial[m] for m in trial if m not in ("SVM", UNSHARED)} for trial in trials]
+        for size, trials in results.items()
+    }
+
+
+def with_libsvm(results: Results, peer: Peer) -> Results:
+    """Landmine, with libSVM in place of our own SVMs."""
+    return {
+        size: [
+            {"libSVM": outcome, **trial}
+            for trial, (outcome, _) in zip(trials, peer[size], strict=True)
+        ]
+        for size, trials in without_our_svms(results).items()
+    }
+
+
+def by_tolerance(runs: dict[str, Results], peer: Peer) -> str:
+    """How the hinge models' AUC on Landmine moves with the solver's tolerance."""
+    zeros = [spread([count for _, count in seeds], 1) for seeds in peer.values()]
+    rows = [["Tasks of 29 with w = 0", *zeros]]
+    for method, (tol, results) in product(("SVM", UNSHARED, "MTRL"), runs.items()):
+        cells = [spread(scores(trials, method)) for trials in results.values()]
+        rows.append([f"{method}, tol {tol}", *cells])
+    return table(["Training rows", *(f"{percent}%" for percent in peer)], rows)
 
 
 def by_domain(results: Results) -> str:
@@ -139,30 +158,3 @@ def stopping_short(experiments: dict[str, Results]) -> str:
         rows.append([name, len(trials), *shares, f"{seconds:.2f}", f"{exact:.3f}"])
     header = ["Data", "Problems", "Least excess", "Median", "Most", "Its seconds", "Ours"]
     return table(header, rows)
-
-
-def shortfalls(toy: Results, landmine: Results, reviews: Results) -> str:
-    """Every published score that our mean misses by more than `SHORTFALL`."""
-    rows = [
-        [*place, spread(ours, 3, paper), f"{paper - ours.mean():.3f}", f"{ours.max():.3f}"]
-        for place, ours, paper in _beside_published(toy, landmine, reviews)
-        if paper - ours.mean() > SHORTFALL
-    ]
-    return table(["Table", "Case", "Method", "Score", "Short by", "Our best seed"], rows)
-
-
-def _beside_published(
-    toy: Results, landmine: Results, reviews: Results
-) -> Iterator[tuple[tuple[int, str, str], Array, float]]:
-    tables = ((1, toy, published.TOY, " rows"), (2, landmine, published.LANDMINE, "%"))
-    for number, results, paper, unit in tables:
-        for method, figures in paper.items():
-            for size, trials in results.items():
-                yield (number, f"{size}{unit}", method), scores(trials, method), figures[size]
-    for method, by_percent in published.REVIEWS.items():
-        for percent, trials in reviews.items():
-            ours = np.array([trial[method].scores for trial in trials]).T
-            for domain, mine, theirs in zip(
-                published.DOMAINS, ours, by_percent[percent], strict=True
-            ):
-                yield (3, f"{percent}%, {domain}", method), mine, theirs
