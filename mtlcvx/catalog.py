@@ -12,8 +12,10 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.data import TaskData
+from mtlcvx.documenting import described_by, options_of
 from mtlcvx.penalties import Norm
 from mtlcvx.problem import Problem
+from mtlcvx.problem.assembling import assemble, plus
 
 Params: TypeAlias = dict[str, Any]
 Build = TypeVar("Build", bound=Callable[..., Problem])
@@ -50,6 +52,9 @@ def norms(norm: type[Norm], count: int = 13) -> Axis:
     return lambda scales, chosen: scales.norms(norm, count)
 
 
+SMOOTH_GRID = {"alpha": ridges(), "ridge": share_of("alpha")}
+
+
 @dataclass(frozen=True)
 class Record:
     """A formulation. Its name, parameters and usual loss are those of its function.
@@ -59,10 +64,8 @@ class Record:
     grid : the axes of a default search
     defaults : an estimator's parameters, where the user gives none
     example : parameters that suit the data of `testing.battery`, which leaves out those with none
-    average : whether each task's loss is a mean, unless the user says otherwise
     chain : whether it links each task to the next, so that their order matters
     shared_mean : whether its penalty has one, which predicts for a new task
-    shrunk : whether its intercepts are, unless the user says otherwise
     uncoupled : whether no task's rows may affect another task, unless the user asks for that
     task_ridge : a ridge on each task's weights, whose default rises for classes in small tasks
     path_along : the parameter that a search's warm starts follow, if not the first
@@ -72,10 +75,8 @@ class Record:
     grid: Mapping[str, Axis]
     defaults: Mapping[str, float] = field(default_factory=dict)
     example: Mapping[str, float] = field(default_factory=dict)
-    average: bool = True
     chain: bool = False
     shared_mean: bool = False
-    shrunk: bool = False
     uncoupled: bool = False
     task_ridge: str | None = None
     path_along: str | None = None
@@ -83,8 +84,8 @@ class Record:
     @property
     def parameters(self) -> dict[str, Parameter]:
         """Its own, without the data, the loss and the options that all formulations take."""
-        listed = signature(self.build).parameters
-        return {name: listed[name] for name in listed if name not in ("data", "loss", "options")}
+        listed, shared = signature(self.build).parameters, signature(assemble).parameters
+        return {name: listed[name] for name in listed if name not in shared}
 
     @property
     def required(self) -> list[str]:
@@ -96,16 +97,35 @@ class Record:
 
     @property
     def usual_loss(self) -> str:
-        return str(signature(self.build).parameters["loss"].default)
+        return str(self._default("loss"))
+
+    @property
+    def average(self) -> bool:
+        """Whether each task's loss is a mean, unless the user says otherwise."""
+        return bool(self._default("average"))
+
+    @property
+    def shrunk(self) -> bool:
+        """Whether the intercepts are shrunk, unless the user says otherwise."""
+        return bool(self._default("fit_intercept") == "shrunk")
+
+    def _default(self, name: str) -> Any:
+        return signature(self.build).parameters[name].default
 
 
 FORMULATIONS: dict[str, Record] = {}  # Read it from `mtlcvx.formulations`, which fills it.
 
 
-def declare(grid: Mapping[str, Axis], **fields: Any) -> Callable[[Build], Build]:
-    """Enter the function in `FORMULATIONS`, with these fields of its `Record`."""
+def declare(
+    grid: Mapping[str, Axis], options: Params | None = None, **fields: Any
+) -> Callable[[Build], Build]:
+    """Enter the function in `FORMULATIONS`, with these fields of its `Record`.
+
+    It gains the options of `assemble`. ``options`` holds any defaults that differ from those.
+    """
 
     def enter(build: Build) -> Build:
+        build = described_by(plus)(options_of(assemble, **options or {})(build))
         FORMULATIONS[build.__name__] = Record(build, grid, **fields)
         return build
 

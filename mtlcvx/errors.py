@@ -2,7 +2,20 @@
 
 
 class InconsistentBoundsError(ArithmeticError):
-    """A bound contradicts a known value, so it cannot be trusted. The message names the suspect."""
+    """A lower bound exceeded a value that was reached, so it cannot be trusted.
+
+    The usual cause is a mistake in a loss or a penalty of your own. The message names the suspect.
+
+    Examples
+    --------
+    >>> from mtlcvx import Problem, datasets, penalties, solve
+    >>> class Mistaken(penalties.Ridge):
+    ...     def value(self, W):
+    ...         return super().value(W) / 2  # Its prox and its conjugate lack this factor.
+    >>> solve(Problem(datasets.make_clustered().train, "squared", Mistaken(1.0)))
+    Traceback (most recent call last):
+    mtlcvx.errors.InconsistentBoundsError: ...
+    """
 
 
 class TableWarning(UserWarning):

@@ -1,4 +1,4 @@
-"""Graphs among tasks, as the sparse matrices of edge weights that `task_graph` takes.
+"""Graphs of tasks, as sparse matrices of edge weights for `mtlcvx.formulations.task_graph`.
 
 Multiply a graph by a number to change the weight of its edges.
 """
@@ -16,25 +16,94 @@ __all__ = ["chain", "cycle", "grid", "product"]
 
 
 def chain(n_nodes: int) -> Matrix:
-    """Each node is joined to the next, as ages or years are."""
+    """Join each node to the next, as for ages or years.
+
+    Parameters
+    ----------
+    n_nodes : int
+        The number of nodes.
+
+    Returns
+    -------
+    sparse array of shape (n_nodes, n_nodes)
+        The edge weights.
+
+    Examples
+    --------
+    >>> from mtlcvx import graphs
+    >>> graphs.chain(3).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 1.],
+           [0., 1., 0.]])
+    """
     return _joined(n_nodes, closed=False)
 
 
 def cycle(n_nodes: int) -> Matrix:
-    """A chain whose last node is joined to the first, as hours or months are."""
+    """Join each node to the next and the last to the first, as for hours or months.
+
+    Parameters
+    ----------
+    n_nodes : int
+        The number of nodes.
+
+    Returns
+    -------
+    sparse array of shape (n_nodes, n_nodes)
+        The edge weights.
+
+    Examples
+    --------
+    >>> from mtlcvx import graphs
+    >>> graphs.cycle(4).toarray()[0]
+    array([0., 1., 0., 1.])
+    """
     return _joined(n_nodes, closed=True)
 
 
 def grid(*shape: int) -> Matrix:
-    """The product of chains of these lengths."""
+    """Join the neighbours in a rectangular grid, which is a `product` of chains.
+
+    Parameters
+    ----------
+    *shape : int
+        The length of each side.
+
+    Returns
+    -------
+    sparse array of shape (n_nodes, n_nodes)
+        The edge weights.
+
+    Examples
+    --------
+    >>> from mtlcvx import graphs
+    >>> graphs.grid(2, 3).toarray()[0]  # A corner has two neighbours.
+    array([0., 1., 0., 1., 0., 0.])
+    """
     return product(*map(chain, shape))
 
 
 def product(*graphs: Any) -> Matrix:
-    """The Cartesian product: a node for each way of choosing one node from every graph.
+    """Form the Cartesian product, with a node for each choice of one node from every graph.
 
-    Two nodes are joined if they differ in one graph, where they are neighbours. The last graph's
-    node varies fastest, as in ``numpy.ravel_multi_index`` and ``itertools.product``.
+    Two nodes are joined if they differ in just one graph, and are neighbours there. The last
+    graph's node varies fastest, as in `numpy.ravel_multi_index` and `itertools.product`.
+
+    Parameters
+    ----------
+    *graphs : array or sparse matrix
+        The edge weights of each graph.
+
+    Returns
+    -------
+    sparse array of shape (n_nodes, n_nodes)
+        The edge weights.
+
+    Examples
+    --------
+    >>> from mtlcvx import graphs
+    >>> graphs.product(graphs.cycle(24), graphs.chain(7)).shape  # Hours and days.
+    (168, 168)
     """
     factors = [sparse.csr_array(as_matrix(graph, "A graph")) for graph in graphs]
     if not factors or any(A.shape[0] != A.shape[1] for A in factors):

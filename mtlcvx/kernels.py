@@ -29,9 +29,12 @@ from mtlcvx.arrays import (
     shifted,
 )
 from mtlcvx.data import TaskData
+from mtlcvx.documenting import described_by
 from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
 from mtlcvx.problem import require_task_data
 from mtlcvx.problem.dominant import dominant_features
+
+__all__ = ["KernelMap", "kernelize"]
 
 KERNELS = ("rbf", "polynomial", "precomputed")
 MAX_ROWS = 20_000  # Their Gram matrix takes 3.2 GB.
@@ -51,15 +54,27 @@ class _Basis(NamedTuple):
 
 @dataclass(eq=False)
 class KernelMap:
-    """Features whose inner products with those of the training rows equal a kernel.
+    """A map to features whose inner products with those of the training rows equal a kernel.
 
     Parameters
     ----------
-    kernel : "rbf" for ``exp(-gamma ||x - z||^2)``, "polynomial" for
-        ``(gamma x . z + coef0)^degree``, or "precomputed", where X holds the kernel between its
-        own rows and the training rows
-    gamma : by default 1 / (the number of features)
-    degree, coef0 : for the polynomial kernel
+    kernel : "rbf", "polynomial" or "precomputed"
+        "rbf" is ``exp(-gamma ||x - z||^2)`` and "polynomial" is ``(gamma x . z + coef0)^degree``.
+        With "precomputed", X holds the kernel between its own rows and the training rows.
+    gamma : float, optional
+        The kernel's scale. By default it is 1 divided by the number of features.
+    degree : int
+        The degree of the polynomial kernel.
+    coef0 : float
+        The constant in the polynomial kernel.
+
+    Examples
+    --------
+    >>> from mtlcvx import kernels
+    >>> F = kernels.KernelMap("polynomial", gamma=1.0, degree=2).fit_transform([[1.0], [2.0]])
+    >>> (F @ F.T).round(6)  # (x z + 1)^2
+    array([[ 4.,  9.],
+           [ 9., 25.]])
     """
 
     kernel: str = "rbf"
@@ -78,7 +93,24 @@ class KernelMap:
         self._basis: _Basis | None = None
 
     def fit_transform(self, X: Any) -> Array:
-        """The features of the training rows: one column for each rank of their Gram matrix."""
+        """Learn the map from the training rows, and apply it to them.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+            The training rows, at most 20,000.
+
+        Returns
+        -------
+        array of shape (n_rows, rank)
+            Their features. The rank is that of their Gram matrix.
+
+        Examples
+        --------
+        >>> from mtlcvx import kernels
+        >>> kernels.KernelMap("rbf").fit_transform([[0.0], [1.0], [1.0]]).shape
+        (3, 2)
+        """
         if np.ndim(X) == 2 and not 0 < np.shape(X)[0] <= MAX_ROWS:
             raise ValueError(f"X has {np.shape(X)[0]:,} rows; a kernel takes 1 to {MAX_ROWS:,}.")
         X = as_matrix(X)
@@ -94,7 +126,26 @@ class KernelMap:
         return features
 
     def transform(self, X: Any) -> Array:
-        """The features of new rows: the part of each that the training rows span."""
+        """Apply the map to new rows.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+            The new rows.
+
+        Returns
+        -------
+        array of shape (n_rows, rank)
+            Their features, projected on the span of the training rows.
+
+        Examples
+        --------
+        >>> from mtlcvx import kernels
+        >>> rbf = kernels.KernelMap("rbf", gamma=1.0)
+        >>> F = rbf.fit_transform([[0.0], [1.0]])
+        >>> (rbf.transform([[2.0]]) @ F.T).round(3)  # exp(-4) and exp(-1)
+        array([[0.018, 0.368]])
+        """
         basis, X = self._fitted_basis(), as_matrix(X)
         precomputed = self.kernel == "precomputed"
         if X.shape[1] != basis.n_columns:
@@ -118,7 +169,21 @@ class KernelMap:
         return max(BATCH_ENTRIES // len(self._fitted_basis().factor), 1)
 
     def to_arrays(self) -> dict[str, Array]:
-        """The fitted map as plain arrays, which ``numpy.savez`` stores without pickling."""
+        """Convert the fitted map to plain arrays, which `numpy.savez` stores without pickling.
+
+        Returns
+        -------
+        dict
+            The arrays by name, for `from_arrays`.
+
+        Examples
+        --------
+        >>> from mtlcvx import kernels
+        >>> rbf = kernels.KernelMap("rbf", gamma=1.0)
+        >>> F = rbf.fit_transform([[0.0], [1.0]])
+        >>> rbf.to_arrays()["gamma"]
+        array(1.)
+        """
         basis = self._fitted_basis()
         stored = {name: value for name, value in vars(self).items() if name != "_basis"}
         stored |= basis._asdict()
@@ -129,7 +194,26 @@ class KernelMap:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> KernelMap:
-        """The map that `to_arrays` stored."""
+        """Restore a fitted map.
+
+        Parameters
+        ----------
+        arrays : mapping
+            What `to_arrays` returned.
+
+        Returns
+        -------
+        KernelMap
+            The map, ready for `transform`.
+
+        Examples
+        --------
+        >>> from mtlcvx import kernels
+        >>> rbf = kernels.KernelMap("rbf", gamma=1.0)
+        >>> F = rbf.fit_transform([[0.0], [1.0]])
+        >>> kernels.KernelMap.from_arrays(rbf.to_arrays()).transform([[2.0]]).shape
+        (1, 2)
+        """
         names = ("kernel", "gamma", "degree", "coef0")
         restored = cls(**{name: arrays[name].item() for name in names if name in arrays})
         positions, n_columns = arrays["positions"], int(arrays["n_columns"])
@@ -185,6 +269,7 @@ class KernelMap:
         return gram
 
 
+@described_by(KernelMap)
 def kernelize(
     data: TaskData,
     kernel: str | KernelMap = "rbf",
@@ -192,10 +277,28 @@ def kernelize(
     degree: int = 3,
     coef0: float = 1.0,
 ) -> TaskData:
-    """The same observations with the features of a kernel, whose map is ``feature_map``.
+    """Replace the features by those of a kernel, so that linear models become kernel models.
 
-    For training data, give the parameters of `KernelMap`. For new rows, give the map of the
-    training data: ``kernelize(test, train.feature_map)``.
+    Parameters
+    ----------
+    data : TaskData
+        The observations.
+    kernel : str or KernelMap
+        For training data, "rbf", "polynomial" or "precomputed", as in `KernelMap`. For new rows,
+        the ``feature_map`` of the kernelized training data.
+
+    Returns
+    -------
+    TaskData
+        The same observations with the new features. Its ``feature_map`` holds the map.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, kernels
+    >>> tasks = datasets.make_clustered(n_tasks=3, n_train=10)
+    >>> train = kernels.kernelize(tasks.train, "rbf", gamma=0.1)
+    >>> kernels.kernelize(tasks.test, train.feature_map)
+    TaskData(300 rows, 30 dense features, 3 tasks)
     """
     require_task_data(data)
     if data.feature_map is not None:

@@ -18,12 +18,36 @@ from mtlcvx.problem.without_rows import require_reached
 
 
 class Status(StrEnum):
-    CONVERGED = "converged"  # The gap is within the tolerance.
+    """Why a solver stopped. Any status but CONVERGED comes with a warning, and valid bounds.
+
+    Attributes
+    ----------
+    CONVERGED : str
+        The gap is within the tolerance.
+    ITERATION_LIMIT : str
+        The solver reached ``max_iter``.
+    TIME_LIMIT : str
+        The solver reached ``time_limit``.
+    STALLED : str
+        The method ended, or stopped closing the gap, above the tolerance.
+    UNRESOLVED : str
+        The gap is small beside the objective, but not beside the loss of every task.
+    UNCERTIFIED : str
+        The method has settled, but the penalty gives no lower bound.
+
+    Examples
+    --------
+    >>> from mtlcvx import Status, datasets, formulations, solve
+    >>> solve(formulations.l21(datasets.make_clustered().train, 0.1)).status is Status.CONVERGED
+    True
+    """
+
+    CONVERGED = "converged"
     ITERATION_LIMIT = "iteration_limit"
     TIME_LIMIT = "time_limit"
-    STALLED = "stalled"  # The method ended, or stopped closing the gap, above the tolerance.
-    UNRESOLVED = "unresolved"  # The gap is small beside the objective, but not beside every task.
-    UNCERTIFIED = "uncertified"  # The method has settled, but the penalty gives no lower bound.
+    STALLED = "stalled"
+    UNRESOLVED = "unresolved"
+    UNCERTIFIED = "uncertified"
 
 
 @dataclass(frozen=True)
@@ -42,23 +66,65 @@ class History:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Solution:
-    """A point, its objective, and a lower bound on the optimum.
+    """What `solve` returns: the weights, their objective, and a lower bound on the optimum.
 
     Attributes
     ----------
-    W : D x T weights, with columns in the order of ``tasks``
-    intercept : one a task; zeros where none is fitted. A task without rows follows the others
-    objective : the objective at the returned point
-    lower_bound : no point has a smaller objective; minus infinity if it is uncertified
-    scale : what the tolerance is relative to: the objective without the cost of a task kernel,
-        and at least 1e-9 of the loss under each task's best constant
-    task_scales : each task's loss under its best constant, or at this point if that is larger
-    unresolved_tasks : the labels of the tasks that are too small for the gap to vouch for
-    unreached_tasks : the labels of the tasks in parts of the penalty's graph that have no rows at
-        all. Nothing is known of them, so `predict` refuses them
-    theta : the dual point behind ``lower_bound``, one entry an observation in the order given
-    exact_bounds : False where the bounds rest on a conic solver's accuracy
-    variables : the value of each variable that was given a name in CVXPY, by that name
+    W : array of shape (n_features, n_tasks)
+        The weights, with columns in the order of ``tasks``.
+    intercept : array of shape (n_tasks,)
+        The intercepts, or zeros if none were fitted. A task without rows takes its intercept from
+        the other tasks.
+    objective : float
+        The objective at these weights.
+    lower_bound : float
+        No weights have a smaller objective. It is minus infinity if the answer is uncertified.
+    scale : float
+        What the tolerance is relative to: the objective without the cost of a task kernel, and at
+        least 1e-9 of the loss of each task's best constant prediction.
+    status : Status
+        Why the solver stopped.
+    solver : str
+        The method that ran last. "origin" means that W = 0 was optimal at once.
+    tasks : array
+        The task labels.
+    penalty : Penalty
+        The problem's penalty.
+    witness : mtlcvx.penalties.Witness
+        What the solver found out about the penalty, from which the bounds are computed.
+    theta : array of shape (n_rows,) or None
+        The dual variables that prove ``lower_bound``, in the order of the observations.
+    n_iter : int
+        The number of iterations.
+    seconds : float
+        The time taken.
+    history : History
+        The best bounds so far, as the arrays ``iteration``, ``seconds``, ``upper`` and ``lower``.
+    exact_bounds : bool
+        False if the bounds are only as accurate as a conic solver.
+    feature_names : list or None
+        The names of the rows of ``W``, if the data had any.
+    state : object
+        What the method needs to resume, when this solution is used as a warm start.
+    task_scales : array of shape (n_tasks,)
+        Each task's loss under its best constant prediction, or under ``W`` if that is larger.
+    unresolved_tasks : list
+        The tasks whose loss is so small that the gap says little about them.
+    unreached_tasks : array
+        The tasks in a part of the penalty's graph that has no rows at all. Nothing is known about
+        them, so `predict` refuses them.
+    variables : dict
+        The value of each CVXPY variable that you named, by that name.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, solve
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> solution = solve(formulations.l21(data, alpha=0.1))
+    >>> print(solution.W.shape, solution.status)
+    (3, 4) converged
+    >>> print(f"{solution.lower_bound:.3f} <= optimum <= {solution.objective:.3f}")
+    0.338 <= optimum <= 0.338
     """
 
     W: Array
@@ -91,25 +157,27 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        """The most by which the objective can exceed the optimum."""
+        """The duality gap: the most by which the objective can exceed the optimum."""
         return self.objective - self.lower_bound
 
     @property
     def relative_gap(self) -> float:
+        """The gap divided by ``scale``. This is what ``tol`` limits."""
         return self.gap / self.scale
 
     @property
     def converged(self) -> bool:
+        """Whether the gap is within the tolerance."""
         return self.status is Status.CONVERGED
 
     @cached_property
     def task_matrix(self) -> Array | None:
-        """Omega (MTRL), E (ASAP-MT), M (CMTL) or a learned kernel; otherwise None."""
+        """The learned matrix of task relations, such as MTRL's Omega, or None if there is none."""
         return Sum(self.penalty).task_matrix(self.W, self.witness)
 
     @cached_property
     def feature_matrix(self) -> Array | None:
-        """The D x D matrix of a `LearnedFeatureKernel`; otherwise None."""
+        """The matrix that a `LearnedFeatureKernel` learned, or None under other penalties."""
         for term, W, witness in Sum(self.penalty).simple_arguments(self.W, self.witness):
             if term.on_transpose:
                 return term.on_transpose.task_matrix(W.T, witness)
@@ -124,7 +192,29 @@ class Solution:
         return None
 
     def predict(self, data: TaskData, offset: Any = None) -> Array:
-        """``x . w_t + b_t + offset`` for each observation of ``data``, in known tasks."""
+        """Predict new observations of the tasks that were fitted.
+
+        Parameters
+        ----------
+        data : TaskData
+            The observations. Their targets are not used.
+        offset : array of shape (n_rows,), optional
+            Numbers to add to the predictions.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The linear predictions. Under a classification loss, their signs are the classes.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import datasets, formulations, solve
+        >>> tasks = datasets.make_clustered()
+        >>> solution = solve(formulations.mtrl(tasks.train, lambda1=0.01, lambda2=0.1))
+        >>> print(f"accuracy {np.mean(np.sign(solution.predict(tasks.test)) == tasks.test.y):.1f}")
+        accuracy 0.8
+        """
         if self.feature_names and data.feature_names not in (None, self.feature_names):
             raise ValueError("The data does not have the training columns, in the training order.")
         require_reached(data.tasks[data.task_sizes > 0], self.unreached_tasks)

@@ -1,27 +1,48 @@
 """The strengths at which a penalty takes over completely: where parameter grids start."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from mtlcvx.arrays import Array, require_few_tasks, require_positive
 from mtlcvx.data import TaskData
-from mtlcvx.data.row_weights import ClassWeight, row_weights
+from mtlcvx.documenting import options_of
 from mtlcvx.losses import LossLike
 from mtlcvx.penalties import Norm, Ridge, Sum
 from mtlcvx.penalties.base import cleared
-from mtlcvx.problem import FitIntercept, Problem, require_task_data
+from mtlcvx.problem import Problem
+from mtlcvx.problem.assembling import Options, assemble
 from mtlcvx.solvers.solve import solve
 
 KAPPA_FRACTIONS = (-1, -0.1, 0, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 
 
 def alpha_max(problem: Problem, norm: Norm | None = None) -> float:
-    """A strength of the problem's norm, or of ``norm``, from which it makes its weights zero.
+    """Find the strength at which a norm makes all its weights zero. A path starts there.
 
-    It is the least such strength when the norm is the only one and the loss is smooth. Weights
-    that the norm leaves unpenalised, and intercepts under a prior, are fitted first.
+    It is the smallest such strength if the loss is smooth and there is no other norm. Weights that
+    the norm leaves unpenalised, and shrunk intercepts, are fitted first.
+
+    Parameters
+    ----------
+    problem : Problem
+        The problem. The present strength of its norm does not matter.
+    norm : mtlcvx.penalties.Norm, optional
+        The norm in question. By default it is the last one in the problem's penalty.
+
+    Returns
+    -------
+    float
+        The value of the norm's ``alpha``.
+
+    Examples
+    --------
+    >>> from mtlcvx import alpha_max, datasets, formulations, solve
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> top = alpha_max(formulations.l21(data, alpha=1.0))
+    >>> print(f"{top:.2f}", solve(formulations.l21(data, 1.01 * top)).W.any())
+    1.32 False
     """
     terms, shape = problem.summed_penalty.terms, (problem.data.n_features, problem.data.n_tasks)
     if norm is None:
@@ -51,41 +72,72 @@ def alpha_max(problem: Problem, norm: Norm | None = None) -> float:
     return strength
 
 
-def kappa_max(data: TaskData, C: float = 1.0, loss: LossLike = "hinge", **options: Any) -> float:
-    """The kappa from which E = I is optimal in ASAP-MT. It may be negative.
+@options_of(assemble, average=False)
+def kappa_max(
+    data: TaskData, C: float = 1.0, loss: LossLike = "hinge", **options: Unpack[Options]
+) -> float:
+    """Find the kappa from which ASAP-MT fits the tasks independently.
 
-    It is the largest w_s . w_t / 2 between two independent models, and 0 for a single task.
-    The options are those of `formulations.asap`, without the links.
+    Parameters
+    ----------
+    data : TaskData
+        The training data.
+    C : float
+        The weight of the loss, as in `mtlcvx.formulations.asap`.
+
+    Returns
+    -------
+    float
+        Half the largest inner product between the independent weights of two tasks. It may be
+        negative, and is 0 for a single task.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import datasets, formulations, kappa_max, solve
+    >>> data = datasets.make_clustered(n_tasks=4, n_clusters=2).train
+    >>> E = solve(formulations.asap(data, C=1.0, kappa=1.1 * kappa_max(data, C=1.0))).task_matrix
+    >>> np.allclose(E, np.eye(4), atol=0.01)
+    True
     """
-    return _largest_off_diagonal(_independent_gram(data, C, loss, **options)) / 2
+    return _largest_off_diagonal(_independent_gram(data, C, loss, options)) / 2
 
 
-def kappa_grid(data: TaskData, C: float = 1.0, loss: LossLike = "hinge", **options: Any) -> Array:
-    """Values of kappa from pooling to independence, in the units of the data."""
-    S = _independent_gram(data, C, loss, **options)
+@options_of(assemble, average=False)
+def kappa_grid(
+    data: TaskData, C: float = 1.0, loss: LossLike = "hinge", **options: Unpack[Options]
+) -> Array:
+    """Suggest values of ASAP-MT's kappa, from pooled tasks to independent ones.
+
+    Parameters
+    ----------
+    data : TaskData
+        The training data.
+    C : float
+        The weight of the loss, as in `mtlcvx.formulations.asap`.
+
+    Returns
+    -------
+    array
+        Nine increasing values, scaled to the data.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, kappa_max
+    >>> data = datasets.make_clustered(n_tasks=4, n_clusters=2).train
+    >>> formulations.kappa_grid(data) / kappa_max(data)
+    array([-1.   , -0.1  ,  0.   ,  0.003,  0.01 ,  0.03 ,  0.1  ,  0.3  ,
+            1.   ])
+    """
+    S = _independent_gram(data, C, loss, options)
     top = _largest_off_diagonal(S)
     return (top if top > 0 else np.diag(S).max()) / 2 * np.array(KAPPA_FRACTIONS)
 
 
-def _independent_gram(
-    data: TaskData,
-    C: float,
-    loss: LossLike,
-    fit_intercept: FitIntercept = False,
-    average: bool = False,
-    offset: Any = None,
-    intercept_strength: float | None = None,
-    sample_weight: Any = None,
-    class_weight: ClassWeight = None,
-) -> Array:
-    require_task_data(data)
+def _independent_gram(data: TaskData, C: float, loss: LossLike, options: Options) -> Array:
     require_positive(C=C)
+    problem = assemble(data, loss, Ridge(1.0), C, **options)
     require_few_tasks(data.n_tasks, "ASAP-MT")
-    weights = C * row_weights(data, sample_weight, class_weight, average)
-    repeats = row_weights(data, sample_weight, average=False)
-    problem = Problem(
-        data, loss, Ridge(1.0), weights, fit_intercept, offset, intercept_strength, repeats
-    )
     # A loss that is solved through models of it cannot be asked for as many digits.
     W = solve(problem, tol=1e-7 if problem.observations.table is None else 1e-9).W
     return W.T @ W

@@ -1,4 +1,4 @@
-"""Reading a learned task matrix, Omega or E: correlations, clusters and a basis."""
+"""Reading a learned task matrix, such as MTRL's Omega: correlations, clusters and a basis."""
 
 from typing import Any
 
@@ -10,11 +10,28 @@ from scipy.spatial.distance import squareform
 
 from mtlcvx.arrays import Array, as_floats, require_finite
 
+__all__ = ["basis", "cluster_order", "cluster_tasks", "cluster_tree", "correlations", "factor"]
+
 
 def correlations(matrix: Any) -> Array:
-    """Rescale a task covariance to unit diagonal.
+    """Convert a covariance of tasks to correlations.
 
-    A task whose variance is zero, to rounding, has no correlations: its row and column are NaN.
+    Parameters
+    ----------
+    matrix : array of shape (n_tasks, n_tasks)
+        A task matrix, such as ``Solution.task_matrix``.
+
+    Returns
+    -------
+    array of shape (n_tasks, n_tasks)
+        The correlations. A task whose variance is zero has NaN in its row and column.
+
+    Examples
+    --------
+    >>> from mtlcvx import task_matrices
+    >>> task_matrices.correlations([[4.0, 1.0], [1.0, 1.0]])
+    array([[1. , 0.5],
+           [0.5, 1. ]])
     """
     matrix = as_task_matrix(matrix)
     deviation = _deviations(matrix.diagonal())
@@ -29,9 +46,27 @@ def _deviations(variance: Array) -> Array:
 
 
 def cluster_tree(matrix: Any) -> Array:
-    """SciPy's linkage matrix for average linkage on 1 - correlation. It is empty for one task.
+    """Cluster the tasks hierarchically, by average linkage on 1 - correlation.
 
     A task with undefined correlations counts as unrelated to all the others.
+
+    Parameters
+    ----------
+    matrix : array of shape (n_tasks, n_tasks)
+        A task matrix, such as ``Solution.task_matrix``.
+
+    Returns
+    -------
+    array of shape (n_tasks - 1, 4)
+        The merges, in the format of `scipy.cluster.hierarchy.linkage`.
+
+    Examples
+    --------
+    >>> from mtlcvx import task_matrices
+    >>> E = [[1.0, 0.0, 0.9], [0.0, 1.0, 0.0], [0.9, 0.0, 1.0]]
+    >>> task_matrices.cluster_tree(E)
+    array([[0. , 2. , 0.1, 2. ],
+           [1. , 3. , 1. , 3. ]])
     """
     distance = 1 - np.nan_to_num(correlations(matrix))
     if len(distance) == 1:
@@ -40,11 +75,28 @@ def cluster_tree(matrix: Any) -> Array:
 
 
 def cluster_tasks(matrix: Any) -> Array:
-    """Hard clusters, numbered from 0 in order of their first task.
+    """Assign each task to a cluster. The number of clusters is chosen for you.
 
-    The tree is cut at the widest gap among 0, its merge heights and 1. So I gives each task a
-    cluster of its own and 11' gives one cluster. Groups that are uncorrelated or opposed on
-    average, whose height is 1 or more, are never joined.
+    The `cluster_tree` is cut at the widest gap among 0, its merge heights and 1. So the identity
+    gives each task its own cluster, and a matrix of ones gives one cluster. Groups that are
+    uncorrelated or opposed on average are never joined.
+
+    Parameters
+    ----------
+    matrix : array of shape (n_tasks, n_tasks)
+        A task matrix, such as ``Solution.task_matrix``.
+
+    Returns
+    -------
+    array of shape (n_tasks,)
+        The clusters, numbered from 0 in order of their first task.
+
+    Examples
+    --------
+    >>> from mtlcvx import task_matrices
+    >>> E = [[1.0, 0.0, 0.9], [0.0, 1.0, 0.0], [0.9, 0.0, 1.0]]
+    >>> print(task_matrices.cluster_tasks(E))
+    [0 1 0]
     """
     tree = cluster_tree(matrix)
     # Each merge joins two nodes of the tree. The first task in a node can stand for it.
@@ -105,20 +157,52 @@ def _cut(pairs: Array, heights: Array) -> Array:
 
 
 def cluster_order(matrix: Any) -> Array:
-    """The tasks in the order of the tree's leaves, which keeps every cluster together."""
+    """Order the tasks so that every cluster is together, as for a heat map.
+
+    Parameters
+    ----------
+    matrix : array of shape (n_tasks, n_tasks)
+        A task matrix, such as ``Solution.task_matrix``.
+
+    Returns
+    -------
+    array of shape (n_tasks,)
+        The positions of the tasks, in the order of the leaves of `cluster_tree`.
+
+    Examples
+    --------
+    >>> from mtlcvx import task_matrices
+    >>> E = [[1.0, 0.0, 0.9], [0.0, 1.0, 0.0], [0.9, 0.0, 1.0]]
+    >>> print(task_matrices.cluster_order(E))
+    [1 0 2]
+    """
     tree = cluster_tree(matrix)
     return hierarchy.leaves_list(tree).astype(int) if len(tree) else np.zeros(1, dtype=int)
 
 
 def factor(E: Any, tol: float = 1e-6) -> Array:
-    """G with E = G'G, of shape (rank, n_tasks): each task's coordinates in a shared basis.
+    """Factor a task matrix as ``E = G.T @ G``, which gives each task's coordinates in a basis.
 
-    G is fixed only up to rotation. Here its rows are orthogonal and come longest first. Each has a
+    G is unique only up to rotation. Here its rows are orthogonal and come longest first. Each has a
     positive sum or, if it sums to zero, a positive first large entry.
 
     Parameters
     ----------
-    tol : rows whose eigenvalue is below this share of the largest are dropped
+    E : array of shape (n_tasks, n_tasks)
+        A positive semidefinite task matrix.
+    tol : float
+        Rows whose eigenvalue is below this fraction of the largest are dropped.
+
+    Returns
+    -------
+    array of shape (rank, n_tasks)
+        G, with one column per task.
+
+    Examples
+    --------
+    >>> from mtlcvx import task_matrices
+    >>> task_matrices.factor([[1.0, -1.0], [-1.0, 1.0]]).round(6)
+    array([[ 1., -1.]])
     """
     E = as_task_matrix(E, "E")
     require_finite(E, "E")
@@ -144,9 +228,26 @@ def _oriented(values: Array, rows: Array, tol: float) -> Array:
 
 
 def basis(W: Any, G: Any) -> Array:
-    """F with W = F G, of shape (n_features, rank): the classifiers that the tasks combine.
+    """Find the basis vectors F that the tasks combine, so that ``W = F @ G``.
 
-    If G lacks rows that W needs, F is the least-squares fit.
+    Parameters
+    ----------
+    W : array of shape (n_features, n_tasks)
+        The weights.
+    G : array of shape (rank, n_tasks)
+        The coordinates of the tasks, from `factor`.
+
+    Returns
+    -------
+    array of shape (n_features, rank)
+        F. If G has too few rows to reproduce W, it is the least-squares fit.
+
+    Examples
+    --------
+    >>> from mtlcvx import task_matrices
+    >>> task_matrices.basis([[2.0, -2.0], [3.0, -3.0]], [[1.0, -1.0]]).round(6)
+    array([[2.],
+           [3.]])
     """
     W, G = as_floats(W, "W"), as_floats(G, "G")
     if W.ndim != 2 or G.ndim != 2 or W.shape[1] != G.shape[1]:

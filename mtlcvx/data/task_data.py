@@ -31,26 +31,48 @@ class Version:
 
 
 class TaskData:
-    """Observations, each made of a row of ``X``, a task and a target.
+    """The data of several tasks. Each observation has a row of features, a target and a task.
 
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n_rows, n_features)
-    y : one target a row: numbers, or two class labels of any type
-    tasks : one task label a row, of any type and in any order
-    all_tasks : the tasks in the order wanted, including those that have no rows. Subsets keep them
+        The features.
+    y : array of shape (n_rows,)
+        The targets: numbers, or two class labels of any type.
+    tasks : array of shape (n_rows,)
+        The task of each row. Labels may be of any type, and rows in any order.
+    all_tasks : sequence, optional
+        All the tasks in the order wanted, including any that have no rows. Subsets keep them.
 
     Attributes
     ----------
-    X : a read-only float64 copy, dense or CSR
-    y : the target of each observation, in the order given
-    tasks : the distinct task labels; column t of W belongs to ``tasks[t]``. They follow
-        ``all_tasks`` or an ordered categorical, or else are sorted, "week 2" before "week 10"
-    order_stated : whether the user gave that order
-    task_index : each observation's position in ``tasks``
-    row_index : each observation's row of ``X``; rows repeat only where ``X`` is shared
-    feature_names : the columns of a data frame, else None
-    feature_map : for data passed through a kernel, the map that new rows need; else None
+    X : array or sparse matrix
+        A read-only float64 copy of the features.
+    y : array
+        The target of each observation, in the order given.
+    tasks : array
+        The distinct task labels. Column t of the weights W belongs to ``tasks[t]``. They follow
+        ``all_tasks`` or an ordered categorical. Otherwise they are sorted, with "week 2" before
+        "week 10".
+    order_stated : bool
+        Whether the user gave that order.
+    task_index : array
+        Each observation's position in ``tasks``.
+    row_index : array
+        Each observation's row of ``X``. Rows repeat only after `from_shared`.
+    feature_names : list or None
+        The column names, if ``X`` was a data frame.
+    feature_map : mtlcvx.kernels.KernelMap or None
+        After `mtlcvx.kernels.kernelize`, the map to apply to new rows.
+
+    Examples
+    --------
+    >>> from mtlcvx import TaskData
+    >>> data = TaskData([[1.0], [2.0], [3.0]], y=[1.0, 3.0, 2.0], tasks=["b", "a", "b"])
+    >>> data
+    TaskData(3 rows, 1 dense feature, 2 tasks)
+    >>> print(data.tasks, data.task_sizes)
+    ['a' 'b'] [1 2]
     """
 
     feature_map: Any = None
@@ -77,9 +99,26 @@ class TaskData:
 
     @classmethod
     def from_tasks(cls, Xs: Any, ys: Any, tasks: Sequence[Any] | None = None) -> TaskData:
-        """Stack one ``X`` and ``y`` a task, given as lists or as dictionaries by task label.
+        """Build the data from a separate ``X`` and ``y`` for each task.
 
-        The tasks keep the order of the lists. A dictionary's follow ``tasks``, or else are sorted.
+        Parameters
+        ----------
+        Xs, ys : list or dict
+            The features and the targets of each task. Dictionaries are keyed by task label.
+        tasks : sequence, optional
+            The labels, in order. By default they are 0, 1, ... for lists, and the sorted keys for
+            dictionaries.
+
+        Returns
+        -------
+        TaskData
+            The rows of all the tasks, stacked.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData
+        >>> TaskData.from_tasks({"a": [[1], [2]], "b": [[3]]}, {"a": [1, 3], "b": [2]})
+        TaskData(3 rows, 1 dense feature, 2 tasks)
         """
         keep_order = tasks is not None or not isinstance(Xs, Mapping)
         if isinstance(Xs, Mapping):
@@ -117,10 +156,30 @@ class TaskData:
     def from_shared(
         cls, X: Any, Y: Any, tasks: Sequence[Any] | None = None, all_tasks: Any = None
     ) -> TaskData:
-        """One ``X``, stored once, for all the columns of ``Y``. NaN marks a missing target.
+        """Build the data of tasks that have the same rows of ``X``, which is stored once.
 
-        The observations are the entries of ``Y`` that are present, row by row. The tasks keep the
-        order of the columns. With ``all_tasks`` they follow that, and a column may be empty.
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_features)
+            The features.
+        Y : array or data frame of shape (n_rows, n_tasks)
+            One column of targets per task. NaN marks a missing target.
+        tasks : sequence, optional
+            The labels of the columns. By default they are those of a data frame, or 0, 1, ...
+        all_tasks : sequence, optional
+            The tasks in the order wanted. With it, a column may be empty.
+
+        Returns
+        -------
+        TaskData
+            Its observations are the entries of ``Y`` that are present, row by row.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import TaskData
+        >>> print(TaskData.from_shared([[1.0], [2.0]], [[0.5, 1.5], [1.0, np.nan]]).task_sizes)
+        [2 1]
         """
         data, Y = cls.__new__(cls), as_pandas(Y)
         data._set_features(X)
@@ -143,13 +202,50 @@ class TaskData:
         return data if all_tasks is None else data.with_tasks(all_tasks)
 
     def with_tasks(self, all_tasks: Any) -> TaskData:
-        """The same observations with these tasks, in this order. Some may have no rows."""
+        """Reorder the tasks, or add tasks that have no rows.
+
+        Parameters
+        ----------
+        all_tasks : sequence
+            All the tasks, in the order wanted.
+
+        Returns
+        -------
+        TaskData
+            The same observations with these tasks.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> print(data.with_tasks(["c", "b", "a"]).task_sizes)
+        [0 1 2]
+        """
         other = copy(self)
         other._set_tasks(all_tasks)
         return other
 
     def with_features(self, X: Any) -> TaskData:
-        """The same observations with other features in each row."""
+        """Replace the features.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            The new features, with one row for each row of the present ``X``.
+
+        Returns
+        -------
+        TaskData
+            The same targets and tasks with these features.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import TaskData
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> data.with_features(np.hstack([data.X, data.X**2]))
+        TaskData(3 rows, 2 dense features, 2 tasks)
+        """
         other = copy(self)
         other._set_features(X)
         other._set_observations(self.y, self.tasks, self.task_index, self.row_index)
@@ -185,26 +281,65 @@ class TaskData:
 
     @property
     def n_features(self) -> int:
+        """The number of columns of ``X``."""
         return self.X.shape[1]
 
     @property
     def n_tasks(self) -> int:
+        """The number of tasks, including any that have no rows."""
         return len(self.tasks)
 
     @property
     def task_sizes(self) -> Array:
+        """The number of observations in each task."""
         return np.bincount(self.task_index, minlength=self.n_tasks)
 
     def task(self, t: int) -> tuple[Matrix, Array]:
-        """The rows and targets of ``tasks[t]``."""
+        """Take out one task's data.
+
+        Parameters
+        ----------
+        t : int
+            The task's position in ``tasks``.
+
+        Returns
+        -------
+        X : array or sparse matrix
+            Its features.
+        y : array
+            Its targets.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> X, y = data.task(0)
+        >>> y
+        array([1., 3.])
+        """
         mine = self.task_index == t
         return self.X[self.row_index[mine]], self.y[mine]
 
     def subset(self, observations: Any) -> TaskData:
-        """The observations at the given positions or mask.
+        """Select some of the observations.
 
-        The tasks keep their order. Those left without rows are dropped, unless ``all_tasks``
-        listed them.
+        Parameters
+        ----------
+        observations : array of int or bool
+            Their positions, or a mask.
+
+        Returns
+        -------
+        TaskData
+            The tasks keep their order. Those left without rows are dropped, unless ``all_tasks``
+            listed them.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> data.subset(data.y > 1)
+        TaskData(2 rows, 1 dense feature, 2 tasks)
         """
         part, rows = copy(self), self.row_index[observations]
         if len(rows) == 0:
@@ -219,17 +354,72 @@ class TaskData:
         return part
 
     def pooled(self) -> TaskData:
-        """The same observations as a single task."""
+        """Merge all the tasks into one.
+
+        Returns
+        -------
+        TaskData
+            The same observations as a single task.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> data.pooled()
+        TaskData(3 rows, 1 dense feature, 1 task)
+        """
         return self.merged(np.zeros(self.n_tasks, int))
 
     def merged(self, groups: Array) -> TaskData:
-        """The same observations, with ``groups[t]`` as the label of task t."""
+        """Merge groups of tasks.
+
+        Parameters
+        ----------
+        groups : array of shape (n_tasks,)
+            The new label of each task.
+
+        Returns
+        -------
+        TaskData
+            The same observations, with one task per distinct label.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import TaskData
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "b", "c"])
+        >>> print(data.merged(np.array([0, 0, 1])).task_sizes)
+        [2 1]
+        """
         merged, (labels, position) = copy(self), encode(groups)
         merged._set_observations(self.y, labels, position[self.task_index], self.row_index)
         return merged
 
     def predict(self, W: Array, intercept: Array | None = None, tasks: Any = None) -> Array:
-        """``x . w_t + b_t`` for each observation. ``tasks`` labels the columns of W."""
+        """Apply one linear model per task to the observations.
+
+        Parameters
+        ----------
+        W : array of shape (n_features, n_tasks)
+            The weights.
+        intercept : array of shape (n_tasks,), optional
+            The intercepts.
+        tasks : sequence, optional
+            The labels of the columns of ``W``, if they differ from this data's ``tasks``.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            ``x @ W[:, t] + intercept[t]`` for each observation, where t is its task.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import TaskData
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> data.predict(np.array([[1.0, 10.0]]))
+        array([ 1.,  2., 30.])
+        """
         columns = self.task_index
         if tasks is not None:
             used, columns = np.unique(columns, return_inverse=True)

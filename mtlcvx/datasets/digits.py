@@ -19,16 +19,33 @@ def make_digit_tasks(
     n_components: int | None = 16,
     seed: int | None = 0,
 ) -> Benchmark:
-    """Tasks in three groups: is the digit even, is it large (5 to 9), is it round (0, 3, 6, 8, 9)?
+    """Make three groups of tasks from the handwritten digits that come with scikit-learn.
 
-    The 1,797 images are dealt out equally, so no two tasks see the same one. What a task does not
-    use for training or validation is its test set. Features are centred on the training rows and
-    scaled so that a row has a length of about 1: no intercept is needed.
+    The groups ask whether a digit is even, large (5 to 9), or round (0, 3, 6, 8, 9). The 1,797
+    images are dealt out equally, so no two tasks see the same one. The features are centred on the
+    training rows and scaled so that a row has a length of about 1. No intercept is needed.
 
     Parameters
     ----------
-    n_train, n_validation : rows a task
-    n_components : principal components of the training images to keep; None keeps the 64 pixels
+    tasks_per_group : int
+        The number of tasks that ask each question.
+    n_train, n_validation : int
+        The number of rows per task in each set. A task's other images are its test set.
+    n_components : int or None
+        The number of principal components of the training images to keep. None keeps the 64 pixels.
+    seed : int or None
+        The random seed. None gives different results each time.
+
+    Returns
+    -------
+    Benchmark
+        The data, with the true clusters.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> print(datasets.make_digit_tasks(tasks_per_group=2).train.tasks)
+    ['even 1' 'even 2' 'large 1' 'large 2' 'round 1' 'round 2']
     """
     from sklearn.datasets import load_digits
     from sklearn.decomposition import PCA

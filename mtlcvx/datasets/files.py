@@ -40,10 +40,30 @@ class Source:
 
 
 def find_file(name: str, folder: Folder, subfolder: str, url: str) -> Path:
-    """The path of ``name`` in the data folder or its ``subfolder``.
+    """Find a file in the folder of data sets, or say where to get it.
 
-    ``folder`` defaults to the environment variable ``MTLCVX_DATA``. If the file is missing, the
-    error says that it is published at ``url``.
+    Parameters
+    ----------
+    name : str
+        The name of the file.
+    folder : str, path or None
+        The folder of data sets. None means the environment variable ``MTLCVX_DATA``.
+    subfolder : str
+        A folder inside it, which is searched too.
+    url : str
+        Where the file is published, for the error message. Nothing is downloaded.
+
+    Returns
+    -------
+    pathlib.Path
+        The path of the file.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> datasets.find_file("crops.csv", "data", "farms", "https://example.org/crops.csv")
+    Traceback (most recent call last):
+    FileNotFoundError: crops.csv was not found. It is published at https://example.org/crops.csv ...
     """
     places = _places(folder, subfolder)
     for place in places:

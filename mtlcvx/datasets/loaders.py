@@ -38,9 +38,28 @@ PARKINSONS = Source(
 
 
 def load_landmine(folder: Folder = None) -> TaskData:
-    """Landmine detection (Xue, Liao, Carin and Krishnapuram, 2007): +1 is a mine, -1 clutter.
+    """Read the landmine detection data (Xue, Liao, Carin and Krishnapuram, 2007).
 
-    14,820 rows of 9 features. Tasks 1 to 15 are foliated ground, 16 to 29 bare earth or desert.
+    The file is ``LandmineData.zip`` or ``LandmineData.mat``, in the folder or its subfolder
+    ``landmine``.
+
+    Parameters
+    ----------
+    folder : str or path, optional
+        The folder of data sets. By default it is the environment variable ``MTLCVX_DATA``. Nothing
+        is downloaded: if the file is missing, the error says where it is published.
+
+    Returns
+    -------
+    TaskData
+        +1 is a mine and -1 is clutter. Tasks 1 to 15 are foliated ground, and 16 to 29 are bare
+        earth or desert.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> datasets.load_landmine()
+    TaskData(14,820 rows, 9 dense features, 29 tasks)
     """
     data = read_mat(BytesIO(*LANDMINE.read(folder)), X="feature", Y="label")
     data.y = np.where(data.y > 0, 1.0, -1.0)
@@ -48,21 +67,55 @@ def load_landmine(folder: Folder = None) -> TaskData:
 
 
 def load_school(folder: Folder = None) -> TaskData:
-    """Exam scores in 139 London schools (Goldstein, 1991), as MALSAR distributes them.
+    """Read exam scores in London schools (Goldstein, 1991), as MALSAR distributes them.
 
-    15,362 rows of 28 features, of which the last is always 1.
+    The file is ``school.mat``, in the folder or its subfolder ``school``. The data is from the
+    Inner London Education Authority, as encoded by Argyriou, Evgeniou and Pontil (2008).
+
+    Parameters
+    ----------
+    folder : str or path, optional
+        The folder of data sets. By default it is the environment variable ``MTLCVX_DATA``. Nothing
+        is downloaded: if the file is missing, the error says where it is published.
+
+    Returns
+    -------
+    TaskData
+        One task per school. The last feature is always 1.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> datasets.load_school()
+    TaskData(15,362 rows, 28 dense features, 139 tasks)
     """
     return read_mat(BytesIO(*SCHOOL.read(folder)))
 
 
 def load_parkinsons(folder: Folder = None, *, target: str = "total_UPDRS") -> TaskData:
-    """Parkinson's telemonitoring (Tsanas, Little, McSharry and Ramig, 2009): a task a subject.
+    """Read the Parkinson's telemonitoring data (Tsanas, Little, McSharry and Ramig, 2009).
 
-    5,875 rows of age, sex, test time and 16 voice measures, for 42 subjects.
+    The file is ``parkinsons+telemonitoring.zip`` or ``parkinsons_updrs.data``, in the folder or its
+    subfolder ``parkinsons``.
 
     Parameters
     ----------
-    target : "total_UPDRS" or "motor_UPDRS". The other would give it away, so it is left out.
+    folder : str or path, optional
+        The folder of data sets. By default it is the environment variable ``MTLCVX_DATA``. Nothing
+        is downloaded: if the file is missing, the error says where it is published.
+    target : "total_UPDRS" or "motor_UPDRS"
+        The symptom score to predict. The other would give it away, so it is left out.
+
+    Returns
+    -------
+    TaskData
+        One task per subject. The features are age, sex, test time and 16 voice measures.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> datasets.load_parkinsons()
+    TaskData(5,875 rows, 19 dense features, 42 tasks)
     """
     import pandas as pd
 
@@ -76,14 +129,31 @@ def load_parkinsons(folder: Folder = None, *, target: str = "total_UPDRS") -> Ta
 
 
 def load_processed_acl(folder: Folder = None, *, drop_repeats: bool = False) -> TaskData:
-    """Reviews in four domains (Blitzer, Dredze and Pereira, 2007): +1 is positive, -1 negative.
+    """Read product reviews in four domains (Blitzer, Dredze and Pereira, 2007).
 
-    8,000 sparse rows, which count 473,856 unigrams and bigrams, in order of first appearance.
+    The file is ``processed_acl.tar.gz``, packed or unpacked, in the folder or its subfolder
+    ``sentiment``.
 
     Parameters
     ----------
-    drop_repeats : keep one copy of each review, so that none falls on both sides of a split.
-        Published results keep them all.
+    folder : str or path, optional
+        The folder of data sets. By default it is the environment variable ``MTLCVX_DATA``. Nothing
+        is downloaded: if the file is missing, the error says where it is published.
+    drop_repeats : bool
+        Whether to keep only one copy of each review, so that none falls on both sides of a split.
+        About 2% are repeats. Published results keep them all.
+
+    Returns
+    -------
+    TaskData
+        +1 is a positive review and -1 a negative one. The features count words and pairs of words,
+        in order of first appearance.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> datasets.load_processed_acl()
+    TaskData(8,000 rows, 473,856 sparse features, 4 tasks)
     """
     reviews = [
         (line, domain, label)

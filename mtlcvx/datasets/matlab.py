@@ -13,14 +13,31 @@ from mtlcvx.data import TaskData
 def read_mat(
     file: str | PathLike[str] | IO[bytes], X: str | None = None, Y: str | None = None
 ) -> TaskData:
-    """Read a .mat file in which ``X{t}`` holds the rows of task t and ``Y{t}`` its targets.
-
-    Tasks are labelled 1, 2, ... as in MATLAB. Cells may be dense or sparse, of any numeric type.
+    """Read a MATLAB file in which ``X{t}`` holds the rows of task t and ``Y{t}`` its targets.
 
     Parameters
     ----------
-    X, Y : the names of the two cell arrays, in any letter case. By default they are "X" and "Y"
-        or else the only cell array of matrices and the only one of vectors
+    file : str, path or binary file
+        A .mat file, up to version ``-v7``. Its cells may be dense or sparse, of any numeric type.
+    X, Y : str, optional
+        The names of the two cell arrays, in any letter case. By default they are "X" and "Y", or
+        else the only cell array of matrices and the only one of vectors.
+
+    Returns
+    -------
+    TaskData
+        The tasks are labelled 1, 2, ... as in MATLAB.
+
+    Examples
+    --------
+    >>> from scipy.io import savemat
+    >>> import numpy as np
+    >>> from mtlcvx import datasets
+    >>> X = np.array([np.ones((4, 2)), np.ones((3, 2))], dtype=object)
+    >>> Y = np.array([np.ones(4), np.ones(3)], dtype=object)
+    >>> savemat("tasks.mat", {"X": X, "Y": Y})
+    >>> datasets.read_mat("tasks.mat")
+    TaskData(7 rows, 2 dense features, 2 tasks)
     """
     variables = MatFile(file)
     Xs = variables.cells(X or variables.usual("X"))

@@ -15,13 +15,30 @@ def split(
 ) -> tuple[TaskData, ...]:
     """Divide each task's rows at random, keeping its classes in proportion.
 
-    Every part holds every task, so column t of W means the same in all of them. Targets count as
-    classes if they take two values or are not numbers.
+    Targets count as classes if they take two values or are not numbers. A rare class goes to the
+    first part before the others.
 
     Parameters
     ----------
-    fractions : the share of each part. If they sum to less than 1 the rest is a last part, so
-        ``0.1`` gives two parts and ``(0.5, 0.25)`` three.
+    data : TaskData
+        The data. Every task that has rows needs at least one per part.
+    fractions : float or sequence of float
+        The size of each part. If they sum to less than 1, the rest is a last part. So ``0.1`` gives
+        two parts, and ``(0.5, 0.25)`` three.
+    seed : int or None
+        The random seed. None gives different results each time.
+
+    Returns
+    -------
+    tuple of TaskData
+        The parts. Each holds every task, so a column of W means the same in all of them.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> train, test = datasets.split(datasets.make_clustered(n_tasks=3).train, 0.75)
+    >>> print(train.task_sizes, test.task_sizes)
+    [15 15 15] [5 5 5]
     """
     shares = np.atleast_1d(as_floats(fractions, "fractions"))
     rest = 1 - shares.sum()
@@ -59,14 +76,32 @@ def _dealing_order(shares: Array, n_rows: int) -> Array:
 
 
 def standardize(train: TaskData, *others: TaskData, constant: bool = False) -> tuple[TaskData, ...]:
-    """Give each feature mean 0 and variance 1 over ``train``, and treat ``others`` alike.
+    """Give each feature mean 0 and variance 1 in the training data, and scale other data alike.
 
-    Returns a tuple of copies, ``train`` first. Sparse features are scaled but not centred, so they
-    stay sparse. A feature that is constant over ``train`` is left alone: it may be the intercept.
+    Sparse features are scaled but not centred, so they stay sparse. A feature that is constant in
+    the training data is left alone, since it may be the intercept.
 
     Parameters
     ----------
-    constant : append a feature that is always 1, which acts as a penalised intercept
+    train : TaskData
+        The data from which the means and the variances are taken.
+    *others : TaskData
+        More data to scale in the same way, such as a test set.
+    constant : bool
+        Whether to append a feature that is always 1, which acts as a penalised intercept.
+
+    Returns
+    -------
+    tuple of TaskData
+        Scaled copies, with ``train`` first.
+
+    Examples
+    --------
+    >>> from mtlcvx import TaskData, datasets
+    >>> train = TaskData([[10.0], [30.0]], [0.0, 1.0], ["a", "a"])
+    >>> train, test = datasets.standardize(train, TaskData([[40.0]], [1.0], ["a"]))
+    >>> print(train.X.ravel(), test.X.ravel())
+    [-1.  1.] [2.]
     """
     from sklearn.preprocessing import StandardScaler
 

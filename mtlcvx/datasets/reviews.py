@@ -32,24 +32,45 @@ def threshold_tasks(
     min_count: int = 2,
     seed: int | None = 0,
 ) -> Benchmark:
-    """Make a task for each domain, threshold and split: +1 if stars >= threshold, else -1.
+    """Turn star ratings into the sentiment tasks of the ASAP-MT paper.
+
+    There is a task for each domain, threshold and split. A review is +1 if its stars reach the
+    threshold, and -1 otherwise. The features count lower-case words and pairs of words, marked
+    where they follow a negation. Their vocabulary and scales come from the training rows alone.
 
     Repeated texts are removed first. Each training review belongs to one task, and no review is in
-    more than one of the training, validation and test sets. Where a domain has too few reviews for
-    each task to have held-out ones of its own, its tasks share them.
+    more than one of the training, validation and test sets. If a domain has too few reviews, its
+    tasks share held-out ones, and their scores are then not independent.
 
     Parameters
     ----------
-    table : a data frame, or anything that makes one, with the columns domain, stars and text
-    domains : those to use; all by default
-    n_splits : tasks for each domain and threshold
-    n_train, n_validation, n_test : rows a task; ``n_validation`` may be 0
-    min_count : terms that occur less often in all the training rows together are dropped
+    table : data frame, or anything that makes one
+        The reviews, with the columns ``domain``, ``stars`` and ``text``.
+    domains : sequence, optional
+        The domains to use; all by default.
+    thresholds : sequence of float
+        The numbers of stars from which a review is positive.
+    n_splits : int
+        The number of tasks for each domain and threshold.
+    n_train, n_validation, n_test : int
+        The number of rows per task in each set. ``n_validation`` may be 0.
+    min_count : int
+        Terms that occur less often than this in all the training rows are dropped.
+    seed : int or None
+        The random seed. None gives different results each time.
 
     Returns
     -------
-    Tasks with labels such as "Baby >=4 #2". ``clusters`` is the position of each task's threshold
-    in ``thresholds``.
+    Benchmark
+        The data. ``clusters`` holds the position of each task's threshold in ``thresholds``.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> table = [{"domain": "books", "stars": 1 + i % 5, "text": f"book {i}"} for i in range(60)]
+    >>> tasks = datasets.threshold_tasks(table, n_splits=1, n_train=10, n_validation=5, n_test=5)
+    >>> print(tasks.train.tasks)
+    ['books >=2 #1' 'books >=5 #1']
     """
     require_counts(n_splits=n_splits, n_train=n_train, n_test=n_test, min_count=min_count)
     require_counts(0, n_validation=n_validation)

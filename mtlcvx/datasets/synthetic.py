@@ -19,14 +19,31 @@ def make_two_groups(
     margin: float = 0.0,
     seed: int | None = 0,
 ) -> Benchmark:
-    """The toy of the MTRL paper: two groups of four classifiers of four features.
+    """Generate the toy of the MTRL paper: two groups of four classifiers, with four features.
 
-    Each task's weights are one of two orthonormal vectors plus noise. Inputs are Gaussian and
-    labels alternate. Sizes are rows a task.
+    Each task's weights are one of two orthonormal vectors, plus noise. The features are Gaussian,
+    and the labels alternate.
 
     Parameters
     ----------
-    margin : no input is closer than this to its task's boundary
+    n_train, n_test, n_validation : int
+        The number of rows per task in each set. With ``n_validation=0`` there is no validation set.
+    margin : float
+        No row is closer than this to its task's boundary.
+    seed : int or None
+        The random seed. None gives different results each time.
+
+    Returns
+    -------
+    Benchmark
+        The data, with the true clusters and weights.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> tasks = datasets.make_two_groups()
+    >>> print(tasks.train, tasks.clusters)
+    TaskData(80 rows, 4 dense features, 8 tasks) [0 0 0 0 1 1 1 1]
     """
     from scipy.stats import truncnorm
 
@@ -47,9 +64,28 @@ def make_two_groups(
 def make_xor(
     n_train: int = 4, n_test: int = 100, *, n_validation: int = 0, seed: int | None = 0
 ) -> Benchmark:
-    """The XOR toy of the ASAP-MT paper: 11 tasks with w = (0, 1) and 9 with w = (0, -1).
+    """Generate the XOR toy of the ASAP-MT paper: 11 tasks with w = (0, 1) and 9 with w = (0, -1).
 
     The first group lies to the right of the origin and the second to the left.
+
+    Parameters
+    ----------
+    n_train, n_test, n_validation : int
+        The number of rows per task in each set. With ``n_validation=0`` there is no validation set.
+    seed : int or None
+        The random seed. None gives different results each time.
+
+    Returns
+    -------
+    Benchmark
+        The data, with the true clusters and weights.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import datasets
+    >>> print(np.bincount(datasets.make_xor().clusters))
+    [11  9]
     """
     return _plane_toy([(0, 1), (0, -1)], [(1, 0), (-1, 0)], (n_train, n_test, n_validation), seed)
 
@@ -57,7 +93,26 @@ def make_xor(
 def make_plus(
     n_train: int = 4, n_test: int = 100, *, n_validation: int = 0, seed: int | None = 0
 ) -> Benchmark:
-    """The PLUS toy of the ASAP-MT paper: 11 tasks with w = (1, 0) and 9 with w = (0, 1)."""
+    """Generate the PLUS toy of the ASAP-MT paper: 11 tasks with w = (1, 0) and 9 with w = (0, 1).
+
+    Parameters
+    ----------
+    n_train, n_test, n_validation : int
+        The number of rows per task in each set. With ``n_validation=0`` there is no validation set.
+    seed : int or None
+        The random seed. None gives different results each time.
+
+    Returns
+    -------
+    Benchmark
+        The data, with the true clusters and weights.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> datasets.make_plus().train
+    TaskData(80 rows, 2 dense features, 20 tasks)
+    """
     return _plane_toy([(1, 0), (0, 1)], [(0, 0), (0, 0)], (n_train, n_test, n_validation), seed)
 
 
@@ -75,16 +130,40 @@ def make_clustered(
     density: float | None = None,
     seed: int | None = 0,
 ) -> Benchmark:
-    """Linear tasks whose weights, of length 1, gather around a few centres.
+    """Generate linear tasks whose weights, of length 1, gather around a few centres.
 
-    The centres are orthonormal if there are no more of them than features. Targets are
-    ``x . w + noise * N(0, 1)``, or for classification its sign. ``x . w`` has variance 1.
+    The centres are orthonormal if there are no more of them than features. A target is
+    ``x . w + noise * N(0, 1)``, where ``x . w`` has variance 1, or the sign of that.
 
     Parameters
     ----------
-    n_train, n_test, n_validation : rows a task: one number, or one for each task
-    spread : the typical distance of a task's weights from its centre
-    density : the share of features present in a row of a sparse ``X``; None makes ``X`` dense
+    n_tasks, n_features, n_clusters : int
+        The numbers of tasks, of features and of centres.
+    n_train, n_test, n_validation : int or sequence of int
+        The number of rows per task in each set: one number, or one for each task. With
+        ``n_validation=0`` there is no validation set.
+    regression : bool
+        Whether the targets are real numbers. Otherwise they are the classes -1 and +1.
+    spread : float
+        The typical distance of a task's weights from their centre.
+    noise : float
+        The standard deviation of the noise in the targets.
+    density : float, optional
+        The fraction of features that are present in each row of a sparse X. By default X is dense.
+    seed : int or None
+        The random seed. None gives different results each time.
+
+    Returns
+    -------
+    Benchmark
+        The data, with the true clusters and weights.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets
+    >>> tasks = datasets.make_clustered(n_tasks=6, n_features=5, n_clusters=3, n_train=15)
+    >>> print(tasks.train, tasks.clusters)
+    TaskData(90 rows, 5 dense features, 6 tasks) [0 0 1 1 2 2]
     """
     require_counts(n_tasks=n_tasks, n_features=n_features, n_clusters=n_clusters)
     require_non_negative(spread=spread, noise=noise)

@@ -13,19 +13,38 @@ from mtlcvx.losses.row_risks import RowRisk, TabulatedRisk
 
 
 class Loss:
-    """A convex function of the prediction f, for each target y.
+    """The base class of losses. A loss is a convex function of the prediction f, for a target y.
 
-    A new loss defines `value` and `derivative`. It must be finite for every f and bounded
-    below. One that also has a `dual_form` runs inside the compiled solvers.
+    To write your own, define `value` and `derivative`, and set any of the attributes below. The
+    loss must be finite for every f, and bounded below. `mtlcvx.testing.check_loss` tests it.
 
     Attributes
     ----------
-    classification : whether y holds two classes, which the loss sees as -1 and +1
-    of_residual : whether the loss depends on y - f alone, so that y may be centred
-    degree : the d with loss(a y, a f) = a^d loss(y, f), if there is one; y may then be rescaled
-    log_odds : whether f is the log odds of the positive class, which gives probabilities
-    scoring : the metric for held-out rows, if one suits the loss better than its own value
-    exact : False if the loss's bounds rest on a conic solver's accuracy
+    classification : bool
+        Whether y holds two classes, which the loss sees as -1 and +1.
+    of_residual : bool
+        Whether the loss depends only on y - f, so that y may be centred.
+    degree : int or None
+        The d with ``loss(a y, a f) = a**d loss(y, f)``, if there is one. Then y may be rescaled.
+    log_odds : bool
+        Whether f is the log odds of the positive class, which gives probabilities.
+    scoring : str or None
+        The metric for held-out rows, if one suits the loss better than its own value.
+    exact : bool
+        False if the loss's bounds are only as accurate as a conic solver.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import Loss, datasets, formulations, solve
+    >>> class LogCosh(Loss):
+    ...     def value(self, y, f):
+    ...         return np.logaddexp(f - y, y - f) - np.log(2)
+    ...     def derivative(self, y, f):
+    ...         return np.tanh(f - y)
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> print(f"{solve(formulations.l21(data, 0.1, LogCosh())).objective:.2f}")
+    0.34
     """
 
     classification = False
@@ -40,11 +59,47 @@ class Loss:
         return type(self).__name__
 
     def value(self, y: Array, f: Array) -> Array:
-        """The loss of each row."""
+        """Compute the loss of each row.
+
+        Parameters
+        ----------
+        y, f : array of shape (n_rows,)
+            The targets and the predictions.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The losses, without row weights.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import losses
+        >>> losses.Squared().value(np.array([1.0, 1.0]), np.array([0.0, 3.0]))
+        array([0.5, 2. ])
+        """
         raise NotImplementedError(f"{type(self).__name__} has no value for a single row.")
 
     def derivative(self, y: Array, f: Array) -> Array:
-        """For each row, the derivative in f, or any subgradient at a corner."""
+        """Compute the derivative of each row's loss with respect to its prediction.
+
+        Parameters
+        ----------
+        y, f : array of shape (n_rows,)
+            The targets and the predictions.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The derivatives. Where the loss has a corner, any subgradient will do.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import losses
+        >>> losses.Squared().derivative(np.array([1.0, 1.0]), np.array([0.0, 3.0]))
+        array([-1.,  2.])
+        """
         raise NotImplementedError(f"{type(self).__name__} has no derivative for a single row.")
 
     def dual_form(self, y: Array) -> DualForm | None:

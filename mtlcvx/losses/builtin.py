@@ -13,23 +13,20 @@ from mtlcvx.losses.residual_norm import ResidualNorm
 from mtlcvx.losses.risk import Risk, Rows
 from mtlcvx.notation import Notation
 
-__all__ = [
-    "LOSSES",
-    "EpsilonInsensitive",
-    "Hinge",
-    "Huber",
-    "Logistic",
-    "Poisson",
-    "Quantile",
-    "SquareRoot",
-    "Squared",
-    "SquaredHinge",
-]
-
 
 @dataclass(frozen=True)
 class Hinge(Loss):
-    """max(0, 1 - y f)"""
+    r"""The loss of a support vector machine, for two classes. Its name is "hinge".
+
+    .. math:: \ell(y, f) = \max(0,\ 1 - y f)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.Hinge().value(y=np.ones(3), f=np.array([-1.0, 0.5, 2.0]))
+    array([2. , 0.5, 0. ])
+    """
 
     name = "hinge"
     classification = True
@@ -53,7 +50,17 @@ class Hinge(Loss):
 
 @dataclass(frozen=True)
 class SquaredHinge(Loss):
-    """max(0, 1 - y f)^2"""
+    r"""A smooth version of the hinge loss, for two classes. Its name is "squared_hinge".
+
+    .. math:: \ell(y, f) = \max(0,\ 1 - y f)^2
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.SquaredHinge().value(y=np.ones(3), f=np.array([-1.0, 0.5, 2.0]))
+    array([4.  , 0.25, 0.  ])
+    """
 
     name = "squared_hinge"
     classification = True
@@ -76,7 +83,17 @@ class SquaredHinge(Loss):
 
 @dataclass(frozen=True)
 class Logistic(Loss):
-    """log(1 + exp(-y f))"""
+    r"""The loss of logistic regression, where f is the log odds. Its name is "logistic".
+
+    .. math:: \ell(y, f) = \log(1 + e^{-y f})
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.Logistic().value(y=np.ones(3), f=np.array([-1.0, 0.0, 2.0])).round(2)
+    array([1.31, 0.69, 0.13])
+    """
 
     name = "logistic"
     classification = True
@@ -102,7 +119,17 @@ class Logistic(Loss):
 
 @dataclass(frozen=True)
 class Squared(Loss):
-    """(y - f)^2 / 2"""
+    r"""The loss of least squares. Its name is "squared".
+
+    .. math:: \ell(y, f) = (y - f)^2 / 2
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.Squared().value(y=np.zeros(3), f=np.array([-1.0, 0.0, 3.0]))
+    array([0.5, 0. , 4.5])
+    """
 
     name = "squared"
     of_residual = True
@@ -127,7 +154,24 @@ class Squared(Loss):
 
 @dataclass(frozen=True)
 class Huber(Loss):
-    """r^2 / 2 up to |r| = delta, and delta (|r| - delta / 2) beyond, for r = y - f."""
+    r"""A loss that resists outliers: squared for small residuals r = y - f, and linear for large.
+
+    .. math::
+        \ell(y, f) = \begin{cases} r^2 / 2 & |r| \le \delta \\ \delta\,(|r| - \delta / 2) & |r| >
+        \delta \end{cases}
+
+    Parameters
+    ----------
+    delta : float
+        The size of residual at which the loss becomes linear, in the units of y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.Huber(delta=1.0).value(y=np.zeros(2), f=np.array([1.0, 10.0]))
+    array([0.5, 9.5])
+    """
 
     delta: float
     name = "huber"
@@ -154,7 +198,22 @@ class Huber(Loss):
 
 @dataclass(frozen=True)
 class Quantile(Loss):
-    """max(q r, (q - 1) r) for r = y - f: the pinball loss, whose best f is the q-quantile of y."""
+    r"""The pinball loss, whose best prediction is the q-quantile of y.
+
+    .. math:: \ell(y, f) = \max\big(q\,(y - f),\ (q - 1)(y - f)\big)
+
+    Parameters
+    ----------
+    q : float
+        The quantile, strictly between 0 and 1. The median is 0.5.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.Quantile(q=0.9).value(y=np.zeros(2), f=np.array([-1.0, 1.0]))
+    array([0.9, 0.1])
+    """
 
     q: float
     name = "quantile"
@@ -183,7 +242,22 @@ class Quantile(Loss):
 
 @dataclass(frozen=True)
 class EpsilonInsensitive(Loss):
-    """max(|y - f| - epsilon, 0), the loss of support vector regression."""
+    r"""The loss of support vector regression.
+
+    .. math:: \ell(y, f) = \max(|y - f| - \epsilon,\ 0)
+
+    Parameters
+    ----------
+    epsilon : float
+        Residuals up to this size cost nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.EpsilonInsensitive(epsilon=0.5).value(y=np.zeros(2), f=np.array([0.3, 2.0]))
+    array([0. , 1.5])
+    """
 
     epsilon: float
     name = "epsilon_insensitive"
@@ -208,7 +282,17 @@ class EpsilonInsensitive(Loss):
 
 @dataclass(frozen=True)
 class Poisson(Loss):
-    """exp(f) - y f + y log y - y, for counts y whose mean is exp(f)."""
+    r"""The loss of Poisson regression, for counts y whose mean is exp(f). Its name is "poisson".
+
+    .. math:: \ell(y, f) = e^f - y f + y \log y - y
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> losses.Poisson().value(y=np.array([0.0, 1.0, 3.0]), f=np.zeros(3)).round(2)
+    array([1. , 0. , 1.3])
+    """
 
     name = "poisson"
 
@@ -240,7 +324,20 @@ class Poisson(Loss):
 
 @dataclass(frozen=True)
 class SquareRoot(Loss):
-    """For each task, sqrt(sum of c r^2), so that one strength suits tasks of unequal noise."""
+    r"""The root of each task's weighted squared error. Its name is "square_root".
+
+    .. math:: \sum_t \sqrt{\sum_{i \in t} c_i\,(y_i - f_i)^2}
+
+    With it, one penalty strength suits tasks of unequal noise. It has no value for a single row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import TaskData, formulations
+    >>> data = TaskData([[1.0], [1.0], [1.0]], [1.0, 7.0, 2.0], ["a", "a", "b"])
+    >>> formulations.l21(data, 0.1, "square_root").task_losses(np.zeros((1, 2)))
+    array([5., 2.])
+    """
 
     name = "square_root"
     of_residual = True
@@ -255,7 +352,20 @@ class SquareRoot(Loss):
         return Notation(value, "sum_i c_i y_i a_i", (), ("sum_{i in t} c_i a_i^2 <= 1",))
 
 
-KINDS: dict[str, Any] = {name: globals()[name] for name in __all__ if name != "LOSSES"}
+KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        EpsilonInsensitive,
+        Hinge,
+        Huber,
+        Logistic,
+        Poisson,
+        Quantile,
+        Squared,
+        SquaredHinge,
+        SquareRoot,
+    )
+}
 # Those without parameters can be given by name.
 LOSSES: dict[str, Loss] = {
     loss.name: loss

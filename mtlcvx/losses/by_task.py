@@ -14,7 +14,19 @@ LossLike: TypeAlias = str | Loss | Mapping[Any, str | Loss]
 
 
 class ByTask(Loss):
-    """Each task's own loss, by task label. Classes and numbers may be mixed."""
+    """A different loss for each task. Passing a dictionary as ``loss`` builds one.
+
+    Parameters
+    ----------
+    losses : dict
+        The loss of each task, by task label. Classification and regression may be mixed.
+
+    Examples
+    --------
+    >>> from mtlcvx import losses
+    >>> losses.ByTask({"price": losses.Huber(1.0), "sold": "logistic"})
+    ByTask({'price': Huber(delta=1.0), 'sold': Logistic()})
+    """
 
     name = "by_task"
 

@@ -13,14 +13,27 @@ from mtlcvx.data import TaskData
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LocalFit:
-    """Where an alternation ended. The problem is not convex, so there is no lower bound.
+    """The result of a baseline that is not convex: a local minimum, with no lower bound.
 
     Attributes
     ----------
-    intercept : one a task; zeros where none is fitted
-    tasks : the task labels, in the order of W's columns
-    history : the objective after each round of the best restart
-    settled : whether that restart stopped improving before ``max_iter``
+    intercept : array of shape (n_tasks,)
+        The intercepts, or zeros if none were fitted.
+    tasks : array
+        The task labels, in the order of W's columns.
+    objective : float
+        The objective at this point.
+    history : array
+        The objective after each round of the best restart.
+    settled : bool
+        Whether that restart stopped improving before ``max_iter``.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, papers
+    >>> fit = papers.shamo(datasets.make_two_groups().train, n_clusters=2, restarts=1)
+    >>> fit.W.shape, fit.settled
+    ((4, 8), True)
     """
 
     intercept: Array
@@ -31,11 +44,31 @@ class LocalFit:
 
     @property
     def W(self) -> Array:
-        """The D x T weights."""
+        """The weights, of shape (n_features, n_tasks)."""
         raise NotImplementedError
 
     def predict(self, data: TaskData) -> Array:
-        """``x . w_t + b_t`` for each observation of ``data``, whose tasks must all be known."""
+        """Predict new observations of the tasks that were fitted.
+
+        Parameters
+        ----------
+        data : TaskData
+            The observations. Their targets are not used.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The linear predictions. Under a classification loss, their signs are the classes.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import datasets, papers
+        >>> tasks = datasets.make_two_groups()
+        >>> fit = papers.shamo(tasks.train, n_clusters=2, restarts=1)
+        >>> print(f"accuracy {np.mean(np.sign(fit.predict(tasks.test)) == tasks.test.y):.1f}")
+        accuracy 0.9
+        """
         return data.predict(self.W, self.intercept, self.tasks)
 
     def __repr__(self) -> str:

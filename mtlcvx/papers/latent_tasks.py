@@ -11,16 +11,34 @@ from scipy import sparse
 from mtlcvx import formulations
 from mtlcvx.arrays import Array, Matrix, require_counts, require_positive
 from mtlcvx.data import TaskData
+from mtlcvx.documenting import described_by, options_of
 from mtlcvx.losses import LossLike
 from mtlcvx.papers.alternation import LocalFit, best_of
 from mtlcvx.penalties import L1, Penalty, Pooled
 from mtlcvx.problem import Problem
+from mtlcvx.problem.assembling import Options, assemble
 from mtlcvx.solvers.solve import solve
 
 
+@described_by(LocalFit)
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GoMtlFit(LocalFit):
-    """A `LocalFit` with W = L S, for the D x K latent tasks ``L`` and the K x T mixtures ``S``."""
+    """The result of `go_mtl`, whose weights are ``W = L @ S``.
+
+    Attributes
+    ----------
+    L : array of shape (n_features, n_latent)
+        The weights of the latent tasks.
+    S : array of shape (n_latent, n_tasks)
+        How each task mixes them.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, papers
+    >>> fit = papers.go_mtl(datasets.make_two_groups().train, 2, mu=0.1, lam=0.1, max_iter=2)
+    >>> fit.L.shape, fit.S.shape
+    ((4, 2), (2, 8))
+    """
 
     L: Array
     S: Array
@@ -30,6 +48,7 @@ class GoMtlFit(LocalFit):
         return self.L @ self.S
 
 
+@options_of(assemble)
 def go_mtl(
     data: TaskData,
     n_latent: int,
@@ -41,13 +60,43 @@ def go_mtl(
     restarts: int = 1,
     max_iter: int = 100,
     tol: float = 1e-4,
-    **options: Unpack[formulations.Options],
+    **options: Unpack[Options],
 ) -> GoMtlFit:
-    """Lower the sum of the tasks' mean losses at W = L S, ``+ mu ||S||_1 + lam ||L||_F^2``.
+    r"""Fit GO-MTL (Kumar and Daumé, 2012), in which each task mixes a few latent tasks.
 
-    It minimises over S and over L in turn, until a round gains less than the fraction ``tol``. The
-    first start takes L from the leading singular vectors of independent fits; further restarts
-    rotate it at random. The options are those of `formulations.independent`.
+    .. math:: \min_{L,\,S}\ \text{loss}(W = L S) + \mu \sum_{k,t} |S_{kt}| + \lambda \|L\|_F^2
+
+    The problem is not convex. It is minimised over S and over L in turn. The first start takes L
+    from the leading singular vectors of independent fits, and later ones rotate it at random.
+
+    Parameters
+    ----------
+    n_latent : int
+        The number of latent tasks.
+    mu : float
+        The strength of the penalty that makes the mixtures S sparse.
+    lam : float
+        The strength of the ridge on the latent tasks L.
+    seed : int or None
+        The random seed. None gives different results each time.
+    restarts : int
+        The number of starts. The best result is kept.
+    max_iter : int
+        The most rounds in each restart.
+    tol : float
+        Stop when a round lowers the objective by less than this fraction.
+
+    Returns
+    -------
+    GoMtlFit
+        A local minimum.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, papers
+    >>> fit = papers.go_mtl(datasets.make_two_groups().train, 2, mu=0.1, lam=0.1, tol=0.01)
+    >>> print(f"{fit.objective:.1f}")
+    3.6
     """
     require_positive(mu=mu, lam=lam)
     require_counts(n_latent=n_latent)

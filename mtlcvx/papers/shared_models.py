@@ -10,16 +10,34 @@ import numpy as np
 from mtlcvx import formulations
 from mtlcvx.arrays import Array, require_counts
 from mtlcvx.data import TaskData
+from mtlcvx.documenting import described_by, options_of
 from mtlcvx.losses import LossLike
 from mtlcvx.papers.alternation import LocalFit, best_of
 from mtlcvx.penalties import Ridge
 from mtlcvx.problem import Problem
+from mtlcvx.problem.assembling import Options, assemble
 from mtlcvx.solvers.solve import solve
 
 
+@described_by(LocalFit)
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ShamoFit(LocalFit):
-    """A `LocalFit` in which task t uses the column ``assignments[t]`` of the D x K ``models``."""
+    """The result of `shamo`, in which each task uses one of a few models.
+
+    Attributes
+    ----------
+    models : array of shape (n_features, n_clusters)
+        The weights of the models.
+    assignments : array of shape (n_tasks,)
+        The column of ``models`` that each task uses.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, papers
+    >>> fit = papers.shamo(datasets.make_two_groups().train, n_clusters=2, restarts=1)
+    >>> fit.models.shape, fit.assignments.shape
+    ((4, 2), (8,))
+    """
 
     models: Array
     assignments: Array
@@ -29,6 +47,7 @@ class ShamoFit(LocalFit):
         return self.models[:, self.assignments]
 
 
+@options_of(assemble, average=False)
 def shamo(
     data: TaskData,
     n_clusters: int,
@@ -38,13 +57,41 @@ def shamo(
     seed: int | None = 0,
     restarts: int = 5,
     max_iter: int = 100,
-    **options: Unpack[formulations.Options],
+    **options: Unpack[Options],
 ) -> ShamoFit:
-    """Lower ``C sum(loss) + sum_k ||f_k||^2 / 2``, where each task uses one of the models f_k.
+    r"""Fit SHAMO (Crammer and Mansour, 2012), in which each task uses one of a few models f.
 
-    Like K-means, it assigns each task to its best model, refits each model on its tasks, and
-    repeats. Each restart begins with the models of ``n_clusters`` tasks drawn at random. The
-    options are those of `formulations.asap`; an intercept belongs to a model, not to a task.
+    .. math:: \min\ C \sum_i \ell_i + \frac12 \sum_k \|f_k\|^2
+
+    The problem is not convex. Like k-means, the method assigns each task to its best model, refits
+    each model on its tasks, and repeats. Each restart begins with the models of tasks drawn at
+    random. An intercept belongs to a model, not to a task.
+
+    Parameters
+    ----------
+    n_clusters : int
+        The number of models.
+    C : float
+        The weight of the loss. A larger C means less regularisation.
+    loss : str or Loss
+        The loss of each row, which must be the same for all the tasks.
+    seed : int or None
+        The random seed. None gives different results each time.
+    restarts : int
+        The number of starts. The best result is kept.
+    max_iter : int
+        The most rounds in each restart.
+
+    Returns
+    -------
+    ShamoFit
+        A local minimum.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, papers
+    >>> print(papers.shamo(datasets.make_two_groups().train, n_clusters=2, restarts=2).assignments)
+    [0 0 0 0 1 1 1 1]
     """
     problem = formulations.asap(data, C, 0.0, loss, **options)  # For its loss and row weights.
     require_counts(n_clusters=n_clusters)

@@ -44,11 +44,29 @@ class Term(NamedTuple):
 
 
 class Penalty:
-    """A convex function R(W) of the D x T weight matrix.
+    """The base class of penalties. A penalty is a convex function R of the weights W.
 
-    A new penalty defines `value` and `prox`. Unless it is a norm or stands beside a ridge, a
-    certificate needs `conjugate` too. The rest has defaults. Penalties add with ``+`` and ``sum``,
-    and a number >= 0 multiplies them.
+    W has one row per feature and one column per task. Penalties can be added with ``+`` or ``sum``,
+    and multiplied by a number that is at least 0.
+
+    To write your own, define `value` and `prox`. To get a duality gap, define `conjugate` too,
+    unless the penalty is a norm or is added to a ridge. The other methods tell the solvers about
+    structure, and have defaults. `mtlcvx.testing.check_penalty` tests the result.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import Penalty, Problem, TaskData, solve
+    >>> class SumOfSquares(Penalty):
+    ...     def value(self, W):
+    ...         return np.sum(W**2) / 2
+    ...     def prox(self, V, step):
+    ...         return V / (1 + step)
+    ...     def conjugate(self, U):
+    ...         return np.sum(U**2) / 2
+    >>> data = TaskData([[1.0], [2.0]], [1.0, 3.0], ["a", "b"])
+    >>> solve(Problem(data, "squared", SumOfSquares())).W.round(1)
+    array([[0.5, 1.2]])
     """
 
     splits: ClassVar[bool] = False  # Whether `terms` divide W among them, or each take all of it.
@@ -125,11 +143,49 @@ class Penalty:
         return None
 
     def value(self, W: Array) -> float:
-        """R(W)."""
+        """Compute the penalty.
+
+        Parameters
+        ----------
+        W : array of shape (n_features, n_tasks)
+            The weights.
+
+        Returns
+        -------
+        float
+            R(W). It is infinite where W breaks a constraint.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import penalties
+        >>> print(penalties.L1(2.0).value(np.array([[1.0, -3.0]])))
+        8.0
+        """
         raise NotImplementedError(f"{type(self).__name__} has no closed-form value.")
 
     def prox(self, V: Array, step: Any) -> Array:
-        """Minimise ``step * R(W) + ||W - V||_F^2 / 2`` over W."""
+        """Apply the proximal operator, which moves V towards a smaller penalty.
+
+        Parameters
+        ----------
+        V : array of shape (n_features, n_tasks)
+            The starting point.
+        step : float
+            The step size.
+
+        Returns
+        -------
+        array of shape (n_features, n_tasks)
+            The W that minimises ``step * R(W) + ||W - V||_F^2 / 2``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import penalties
+        >>> penalties.L1(2.0).prox(np.array([[0.5, 3.0]]), step=0.5)
+        array([[0., 2.]])
+        """
         raise NotImplementedError(f"{type(self).__name__} has no closed-form prox.")
 
     def warm_prox(self, V: Array, step: Any, last: Witness) -> Witness:
@@ -149,7 +205,25 @@ class Penalty:
         return self.has_conjugate or acts_as_norm(self, (n_features, n_tasks))
 
     def conjugate(self, U: Array) -> float:
-        """R*(U), the largest value of <U, W> - R(W). It may be infinite."""
+        """Compute the convex conjugate, from which lower bounds are made.
+
+        Parameters
+        ----------
+        U : array of shape (n_features, n_tasks)
+            The dual point.
+
+        Returns
+        -------
+        float
+            The largest value of ``sum(U * W) - R(W)`` over W. It may be infinite.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import penalties
+        >>> print(penalties.Ridge(2.0).conjugate(np.array([[2.0, 4.0]])))
+        5.0
+        """
         raise NotImplementedError(f"{type(self).__name__} has no closed-form conjugate.")
 
     def dual_scale(self, U: Array) -> float:

@@ -18,17 +18,25 @@ from mtlcvx.penalties.group_form import GroupForm, Image
 from mtlcvx.penalties.norms import L1, ZEROING_STEP, Norm
 from mtlcvx.penalties.spectral import TraceNorm, singular_values
 
-__all__ = ["Ball", "Bounds"]
-
 ROUNDING = 1e-12  # Of the radius: how far outside a ball a point still counts as on it.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bounds(Penalty):
-    """Keep ``lower <= W <= upper``.
+    """The constraint ``lower <= W <= upper``.
 
-    Each bound is a number or an array that broadcasts to D x T: a column gives one a feature, and
-    a row one a task. None, or an infinite entry, leaves that side open.
+    Parameters
+    ----------
+    lower, upper : float or array, optional
+        The bounds, which broadcast to the shape of W. A column gives one bound per feature, and a
+        row one per task. None, or an infinite entry, leaves that side open.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.Bounds(lower=0.0, upper=1.0).prox(np.array([[-2.0, 0.5, 3.0]]), 1.0)
+    array([[0. , 0.5, 1. ]])
     """
 
     lower: Any = None
@@ -130,7 +138,22 @@ class Bounds(Penalty):
 
 @dataclass(frozen=True)
 class Ball(Penalty):
-    """Keep ``norm.value(W) <= radius``, for a `Norm` such as ``TraceNorm(1.0)``."""
+    """The constraint that a norm of W is at most a radius.
+
+    Parameters
+    ----------
+    norm : Norm
+        The norm, such as ``TraceNorm(1.0)``.
+    radius : float
+        The largest value that ``norm.value(W)`` may take.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.Ball(penalties.L21(1.0), radius=1.0).prox(np.array([[3.0, 4.0]]), 1.0).round(3)
+    array([[0.6, 0.8]])
+    """
 
     norm: Norm
     radius: float

@@ -12,10 +12,26 @@ from mtlcvx.penalties.kernel_form import KernelForm, Place
 
 @dataclass(frozen=True)
 class Decomposed(Penalty):
-    """The least ``first(P) + second(Q)`` over W = P + Q.
+    r"""Split the weights into two parts, each with its own penalty.
 
-    Its conjugate is easy: the sum of the two. Its value needs the parts. If one term is `Pooled`,
-    its part is a mean that the tasks share, and the other part holds their deviations from it.
+    .. math:: R(W) = \min_{P + Q = W} R_1(P) + R_2(Q)
+
+    ``Solution.parts`` holds P and Q. If one penalty is `Pooled`, its part is a mean that the tasks
+    share, and the other part holds their deviations from it.
+
+    Parameters
+    ----------
+    first, second : Penalty
+        The penalties on P and on Q.
+
+    Examples
+    --------
+    >>> from mtlcvx import Problem, TaskData, penalties, solve
+    >>> data = TaskData([[1.0], [1.0]], [2.0, 6.0], ["a", "b"])
+    >>> penalty = penalties.Decomposed(penalties.Pooled(1.0), penalties.Ridge(1.0))
+    >>> mean, deviations = solve(Problem(data, "squared", penalty)).parts
+    >>> print(mean.round(1))
+    [[2. 2.]]
     """
 
     first: Penalty

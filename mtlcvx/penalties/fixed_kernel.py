@@ -17,14 +17,28 @@ from mtlcvx.penalties.base import Witness, negligible, negligible_by_row
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.ridge import Quadratic
 
-__all__ = ["FixedKernel", "MeanRegularized", "Pooled"]
-
 
 @dataclass(frozen=True, eq=False)
 class FixedKernel(Quadratic, ABC):
-    """``sum_k precision_k / 2 * ||W q_k||^2`` over orthonormal directions q_k among the tasks.
+    r"""The base class of quadratic penalties that relate the tasks in a given way.
 
-    A direction of zero precision is free, and one of infinite precision is forbidden.
+    .. math:: R(W) = \sum_k \frac{p_k}{2} \|W q_k\|^2
+
+    A subclass defines ``directions``, which gives the precisions p and the orthonormal directions q
+    among the tasks. A direction of zero precision is free, and one of infinite precision is
+    forbidden.
+
+    Parameters
+    ----------
+    strength : float
+        The strength, which multiplies the precisions.
+
+    Examples
+    --------
+    >>> from mtlcvx import graphs, penalties
+    >>> precisions, directions = penalties.TaskGraph(1.0, graphs.chain(3)).directions(3)
+    >>> precisions.round(6)
+    array([0., 1., 3.])
     """
 
     @abstractmethod
@@ -100,7 +114,22 @@ class _AboutTheMean(FixedKernel):
 
 
 class Pooled(_AboutTheMean):
-    """One weight vector w for all the tasks, at a cost of ``strength / 2 * ||w||^2``."""
+    r"""Give all the tasks one weight vector w, under a ridge.
+
+    .. math:: R(W) = \frac{s}{2} \|w\|^2 \quad \text{if every } w_t = w
+
+    Parameters
+    ----------
+    strength : float
+        The strength s, above 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.Pooled(2.0).prox(np.array([[0.0, 4.0]]), step=1.0)
+    array([[1., 1.]])
+    """
 
     pools = True
 
@@ -139,7 +168,22 @@ class Pooled(_AboutTheMean):
 
 
 class MeanRegularized(_AboutTheMean):
-    """``strength / 2 * sum_t ||w_t - mean(w)||^2``. The mean itself is free."""
+    r"""Draw the weights of the tasks towards their mean, which is itself unpenalised.
+
+    .. math:: R(W) = \frac{s}{2} \sum_t \|w_t - \bar w\|^2
+
+    Parameters
+    ----------
+    strength : float
+        The strength s, at least 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.MeanRegularized(1.0).prox(np.array([[0.0, 4.0]]), step=1.0)
+    array([[1., 3.]])
+    """
 
     @property
     def has_shared_mean(self) -> bool:

@@ -20,8 +20,6 @@ from mtlcvx.linalg.rounding import SAVED_PRECISION, negative_by_rounding
 from mtlcvx.notation import Notation, shown
 from mtlcvx.penalties.fixed_kernel import FixedKernel
 
-__all__ = ["TaskContrasts", "TaskKernel"]
-
 
 @dataclass(frozen=True, eq=False)
 class _GivenMatrix(FixedKernel):
@@ -74,7 +72,25 @@ class _GivenMatrix(FixedKernel):
 
 
 class TaskContrasts(_GivenMatrix):
-    """``strength / 2 * ||W R||_F^2``, where each column of R in ``matrix`` compares tasks."""
+    r"""Penalise given linear combinations of the tasks, such as their differences.
+
+    .. math:: R(W) = \frac{s}{2} \|W B\|_F^2
+
+    Parameters
+    ----------
+    strength : float
+        The strength s, at least 0.
+    matrix : array of shape (n_tasks, n_contrasts)
+        B, with one combination per column.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> difference = penalties.TaskContrasts(1.0, [[1.0], [-1.0]])
+    >>> print(round(difference.value(np.array([[1.0, 4.0]])), 6))
+    4.5
+    """
 
     def _decompose(self) -> tuple[Array, Array]:
         vectors, s, _ = np.linalg.svd(
@@ -89,7 +105,28 @@ class TaskContrasts(_GivenMatrix):
 
 
 class TaskKernel(_GivenMatrix):
-    """``strength / 2 * tr(W K^+ W')`` for the psd K in ``matrix``; W's rows lie in its range."""
+    r"""Relate the tasks by a given kernel: a matrix of their similarities.
+
+    .. math:: R(W) = \frac{s}{2} \operatorname{tr}(W K^+ W^\top)
+
+    If K is singular, the rows of W must lie in its range.
+
+    Parameters
+    ----------
+    strength : float
+        The strength s, above 0.
+    matrix : array of shape (n_tasks, n_tasks)
+        K, which must be positive semidefinite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> similar = penalties.TaskKernel(1.0, [[1.0, 0.9], [0.9, 1.0]])
+    >>> alike, opposed = np.array([[1.0, 1.0]]), np.array([[1.0, -1.0]])
+    >>> print(f"{similar.value(alike):.2f} {similar.value(opposed):.2f}")
+    0.53 10.00
+    """
 
     def _decompose(self) -> tuple[Array, Array]:
         require_positive(strength=self.strength)

@@ -16,15 +16,34 @@ class Image(NamedTuple):
 
 
 class GroupForm(NamedTuple):
-    """``strength`` times a function of the `Image` that ``build`` returns.
+    """A penalty described by groups of weights, for the sparse interior-point method.
 
-    That is the sum of the groups' "euclidean" norms or of their "largest" absolute entries, half
-    the sum of "squares", or zero within the "limits".
+    Attributes
+    ----------
+    kind : str
+        "euclidean" sums the norms of the groups, and "largest" their largest absolute entries.
+        "squares" is half the sum of squares, and "limits" is zero within given limits.
+    strength : float
+        What the sum is multiplied by.
+    build : callable
+        Returns the linear map from W to the groups, as an ``Image``.
+    n_couplings : int
+        About how many unknowns join the tasks. It sets the cost of a step.
+    reach : int
+        How far apart two tasks in one row of the map can be.
+    radius : float or None
+        If given, the sum of norms costs nothing, but may not exceed this.
+
+    Examples
+    --------
+    >>> from mtlcvx import penalties
+    >>> penalties.L21(0.1).group_form(n_features=3, n_tasks=2).kind
+    'euclidean'
     """
 
     kind: Literal["euclidean", "largest", "squares", "limits"]
     strength: float
     build: Callable[[], Image]
-    n_couplings: int = 0  # About how many unknowns join the tasks; it sets the cost of a step.
-    reach: int = 0  # How far apart two tasks in one row of the map can be.
-    radius: float | None = None  # If given, the sum of norms costs nothing and is at most this.
+    n_couplings: int = 0
+    reach: int = 0
+    radius: float | None = None

@@ -22,8 +22,6 @@ from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.norms import L1, Norm
 from mtlcvx.penalties.task_graph import SMALL_GRAPH, edge_weights
 
-__all__ = ["GroupNorm", "NetworkLasso"]
-
 LARGEST_IMAGE = 100_000_000  # Entries of the dual variable Z: 800 MB.
 WARM_SWEEPS, WARM_REDUCTION = 20, 0.03  # For a prox that continues from the last one.
 COLD_SWEEPS = 20_000
@@ -149,11 +147,29 @@ class _GivenBlocks(BlockNorm):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupNorm(BlockNorm):
-    """``alpha`` times the sum of the Frobenius norms of W[feature group, task group].
+    r"""The group lasso: keep or drop whole blocks of weights.
 
-    Groups are lists of positions, and may overlap or be nested. Without ``feature_groups`` each
-    feature is a group, and without ``task_groups`` all the tasks are one. A weight that is in no
-    group is unpenalised.
+    .. math:: R(W) = \alpha \sum_{J,\,G} \|W_{J,G}\|_F
+
+    J runs over the groups of features and G over the groups of tasks. Groups may overlap or be
+    nested. A weight that is in no group is unpenalised.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+    task_groups : list of lists of int, optional
+        Positions in ``data.tasks``. By default all the tasks form one group.
+    feature_groups : list of lists of int, optional
+        Positions of features. By default each feature is a group.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalty = penalties.GroupNorm(1.0, task_groups=[[0, 1], [2]])
+    >>> print(penalty.value(np.array([[3.0, 4.0, 2.0]])))
+    7.0
     """
 
     task_groups: Any = None
@@ -237,10 +253,23 @@ class GroupNorm(BlockNorm):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkLasso(BlockNorm):
-    """``alpha * sum_{s < t} A_st ||w_s - w_t||`` for the edge weights A in ``graph``.
+    r"""Merge neighbouring tasks into clusters of equal weights (Hallac, Leskovec and Boyd, 2015).
 
-    It merges neighbouring tasks into clusters with equal weights (Hallac, Leskovec and Boyd,
-    2015). The graph may be sparse.
+    .. math:: R(W) = \alpha \sum_{s < t} A_{st} \|w_s - w_t\|_2
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+    graph : array or sparse matrix of shape (n_tasks, n_tasks)
+        The symmetric edge weights A, in the order of ``data.tasks``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import graphs, penalties
+    >>> print(penalties.NetworkLasso(1.0, graphs.chain(3)).value(np.array([[1.0, 1.0, 4.0]])))
+    3.0
     """
 
     graph: Any

@@ -13,17 +13,25 @@ from mtlcvx.penalties.kernel_form import KernelForm
 
 @dataclass(frozen=True, eq=False)
 class Hierarchical(Penalty):
-    """The least ``sum_j alpha_j m_j^2 / 2 + sum_jt beta_j (W_jt - m_j)^2 / 2`` over the mean m.
+    r"""Ridges on a mean m that the tasks share, and on their deviations from it.
+
+    .. math::
+        R(W) = \min_m \sum_j \frac{\alpha_j}{2} m_j^2 + \sum_{j,t} \frac{\beta_j}{2} (W_{jt} -
+        m_j)^2
 
     Parameters
     ----------
-    alpha : the ridge on the mean: one positive number, or one per feature
-    beta : the same for the deviations. Where an entry is infinite, all tasks have the same weight
+    alpha : float or array of shape (n_features,)
+        The ridge on the mean, above 0.
+    beta : float or array of shape (n_features,)
+        The ridge on the deviations, above 0. Where an entry is infinite, all the tasks have the
+        same weight for that feature.
 
     Examples
     --------
     >>> import numpy as np
-    >>> Hierarchical(alpha=2.0, beta=1.0).value(np.array([[1.0, 3.0]]))
+    >>> from mtlcvx import penalties
+    >>> penalties.Hierarchical(alpha=2.0, beta=1.0).value(np.array([[1.0, 3.0]]))
     3.0
     """
 

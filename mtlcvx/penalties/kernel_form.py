@@ -24,22 +24,48 @@ class Place(NamedTuple):
 
 
 class KernelForm(NamedTuple):
-    """``ridge / 2 ||W||^2``, plus the least ``tr(W K^+ W') / 2 + cost(K)`` over task kernels K.
+    r"""A penalty described by a set of task kernels K, for the kernel methods.
+
+    .. math::
+        R(W) = \frac{\text{ridge}}{2} \|W\|_F^2 + \min_K \frac12 \operatorname{tr}(W K^+ W^\top) +
+        \text{cost}(K)
 
     At most one of ``given``, ``spectrum``, ``entries`` and ``features`` describes the kernels. With
-    none there is only the ridge.
+    none, there is only the ridge. With a shared mean m, all this applies to the deviations from m,
+    and m costs ``||m||^2 / (2 mean)``. Kernels add, so W then has the kernel
+    ``(ridge I + K^-1)^-1 + mean 11'``.
 
-    With a shared mean m, all this applies to the deviations W - m 1', and m costs
-    ``||m||^2 / (2 mean)``. The kernels add, so W has the kernel (ridge I + K^-1)^-1 + mean 11'.
+    Attributes
+    ----------
+    ridge : float
+        The strength of the ridge.
+    given : FixedKernel or None
+        The penalty, if K is known.
+    spectrum : callable or None
+        The limits on K's eigenvalues for a number of tasks, if nothing else is constrained.
+    entries : LearnedKernel or None
+        The penalty, if K's entries are constrained.
+    features : LearnedKernel or None
+        The same, if K relates the features and acts on W transposed.
+    mean : float
+        The variance of the shared mean, or 0 if there is none.
+    path : tuple
+        The way from the whole penalty down to the kernel's term.
+
+    Examples
+    --------
+    >>> from mtlcvx import penalties
+    >>> (penalties.Ridge(0.5) + penalties.TraceNorm(0.1)).kernel_form().ridge
+    0.5
     """
 
     ridge: float = 0.0
-    given: FixedKernel | None = None  # K is known.
-    spectrum: Callable[[int], Spectrum] | None = None  # Only K's eigenvalues are constrained.
-    entries: LearnedKernel | None = None  # K's entries are constrained.
-    features: LearnedKernel | None = None  # The same, but K is D x D and acts on W transposed.
-    mean: float = 0.0  # The variance of the shared mean; zero if there is none.
-    path: tuple[Place, ...] = ()  # From the whole penalty down to the kernel's term.
+    given: FixedKernel | None = None
+    spectrum: Callable[[int], Spectrum] | None = None
+    entries: LearnedKernel | None = None
+    features: LearnedKernel | None = None
+    mean: float = 0.0
+    path: tuple[Place, ...] = ()
 
     @property
     def learned(self) -> bool:
@@ -93,16 +119,16 @@ class Exchangeable(NamedTuple):
 class AffineSet(NamedTuple):
     """The psd kernels that meet some linear equations, costing ``<cost, K>``."""
 
-    centre: Array  # A positive definite one.
+    centre: Array
     cost: Array
-    held: Array  # The mask of the entries that stay at the centre's,
-    normals: Array  # and a stack of symmetric matrices whose products with K do too.
+    held: Array
+    normals: Array
 
 
 class CorrelationSet(NamedTuple):
     """The psd kernels with a unit diagonal and no negative entry, costing ``price * sum(K)``."""
 
     price: float
-    group: Array  # Each task's group, within which K is 1.
-    apart: Array  # The T x T mask of the entries that are held at zero.
-    diagonal: float = 1.0  # In place of 1, for a multiple of such a penalty.
+    group: Array
+    apart: Array
+    diagonal: float = 1.0

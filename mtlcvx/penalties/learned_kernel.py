@@ -12,14 +12,22 @@ from mtlcvx.notation import Notation
 from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import AffineSet, CorrelationSet, KernelForm
 
-__all__ = ["LearnedKernel", "TaskClustering"]
-
 
 class LearnedKernel(Penalty, ABC):
-    """The least ``tr(W K^+ W') / 2 + cost(K)`` over a convex set of psd task kernels K.
+    r"""The base class of penalties that learn a task kernel K from a convex set.
 
-    Its value and its conjugate are semidefinite programs, so they are bounded from a witness.
-    Solvers handle the psd cone; the penalty handles its other constraints and its cost.
+    .. math:: R(W) = \min_K \frac12 \operatorname{tr}(W K^+ W^\top) + \text{cost}(K)
+
+    Its value and its conjugate are semidefinite programs, so they are bounded from a `Witness`. The
+    solvers keep K positive semidefinite, and the subclass handles its other constraints and its
+    cost. `mtlcvx.LearnedTaskKernel` builds one from CVXPY expressions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> print(penalties.TaskClustering(kappa=0.5).kernel_cost(np.ones((2, 2))))
+    2.0
     """
 
     @abstractmethod
@@ -118,9 +126,26 @@ class LearnedKernel(Penalty, ABC):
 
 @dataclass(frozen=True)
 class TaskClustering(LearnedKernel):
-    """ASAP-MT's term: the kernel E has entries in [0, 1], a unit diagonal, and costs kappa sum(E).
+    r"""The penalty of ASAP-MT, which learns a matrix E whose entry is near 1 within a cluster.
 
-    ``must_link`` and ``cannot_link`` hold pairs of column positions at which E is 1 and 0.
+    .. math::
+        R(W) = \min_{E \succeq 0,\ 0 \le E_{st} \le 1,\ E_{tt} = 1} \frac12 \operatorname{tr}(W E^+
+        W^\top) + \kappa \sum_{s,t} E_{st}
+
+    Parameters
+    ----------
+    kappa : float
+        The cost of relating two tasks. It may be negative.
+    must_link, cannot_link : tuple of pairs of int
+        The pairs of task positions at which E is 1, and those at which it is 0.
+
+    Examples
+    --------
+    >>> from mtlcvx import Problem, datasets, penalties, solve, task_matrices
+    >>> data = datasets.make_clustered(n_tasks=6, n_clusters=2).train
+    >>> E = solve(Problem(data, "hinge", penalties.TaskClustering(kappa=0.005))).task_matrix
+    >>> print(task_matrices.cluster_tasks(E))
+    [0 0 0 1 1 1]
     """
 
     kappa: float

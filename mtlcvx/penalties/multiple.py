@@ -24,7 +24,22 @@ UNCHANGED = (
 
 @dataclass(frozen=True, repr=False)
 class Multiple(Penalty):
-    """``factor * penalty``, as ``*`` builds it. Its conjugate is ``factor * R*(U / factor)``."""
+    """A penalty times a number. ``factor * penalty`` builds one where it is needed.
+
+    Parameters
+    ----------
+    factor : float
+        The number, above 0.
+    penalty : Penalty
+        The penalty to multiply.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> print(penalties.Multiple(3.0, penalties.L1(1.0)).value(np.array([[1.0, -1.0]])))
+    6.0
+    """
 
     factor: float
     penalty: Penalty

@@ -19,16 +19,32 @@ from mtlcvx.penalties.from_prox import zeroing_step
 from mtlcvx.penalties.group_form import GroupForm
 from mtlcvx.penalties.lasso_form import LassoForm
 
-__all__ = ["L1", "L21", "FeatureNorm", "Fused", "L1Inf", "Norm", "TaskL21"]
-
 ZEROING_STEP = 1e-3  # Of the largest weight: how far `with_exact_zeros` may move the others.
 
 
 @dataclass(frozen=True)
 class Norm(Penalty, ABC):
-    """``alpha`` times a norm. Its conjugate is zero in a ball of the dual norm.
+    """The base class of penalties that are ``alpha`` times a norm.
 
-    A subclass defines `norm` and `prox`. Its own `dual_norm` makes certificates cheaper.
+    A subclass defines ``norm`` and ``prox``. The conjugate is zero in a ball of the dual norm, so
+    defining ``dual_norm`` too makes the duality gap cheaper.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> class Frobenius(penalties.Norm):
+    ...     def norm(self, W):
+    ...         return np.linalg.norm(W)
+    ...     def prox(self, V, step):
+    ...         return V * (1 - step * self.alpha / max(self.norm(V), step * self.alpha))
+    >>> print(Frobenius(alpha=2.0).value(np.array([[3.0, 4.0]])))
+    10.0
     """
 
     alpha: float
@@ -95,7 +111,22 @@ class Norm(Penalty, ABC):
 
 
 class FeatureNorm(Norm):
-    """A norm of each row of W, summed over the rows. On wide data it gets working sets."""
+    """The base class of norms that are a sum over the rows of W.
+
+    On wide data, the solvers can then work on a few features at a time. A subclass defines ``norm``
+    and a ``prox`` that also accepts a column of steps, one per row.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+
+    Examples
+    --------
+    >>> from mtlcvx import penalties
+    >>> isinstance(penalties.L21(0.1), penalties.FeatureNorm)
+    True
+    """
 
     @property
     def by_feature(self) -> bool:
@@ -118,9 +149,25 @@ class _FactoredNorm(Factors, FeatureNorm):
 
 
 class L1(_FactoredNorm):
-    """Keep or drop each weight: $\\alpha \\sum_{jt} f_j |W_{jt}|$.
+    r"""The lasso: keep or drop each weight separately.
 
-    The ``factors`` f are 1 by default. A factor of 0 leaves its feature unpenalised.
+    .. math:: R(W) = \alpha \sum_{j,t} g_j |W_{jt}|
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+    factors : array of shape (n_features,), optional
+        A factor g for each feature, 1 by default. A factor of 0 leaves its feature unpenalised.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> W = np.array([[3.0, 4.0], [0.0, 1.0]])
+    >>> penalties.L1(1.0).prox(W, step=1.0)
+    array([[2., 3.],
+           [0., 0.]])
     """
 
     def norm(self, W: Array) -> float:
@@ -145,9 +192,25 @@ class L1(_FactoredNorm):
 
 
 class L21(_FactoredNorm):
-    """Keep or drop each feature for all tasks together: $\\alpha \\sum_j f_j \\|W_{j:}\\|_2$.
+    r"""Keep or drop each feature for all the tasks together.
 
-    The ``factors`` f are 1 by default. A factor of 0 leaves its feature unpenalised.
+    .. math:: R(W) = \alpha \sum_j g_j \|W_{j,:}\|_2
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+    factors : array of shape (n_features,), optional
+        A factor g for each feature, 1 by default. A factor of 0 leaves its feature unpenalised.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> W = np.array([[3.0, 4.0], [0.0, 1.0]])
+    >>> penalties.L21(1.0).prox(W, step=1.0)
+    array([[2.4, 3.2],
+           [0. , 0. ]])
     """
 
     def norm(self, W: Array) -> float:
@@ -171,7 +234,23 @@ class L21(_FactoredNorm):
 
 
 class TaskL21(Norm):
-    """Keep or drop each task's whole column: $\\alpha \\sum_t \\|w_t\\|_2$."""
+    r"""Keep or drop all the weights of each task together.
+
+    .. math:: R(W) = \alpha \sum_t \|w_t\|_2
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.TaskL21(1.0).prox(np.array([[3.0, 0.0], [4.0, 0.5]]), step=1.0)
+    array([[2.4, 0. ],
+           [3.2, 0. ]])
+    """
 
     @property
     def rotation_invariant(self) -> bool:
@@ -198,7 +277,24 @@ class TaskL21(Norm):
 
 
 class L1Inf(FeatureNorm):
-    """Pay for each feature's largest weight: $\\alpha \\sum_j \\max_t |W_{jt}|$."""
+    r"""Penalise each feature's largest weight, so that the other tasks can use it at no cost.
+
+    .. math:: R(W) = \alpha \sum_j \max_t |W_{jt}|
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> W = np.array([[3.0, 4.0], [0.0, 1.0]])
+    >>> penalties.L1Inf(1.0).prox(W, step=1.0)
+    array([[3., 3.],
+           [0., 0.]])
+    """
 
     def norm(self, W: Array) -> float:
         return np.abs(W).max(axis=1).sum()
@@ -225,7 +321,22 @@ class L1Inf(FeatureNorm):
 
 
 class Fused(FeatureNorm):
-    """Let ordered tasks change in few places: $\\alpha \\sum_t \\|w_{t+1} - w_t\\|_1$."""
+    r"""Let the weights of ordered tasks change in only a few places.
+
+    .. math:: R(W) = \alpha \sum_t \|w_{t+1} - w_t\|_1
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.Fused(1.0).prox(np.array([[0.0, 1.0, 5.0, 6.0]]), step=2.0)
+    array([[1.5, 1.5, 4.5, 4.5]])
+    """
 
     def norm(self, W: Array) -> float:
         return np.abs(np.diff(W, axis=1)).sum()

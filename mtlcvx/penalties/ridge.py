@@ -45,9 +45,24 @@ class Quadratic(Penalty):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ridge(Factors, Quadratic):
-    """``strength / 2 * sum_j factors_j ||W_j||^2``: the tasks stay independent.
+    r"""Shrink all the weights. By itself, it leaves the tasks independent.
 
-    By default every factor is 1. A factor of 0 leaves its feature unpenalised.
+    .. math:: R(W) = \frac{s}{2} \sum_j g_j \|W_{j,:}\|_2^2
+
+    Parameters
+    ----------
+    strength : float
+        The strength s, at least 0.
+    factors : array of shape (n_features,), optional
+        A factor g for each feature, 1 by default. A factor of 0 leaves its feature unpenalised.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.Ridge(1.0, factors=[1.0, 0.0]).prox(np.ones((2, 2)), step=1.0)
+    array([[0.5, 0.5],
+           [1. , 1. ]])
     """
 
     @property

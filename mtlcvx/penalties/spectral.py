@@ -18,8 +18,6 @@ from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.norms import Norm
 
-__all__ = ["Clustered", "Spectral", "TaskCovariance", "TraceNorm"]
-
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -78,7 +76,17 @@ def _water_filling(s: Array, corner: float, room: float, total: float) -> Array:
 
 
 class Spectral(Penalty, ABC):
-    """A penalty that its `spectrum` defines."""
+    """The base class of penalties that depend only on the singular values of W.
+
+    A subclass defines ``spectrum``, which gives the limits and the cost of the eigenvalues of its
+    task kernel. The value, the prox and the conjugate follow from that.
+
+    Examples
+    --------
+    >>> from mtlcvx import penalties
+    >>> isinstance(penalties.TraceNorm(0.1), penalties.Spectral)
+    True
+    """
 
     @abstractmethod
     def spectrum(self, size: int) -> Spectrum:
@@ -126,7 +134,23 @@ class Spectral(Penalty, ABC):
 
 
 class TraceNorm(Norm, Spectral):
-    """Keep the tasks in a subspace of few dimensions: $\\alpha \\|W\\|_*$."""
+    r"""The sum of the singular values, which keeps the tasks in a subspace of few dimensions.
+
+    .. math:: R(W) = \alpha \|W\|_*
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, at least 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalties.TraceNorm(1.0).prox(np.array([[2.0, 1.0], [1.0, 2.0]]), step=1.0).round(6)
+    array([[1., 1.],
+           [1., 1.]])
+    """
 
     def spectrum(self, size: int) -> Spectrum:
         return Spectrum(price=self.alpha**2 / 2)
@@ -143,9 +167,25 @@ class TraceNorm(Norm, Spectral):
 
 @dataclass(frozen=True)
 class TaskCovariance(Spectral):
-    """MTRL's term: the least ``strength / 2 * tr(W Omega^+ W')`` over psd Omega of trace T.
+    r"""The penalty of MTRL, which learns a covariance Omega of the T tasks.
 
-    It equals ``strength / (2 T) * ||W||_*^2``.
+    .. math::
+        R(W) = \min_{\Omega \succeq 0,\ \operatorname{tr}\Omega = T} \frac{s}{2} \operatorname{tr}(W
+        \Omega^+ W^\top) = \frac{s}{2T} \|W\|_*^2
+
+    Parameters
+    ----------
+    strength : float
+        The strength s, at least 0.
+    n_tasks : int
+        The number of tasks T.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> print(penalties.TaskCovariance(1.0, n_tasks=2).value(np.diag([3.0, 1.0])))
+    4.0
     """
 
     strength: float
@@ -191,9 +231,29 @@ class TaskCovariance(Spectral):
 
 @dataclass(frozen=True)
 class Clustered(Spectral):
-    """CMTL, or convex ASO: the least ``rho1 eta (1 + eta) tr(W (eta I + M)^-1 W')``.
+    r"""The penalty of clustered multi-task learning (CMTL), which favours a few groups of tasks.
 
-    Here eta = rho2 / rho1, and M has eigenvalues in [0, 1] that add up to ``n_clusters``.
+    .. math::
+        R(W) = \min_{0 \preceq M \preceq I,\ \operatorname{tr} M = k} \rho_1 \eta (1 + \eta)
+        \operatorname{tr}\big(W (\eta I + M)^{-1} W^\top\big), \qquad \eta = \rho_2 / \rho_1
+
+    Parameters
+    ----------
+    rho1 : float
+        The strength with which the tasks of a cluster are drawn together.
+    rho2 : float
+        The strength of the ridge on all the weights.
+    n_clusters : float
+        The number of clusters k.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> penalty = penalties.Clustered(rho1=1.0, rho2=0.1, n_clusters=1)
+    >>> alike, unrelated = np.array([[1.0, 1.0], [0.0, 0.0]]), np.eye(2)
+    >>> print(f"{penalty.value(alike):.2f} {penalty.value(unrelated):.2f}")
+    0.20 0.37
     """
 
     rho1: float

@@ -18,10 +18,23 @@ from mtlcvx.penalties.ridge import Ridge
 
 
 class Sum(Penalty):
-    """R1(W) + R2(W) + ..., as ``+`` builds it.
+    """A sum of penalties, as ``+`` builds it.
 
-    Its value is easy. Its conjugate is the least R1*(U1) + R2*(U2) over U = U1 + U2, so any
-    split of U bounds it.
+    Its conjugate is the least ``R1*(U1) + R2*(U2)`` over ``U = U1 + U2``, so any split of U gives a
+    valid bound.
+
+    Parameters
+    ----------
+    *penalties : Penalty
+        The terms.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import penalties
+    >>> elastic_net = penalties.L1(1.0) + penalties.Ridge(2.0)
+    >>> print(elastic_net.value(np.array([[1.0, -2.0]])))
+    8.0
     """
 
     def __init__(self, *penalties: Penalty) -> None:

@@ -23,9 +23,23 @@ NAME = "The matrix of TaskGraph"
 
 @dataclass(frozen=True, eq=False)
 class TaskGraph(FixedKernel):
-    """``strength / 2 * sum_{s < t} A_st ||w_s - w_t||^2`` for the edge weights A in ``matrix``.
+    r"""Draw together the weights of tasks that are neighbours in a graph.
 
-    The matrix may be sparse, and a large one stays so.
+    .. math:: R(W) = \frac{s}{2} \sum_{t < u} A_{tu} \|w_t - w_u\|^2
+
+    Parameters
+    ----------
+    strength : float
+        The strength s, at least 0.
+    matrix : array or sparse matrix of shape (n_tasks, n_tasks)
+        The symmetric edge weights A, in the order of ``data.tasks``. A large graph stays sparse.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import graphs, penalties
+    >>> penalties.TaskGraph(1.0, graphs.chain(3)).prox(np.array([[0.0, 0.0, 8.0]]), 1.0).round(6)
+    array([[1., 2., 5.]])
     """
 
     matrix: Any

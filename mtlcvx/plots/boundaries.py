@@ -14,16 +14,36 @@ from mtlcvx.plots import style
 def decision_boundaries(
     data: TaskData, W: Any, intercept: Any = None, *, clusters: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """Each task's rows and its boundary, with an arrow towards the positive side.
+    """Plot each task's rows and its boundary, with an arrow towards the positive side.
 
     The positive class has filled markers. A task whose weights are zero has no boundary.
 
     Parameters
     ----------
-    data : two features and two classes
-    W : of shape (2, n_tasks)
-    intercept : one number a task, if any
-    clusters : a label a task, by which to colour. By default a few tasks get a colour each.
+    data : TaskData
+        Data with two features and two classes.
+    W : array of shape (2, n_tasks)
+        The weights.
+    intercept : array of shape (n_tasks,), optional
+        The intercepts.
+    clusters : array of shape (n_tasks,), optional
+        A label for each task, by which to colour it. By default, if there are few tasks, each has
+        its own colour.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, plots
+    >>> toy = datasets.make_plus()
+    >>> ax = plots.decision_boundaries(toy.train, toy.W, clusters=toy.clusters)
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['cluster 0', 'cluster 1', 'class 1', 'class -1']
     """
     if data.n_features != 2:
         raise ValueError(f"data must have 2 features, got {data.n_features}.")

@@ -15,12 +15,30 @@ Curve = tuple[Array, Array, Array]  # Position, upper bound, lower bound.
 
 
 def bounds(solutions: Any, *, x: str = "iteration", ax: Axes | None = None) -> Axes:
-    """The objective (solid) and the lower bound (dashed). The optimum lies between them.
+    """Plot a solve's objective (solid) and lower bound (dashed). The optimum lies between them.
 
     Parameters
     ----------
-    solutions : a ``Solution``, or a dictionary of several by name
+    solutions : Solution or dict
+        One solution, or several by name. Solve with ``full_history=True`` for a point at every
+        iteration.
     x : "iteration" or "seconds"
+        What the horizontal axis shows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, plots, solve
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> ax = plots.bounds(solve(formulations.trace_norm(data, 0.1), full_history=True))
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['objective', 'lower bound']
     """
     curves = _curves(solutions, x)
     ax = _axes(ax, x, "objective")
@@ -47,10 +65,33 @@ def bounds(solutions: Any, *, x: str = "iteration", ax: Axes | None = None) -> A
 
 
 def gap(solutions: Any, *, x: str = "iteration", ax: Axes | None = None) -> Axes:
-    """The objective minus the lower bound, on a logarithmic scale.
+    """Plot a solve's duality gap, the objective minus the lower bound, on a logarithmic scale.
 
-    It takes the same arguments as ``bounds``. A gap below the rounding error of the bounds is drawn
-    at that error.
+    A gap below the rounding error of the bounds is drawn at that error.
+
+    Parameters
+    ----------
+    solutions : Solution or dict
+        One solution, or several by name. Solve with ``full_history=True`` for a point at every
+        iteration.
+    x : "iteration" or "seconds"
+        What the horizontal axis shows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, plots, solve
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> problem = formulations.trace_norm(data, 0.1)
+    >>> ax = plots.gap({name: solve(problem, solver=name) for name in ("auto", "splitting")})
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['auto', 'splitting']
     """
     curves = _curves(solutions, x)
     ax = _axes(ax, x, "duality gap")

@@ -12,25 +12,31 @@ NORMAL_QUANTILE = 1.96  # Of a 95% interval.
 
 
 def effects(summary: Any, *, n_top: int = 25, ax: Axes | None = None) -> Axes:
-    """A dot for each mean effect, a line for its 95% interval, and a band for 95% of the tasks.
+    """Plot each feature's mean effect, its 95% interval, and a band for 95% of the tasks.
 
     Effects are multiplied by the scale of their feature, so that they can be compared.
 
     Parameters
     ----------
-    summary : from an estimator's ``summary()``
-    n_top : the most features to show. Those with the largest effects or spreads are chosen
-    ax : where to draw; by default, a new figure
+    summary : pandas.DataFrame
+        What an estimator's ``summary()`` returns.
+    n_top : int
+        The most features to show. Those with the largest effects or spreads are chosen.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
 
     Returns
     -------
-    The axes.
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
     >>> from mtlcvx import HierarchicalRegressorCV, as_table, datasets, plots
-    >>> X, y = as_table(datasets.make_clustered(n_clusters=1, regression=True).train)
+    >>> X, y = as_table(datasets.make_clustered(4, 3, n_clusters=1, regression=True).train)
     >>> ax = plots.effects(HierarchicalRegressorCV(task_column=-1).fit(X, y).summary())
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['95% of the tasks', 'mean effect, with its 95% interval']
     """
     require_counts(n_top=n_top)
     columns = ["effect", "standard_error", "spread"]

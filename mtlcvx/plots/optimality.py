@@ -10,23 +10,32 @@ from mtlcvx.plots import style
 
 
 def residuals(report: Any, *, n_top: int = 30, ax: Axes | None = None) -> Axes:
-    """A map of the residuals. One dark column blames a task, and one dark row a feature.
+    """Plot how far each weight of an answer is from meeting the optimality conditions.
+
+    One dark column points to a mistake in a task, and one dark row to a mistake in a feature.
 
     Parameters
     ----------
-    report : from `certify`, or its ``residuals``
-    n_top : the most features and the most tasks to show. Those with the largest residuals are kept
+    report : mtlcvx.checking.Report or mtlcvx.checking.Residuals
+        What `mtlcvx.certify` returns, or its ``residuals``.
+    n_top : int
+        The most features and the most tasks to show. Those with the largest residuals are kept.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
 
     Returns
     -------
-    The axes.
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
-    >>> from mtlcvx import certify, datasets, formulations, solve
-    >>> problem = formulations.l21(datasets.make_clustered().train, 0.1, "squared")
-    >>> residuals(certify(problem, 0.9 * solve(problem).W)).get_xlabel()
-    'task'
+    >>> import numpy as np
+    >>> from mtlcvx import certify, datasets, formulations, plots
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> ax = plots.residuals(certify(formulations.l21(data, 0.1), np.ones((3, 4))))
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('task', 'feature')
     """
     found = getattr(report, "residuals", report)
     require_counts(n_top=n_top)

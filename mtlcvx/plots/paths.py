@@ -21,17 +21,41 @@ def weight_path(
     parameter: str = "parameter",
     ax: Axes | None = None,
 ) -> Axes:
-    """The size of each feature's weights (their root mean square over tasks) along a path.
+    """Plot the size of each feature's weights along a regularisation path.
 
-    The largest few are coloured and named, and at most 100 are drawn.
+    The size is the root mean square over the tasks. The largest few features are coloured and
+    named, and at most 100 are drawn.
 
     Parameters
     ----------
-    values : the parameter at each point of the path, in any order
-    weights : of shape (n_values, n_features, n_tasks)
-    names : of the lines: the features or, if ``feature`` is given, the tasks
-    feature : draw instead this feature's weight in each task, which shows tasks merging
-    parameter : the label of the horizontal axis
+    values : array of shape (n_values,)
+        The parameter at each point of the path, in any order. The axis is linear or logarithmic, to
+        suit them.
+    weights : array of shape (n_values, n_features, n_tasks)
+        The weights W at each point.
+    names : sequence, optional
+        The names of the features or, if ``feature`` is given, of the tasks.
+    feature : int, optional
+        Draw this feature's weight in each task instead, which shows tasks merging.
+    parameter : str
+        The label of the horizontal axis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, plots, solve
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> alphas = [1.0, 0.3, 0.1]
+    >>> weights = [solve(formulations.l21(data, alpha)).W for alpha in alphas]
+    >>> ax = plots.weight_path(alphas, weights, ["age", "dose", "weight"], parameter="alpha")
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['weight', 'age', 'dose']
     """
     weights = np.asarray(weights, dtype=float)
     if weights.ndim != 3:
@@ -64,13 +88,34 @@ def score_path(
     parameter: str = "parameter",
     ax: Axes | None = None,
 ) -> Axes:
-    """Each task's score along a path, and their mean.
+    """Plot each task's score along a regularisation path, and their mean.
 
     Parameters
     ----------
-    values : the parameter at each point of the path, in any order
-    scores : of shape (n_values,) or (n_values, n_tasks). The mean skips NaN.
-    parameter : the label of the horizontal axis
+    values : array of shape (n_values,)
+        The parameter at each point of the path, in any order. The axis is linear or logarithmic, to
+        suit them.
+    scores : array of shape (n_values,) or (n_values, n_tasks)
+        The scores. The mean skips NaN.
+    names : sequence, optional
+        The names of the tasks.
+    parameter : str
+        The label of the horizontal axis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import plots
+    >>> scores = [[0.7, 0.6], [0.8, 0.9], [0.6, 0.7]]
+    >>> ax = plots.score_path([0.01, 0.1, 1.0], scores, ["a", "b"], parameter="alpha")
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['a', 'b', 'mean']
     """
     scores = as_floats(scores, "scores")
     if scores.ndim not in (1, 2):

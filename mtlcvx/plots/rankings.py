@@ -19,18 +19,32 @@ def top_features(
     n_vectors: int = 4,
     ax: Axes | Sequence[Axes] | Array | None = None,
 ) -> Array:
-    """The most positive and most negative features of each basis vector, a panel each.
+    """Plot the most positive and most negative features of each basis vector, in a panel each.
 
     Parameters
     ----------
-    F : of shape (n_features, rank), from ``task_matrices.basis``
-    n_top : the most features of each sign
-    n_vectors : the most columns of F to show
-    ax : one axes for each of the first columns, which overrides ``n_vectors``
+    F : array of shape (n_features, rank)
+        The basis vectors, from `mtlcvx.task_matrices.basis`.
+    feature_names : sequence, optional
+        The names of the features.
+    n_top : int
+        The most features of each sign to show.
+    n_vectors : int
+        The most columns of F to show.
+    ax : sequence of matplotlib.axes.Axes, optional
+        Where to draw each of the first columns. This overrides ``n_vectors``.
 
     Returns
     -------
-    An array of the axes drawn on.
+    array of matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import plots
+    >>> (ax,) = plots.top_features([[2.0], [0.1], [-1.0]], ["good", "the", "bad"], n_top=1)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['good', 'bad']
     """
     F = as_matrix(as_floats(F, "F"), "F")
     require_counts(n_top=n_top, n_vectors=n_vectors)
@@ -59,13 +73,30 @@ def gains(
     higher_is_better: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """How much each task gains over a baseline, best first.
+    """Plot how much each task gains over a baseline, best first.
 
     Parameters
     ----------
-    scores, baseline : one score a task. Tasks with NaN in either are left out and counted.
-        Pandas series are matched by their index, which also names the tasks.
-    higher_is_better : False for errors, so that a gain still points right
+    scores, baseline : array or pandas.Series of shape (n_tasks,)
+        One score per task. Tasks with NaN in either are left out and counted. Series are matched by
+        their index, which also names the tasks.
+    names : sequence, optional
+        The names of the tasks.
+    higher_is_better : bool
+        Set it to False for errors, so that a gain still points to the right.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import plots
+    >>> plots.gains([0.9, 0.8, 0.6], baseline=[0.7, 0.7, 0.7]).get_title()
+    '2 of 3 tasks gain, 1 lose'
     """
     if hasattr(scores, "reindex"):
         names = scores.index if names is None else names

@@ -27,16 +27,37 @@ def hinton(
     colorblind: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
-    """The correlations of a task matrix as squares: green if positive, red if negative.
+    """Plot the correlations of the tasks as squares: green if positive, red if negative.
 
     A square's area is the size of the correlation. A grey cross marks an undefined one.
 
     Parameters
     ----------
-    matrix : Omega, E or their correlations, of shape (n_tasks, n_tasks)
-    stability : for each pair, a number from 0 (faded) to 1 (solid), or False and True
-    by_cluster : put related tasks side by side
-    colorblind : use blue and orange instead
+    matrix : array of shape (n_tasks, n_tasks)
+        A task matrix, such as ``Solution.task_matrix``, or its correlations.
+    names : sequence, optional
+        The names of the tasks.
+    stability : array of shape (n_tasks, n_tasks), optional
+        For each pair, a number from 0 (faded) to 1 (solid), or False and True.
+    by_cluster : bool
+        Whether to put related tasks side by side.
+    colorblind : bool
+        Whether to use blue and orange instead.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import plots
+    >>> E = [[1.0, 0.0, 0.9], [0.0, 1.0, 0.0], [0.9, 0.0, 1.0]]
+    >>> ax = plots.hinton(E, ["a", "b", "c"])
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['a', 'b', 'c']
     """
     values = correlations(matrix)
     n_tasks = len(values)
@@ -77,26 +98,36 @@ def task_matrix(
     dendrogram: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """E, or the correlations of Omega, ordered by cluster, with the hard clusters outlined.
+    """Plot the correlations of the tasks as a heat map, ordered by cluster.
 
-    Undefined correlations are grey.
+    The clusters are outlined, and undefined correlations are grey.
 
     Parameters
     ----------
-    matrix : a task matrix
-    names : of the tasks
-    clusters : a number for each task, to outline in their place, such as `Stability.clusters`
-    dendrogram : whether to draw the tree of the clustering above
-    ax : where to draw; by default, a new figure
+    matrix : array of shape (n_tasks, n_tasks)
+        A task matrix, such as ``Solution.task_matrix``, or its correlations.
+    names : sequence, optional
+        The names of the tasks.
+    clusters : array of shape (n_tasks,), optional
+        The clusters to outline, such as ``Stability.clusters``. By default they are those of
+        `mtlcvx.task_matrices.cluster_tasks`.
+    dendrogram : bool
+        Whether to draw the tree of the clustering above.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
 
     Returns
     -------
-    The axes.
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
     >>> from mtlcvx import plots
-    >>> ax = plots.task_matrix([[1, 0.9, 0], [0.9, 1, 0], [0, 0, 1]], clusters=[0, 0, 1])
+    >>> E = [[1.0, 0.0, 0.9], [0.0, 1.0, 0.0], [0.9, 0.0, 1.0]]
+    >>> ax = plots.task_matrix(E, ["a", "b", "c"])
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['b', 'a', 'c']
     """
     values, order = correlations(matrix), cluster_order(matrix)
     clusters = cluster_tasks(matrix) if clusters is None else np.asarray(clusters)
@@ -125,12 +156,33 @@ def task_coordinates(
     dendrogram: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """How much each task uses each basis vector, with tasks in the order of ``task_matrix``.
+    """Plot how much each task uses each basis vector, with the tasks ordered by cluster.
 
     Parameters
     ----------
-    G : of shape (rank, n_tasks), from ``task_matrices.factor``
-    n_vectors : the most rows of G to show
+    G : array of shape (rank, n_tasks)
+        The coordinates of the tasks, from `mtlcvx.task_matrices.factor`.
+    names : sequence, optional
+        The names of the tasks.
+    n_vectors : int
+        The most rows of G to show.
+    dendrogram : bool
+        Whether to draw the tree of the clustering above.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure of a suitable size.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mtlcvx import plots, task_matrices
+    >>> E = [[1.0, 0.0, 0.9], [0.0, 1.0, 0.0], [0.9, 0.0, 1.0]]
+    >>> ax = plots.task_coordinates(task_matrices.factor(E), ["a", "b", "c"])
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['b', 'a', 'c']
     """
     G = as_matrix(as_floats(G, "G"), "G")
     require_counts(n_vectors=n_vectors)

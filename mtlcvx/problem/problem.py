@@ -45,27 +45,54 @@ class from_loss(cached_property[Result]):
 
 
 class Problem:
-    """Minimise ``sum_i c_i loss(y_i, x_i . w_t(i) + b_t(i) + o_i) + penalty(W)`` over W and b.
+    r"""A convex multi-task problem, made of data, a loss and a penalty.
+
+    .. math::
+        \min_{W,\,b}\ \sum_i c_i\, \ell\big(y_i,\ x_i \cdot w_{t(i)} + b_{t(i)} + o_i\big) + R(W)
+
+    Observation i belongs to task t(i). Column t of W holds the weights of task t, and b holds the
+    intercepts. `mtlcvx.formulations` builds the problems of well-known models.
 
     Parameters
     ----------
     data : TaskData
-    loss : "hinge", "squared_hinge", "logistic", "squared", "poisson" or "square_root"; a `Loss`,
-        such as ``losses.Huber(1.0)``; or a dictionary of these by task label
+        The features x, the targets y and the tasks.
+    loss : str, Loss or dict
+        "hinge", "squared_hinge", "logistic", "squared", "poisson" or "square_root"; a `Loss`, such
+        as ``losses.Huber(1.0)``; or a dictionary of these by task label.
     penalty : Penalty
-    weights : the c_i, one an observation in the order given; by default 1 / (the task's size)
-    fit_intercept : True for an unpenalised b_t per task; "shared" for one b in a pooled model;
-        "shrunk" adds ``intercept_strength/2 sum_t (l_t - mean l)^2``, where the level l_t is task
-        t's prediction at the mean of X
-    offset : the o_i, known numbers that are added to the predictions; by default None
-    intercept_strength : for "shrunk", by default 1. With ``fit_intercept=True`` it adds
-        ``intercept_strength/2 sum_t l_t^2`` instead, with l_t at the mean of task t's own rows
-    mean_weights : the observations' weights in those means of X; by default equal
+        R, from `mtlcvx.penalties` or your own.
+    weights : array of shape (n_rows,), optional
+        The row weights c. By default each is 1 divided by the size of its task.
+    fit_intercept : bool, "shrunk" or "shared"
+        True fits an unpenalised intercept per task. "shrunk" also adds
+        ``intercept_strength / 2 * sum_t (l_t - mean(l))**2``, where the level ``l_t`` is task t's
+        prediction at the mean of X. "shared" fits one intercept for all the tasks, under the
+        `~mtlcvx.penalties.Pooled` penalty only.
+    offset : array of shape (n_rows,), optional
+        Known numbers o that are added to the predictions.
+    intercept_strength : float, optional
+        How strongly "shrunk" intercepts are drawn together; 1 by default. With
+        ``fit_intercept=True`` it adds ``intercept_strength / 2 * sum_t l_t**2`` instead, with
+        ``l_t`` taken at the mean of task t's own rows.
+    mean_weights : array of shape (n_rows,), optional
+        The weights of the observations in those means of X. By default they are equal.
 
     Attributes
     ----------
-    targets : the y_i as numbers; with a classification loss, +1 for the larger label, else -1
-    classes : the class labels, or None unless every task has the same classes
+    targets : array
+        The targets as numbers. Under a classification loss, the larger label is +1 and the other is
+        -1.
+    classes : array or None
+        The class labels, if every task has the same classes.
+
+    Examples
+    --------
+    >>> from mtlcvx import Problem, TaskData, penalties, solve
+    >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+    >>> problem = Problem(data, "squared", penalties.Ridge(1.0))
+    >>> solve(problem).W.round(2)
+    array([[1. , 0.6]])
     """
 
     def __init__(
@@ -127,11 +154,47 @@ class Problem:
         return other
 
     def with_penalty(self, penalty: Penalty) -> Problem:
-        """The same rows, loss and weights under another penalty."""
+        """Change the penalty. Whatever was already computed from the data is reused.
+
+        Parameters
+        ----------
+        penalty : Penalty
+            The new penalty.
+
+        Returns
+        -------
+        Problem
+            The same data, loss and row weights under that penalty.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData, formulations, penalties
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> formulations.l21(data, 0.3).with_penalty(penalties.TraceNorm(0.1)).penalty
+        TraceNorm(alpha=0.1)
+        """
         return self._with("summed_penalty", penalty=self._checked(penalty))
 
     def with_weights(self, weights: Any) -> Problem:
-        """The same problem under other row weights."""
+        """Change the row weights.
+
+        Parameters
+        ----------
+        weights : array of shape (n_rows,)
+            The new weight of each observation's loss.
+
+        Returns
+        -------
+        Problem
+            The same problem under those weights.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskData, formulations
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> formulations.l21(data, 0.3).with_weights([1, 1, 2]).weights
+        array([1., 1., 2.])
+        """
         return self.rebuilt(weights=weights)
 
     def with_intercept_prior(
@@ -201,11 +264,53 @@ class Problem:
         return self.loss.exact and self.penalty.exact
 
     def predictions(self, W: Array, intercept: Array | None = None) -> Array:
-        """``x_i . w_t(i) + b_t(i) + o_i`` for each observation, in the order given."""
+        """Predict the problem's own observations, with their offsets.
+
+        Parameters
+        ----------
+        W : array of shape (n_features, n_tasks)
+            The weights.
+        intercept : array of shape (n_tasks,), optional
+            The intercepts.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The linear predictions, in the order of the data.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import TaskData, formulations
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> formulations.l21(data, 0.3, offset=[0, 0, 10]).predictions(np.ones((1, 2)))
+        array([ 1.,  2., 13.])
+        """
         return self._rows.shifted(self.data.predict(W, intercept))
 
     def task_losses(self, W: Array, intercept: Array | None = None) -> Array:
-        """Each task's weighted loss."""
+        """Compute each task's part of the loss.
+
+        Parameters
+        ----------
+        W : array of shape (n_features, n_tasks)
+            The weights.
+        intercept : array of shape (n_tasks,), optional
+            The intercepts.
+
+        Returns
+        -------
+        array of shape (n_tasks,)
+            The weighted loss of each task.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import TaskData, formulations
+        >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
+        >>> formulations.l21(data, 0.3).task_losses(np.ones((1, 2)))
+        array([0.25, 0.5 ])
+        """
         losses = self.risk.values(self.data.predict(W, intercept))
         return np.bincount(self.data.task_index, losses, self.data.n_tasks)
 

@@ -23,20 +23,27 @@ FAR = 1e15  # A prediction beyond any target.
 
 
 class CvxpyLoss(Loss):
-    """Any convex loss that is finite for every prediction, and bounded below.
+    """A loss written in CVXPY. It must be convex, finite for every prediction, and bounded below.
 
     Parameters
     ----------
-    function : takes the targets y as a NumPy vector and the predictions f as a CVXPY vector, and
-        returns an expression with the loss of each row
-    by_task : if True, ``function(y, f, c)`` takes one task's rows with their weights c, and returns
-        that task's whole weighted loss. Each step then needs a conic solve for each task
-    classification : if True, y holds two classes, which the function sees as -1 and +1
+    function : callable
+        Takes the targets y as a NumPy vector and the predictions f as a CVXPY vector. Returns an
+        expression with the loss of each row.
+    by_task : bool
+        If True, ``function(y, f, c)`` takes one task's rows with their weights c, and returns that
+        task's whole weighted loss. Each step then needs a conic solve per task.
+    classification : bool
+        If True, y holds two classes, which the function sees as -1 and +1.
 
     Examples
     --------
-    >>> CvxpyLoss(lambda y, f: cp.exp(-cp.multiply(y, f)), classification=True)
-    CvxpyLoss(<lambda>, classification=True)
+    >>> import cvxpy as cp
+    >>> from mtlcvx import CvxpyLoss, datasets, formulations, solve
+    >>> exponential = CvxpyLoss(lambda y, f: cp.exp(-cp.multiply(y, f)), classification=True)
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3).train
+    >>> print(f"{solve(formulations.l21(data, 0.1, exponential)).objective:.2f}")
+    1.76
     """
 
     name = "CVXPY"

@@ -13,20 +13,29 @@ LARGEST_SIDE = 3_000  # Features and tasks together: each step decomposes a matr
 
 
 class LearnedFeatureKernel(Transposed):
-    """The least ``tr(W' K^+ W) / 2 + cost(K)`` over the psd D x D matrices K that are allowed.
+    r"""A penalty that learns a kernel K of the features, as `LearnedTaskKernel` does of the tasks.
 
-    It is `LearnedTaskKernel` applied to W transposed. The best K is returned as
-    ``Solution.feature_matrix``. It takes up to 500 features, and 3,000 features and tasks together.
+    .. math:: R(W) = \min_{K \succeq 0} \frac12 \operatorname{tr}(W^\top K^+ W) + \text{cost}(K)
+
+    The best K is returned as ``Solution.feature_matrix``. There may be up to 500 features, and up
+    to 3,000 features and tasks together.
 
     Parameters
     ----------
-    constraints : takes K as a symmetric CVXPY expression, and returns a list of constraints
-    cost : takes K, and returns a convex scalar expression
+    constraints : callable, optional
+        Takes K as a symmetric CVXPY expression, and returns a list of constraints.
+    cost : callable, optional
+        Takes K, and returns a convex scalar expression.
 
     Examples
     --------
-    >>> LearnedFeatureKernel(lambda K: [cp.trace(K) == 1, K[:2, 2:] == 0])
-    LearnedFeatureKernel(constraints=<lambda>)
+    >>> import cvxpy as cp
+    >>> from mtlcvx import LearnedFeatureKernel, Problem, datasets, solve
+    >>> unit_trace = LearnedFeatureKernel(lambda K: [cp.trace(K) == 1])
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> K = solve(Problem(data, "squared", unit_trace)).feature_matrix
+    >>> print(K.shape, K.trace().round(3))
+    (3, 3) 1.0
     """
 
     def __init__(

@@ -23,20 +23,29 @@ LARGEST_LIFT = 100  # D + T, past which one psd cone for both is no gain.
 
 
 class LearnedTaskKernel(WrittenPenalty, LearnedKernel):
-    """The least ``tr(W K^+ W') / 2 + cost(K)`` over the psd T x T matrices K that are allowed.
+    r"""A penalty that learns a task kernel K, under constraints and a cost written in CVXPY.
 
-    CVXPY sees only K, however many rows and features there are. The best K is returned as
-    ``Solution.task_matrix``.
+    .. math:: R(W) = \min_{K \succeq 0} \frac12 \operatorname{tr}(W K^+ W^\top) + \text{cost}(K)
+
+    K has one row and one column per task. CVXPY sees only K, however many rows and features there
+    are. The best K is returned as ``Solution.task_matrix``.
 
     Parameters
     ----------
-    constraints : takes K as a symmetric CVXPY expression, and returns a list of constraints
-    cost : takes K, and returns a convex scalar expression
+    constraints : callable, optional
+        Takes K as a symmetric CVXPY expression, and returns a list of constraints.
+    cost : callable, optional
+        Takes K, and returns a convex scalar expression.
 
     Examples
     --------
-    >>> LearnedTaskKernel(lambda K: [K >= 0, cp.diag(K) == 1], lambda K: 0.1 * cp.sum(K))
-    LearnedTaskKernel(constraints=<lambda>, cost=<lambda>)
+    >>> import cvxpy as cp
+    >>> from mtlcvx import LearnedTaskKernel, Problem, datasets, solve, task_matrices
+    >>> correlations = LearnedTaskKernel(lambda K: [cp.diag(K) == 1])
+    >>> data = datasets.make_clustered(n_tasks=4, n_clusters=2).train
+    >>> K = solve(Problem(data, "squared", correlations)).task_matrix
+    >>> print(task_matrices.cluster_tasks(K))
+    [0 0 1 1]
     """
 
     def __init__(

@@ -27,17 +27,23 @@ Form = tuple[cp.Expression, list[cp.Constraint]]
 
 
 class CvxpyPenalty(WrittenPenalty):
-    """Any convex penalty on the D x T matrix W. Its prox and conjugate come from a conic solver.
+    """A convex penalty written in CVXPY. A conic solver works out its prox and its conjugate.
 
     Parameters
     ----------
-    function : takes W as a CVXPY expression, and returns a scalar expression or a pair
-        ``(expression, constraints)``. The penalty is minimised over any variables that it creates.
+    function : callable
+        Takes W as a CVXPY expression of shape (n_features, n_tasks). Returns a scalar expression,
+        or a pair ``(expression, constraints)``. The penalty is minimised over any variables that
+        the function creates.
 
     Examples
     --------
-    >>> CvxpyPenalty(lambda W: (0.1 * cp.sum(cp.norm(W, 2, axis=1)), [W >= 0]))
-    CvxpyPenalty(function=<lambda>)
+    >>> import cvxpy as cp
+    >>> from mtlcvx import CvxpyPenalty, Problem, datasets, solve
+    >>> non_negative = CvxpyPenalty(lambda W: (0.1 * cp.sum(cp.norm(W, 2, axis=1)), [W >= 0]))
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> print(f"{solve(Problem(data, 'squared', non_negative)).objective:.2f}")
+    1.78
     """
 
     def __init__(self, function: Callable[[cp.Expression], Any]) -> None:

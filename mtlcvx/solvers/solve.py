@@ -43,22 +43,46 @@ def solve(
     progress: bool = False,
     full_history: bool = False,
 ) -> Solution:
-    """Minimise the problem's objective until a duality gap proves it.
+    """Minimise a problem's objective, until a duality gap proves that the answer is accurate.
 
     Parameters
     ----------
     problem : Problem
-    tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be within
-        the square root of ``tol`` of each of ``Solution.task_scales``
-    solver : "auto" chooses from the problem's shape. Otherwise "interior_point",
-        "sparse_interior_point", "dual_descent", "active_set", "conic" or "splitting"; the papers'
-        "bmrm", "gradient_projection" or "single_shot"; or a method such as
-        ``mtlcvx.papers.BMRM(...)``
-    max_iter, time_limit : limits in iterations and seconds. A solve that reaches one returns its
-        best point with true bounds, and warns
-    warm_start : the solution of a similar problem, or a D x T matrix
-    progress : show the gap on standard error
-    full_history : compute both bounds at every iteration, for a plot, and not only now and then
+        The problem to solve.
+    tol : float
+        The largest gap to accept, relative to ``Solution.scale``. The gap must also be below
+        ``sqrt(tol)`` times each of ``Solution.task_scales``, so that small tasks are solved too.
+    solver : str or callable
+        "auto" chooses a method from the problem's shape. Otherwise give "interior_point",
+        "sparse_interior_point", "dual_descent", "splitting", "active_set", "block_newton",
+        "conjugate_gradients" or "conic"; the papers' "bmrm", "gradient_projection" or
+        "single_shot"; or a method such as ``mtlcvx.papers.BMRM(...)``.
+    max_iter : int
+        The most iterations. A solve that reaches a limit warns, and returns its best point with
+        valid bounds.
+    time_limit : float, optional
+        The most seconds, not counting the first compilation. A step that would run far past the
+        limit is not begun.
+    warm_start : Solution or array of shape (n_features, n_tasks), optional
+        Where to start, such as the solution of a similar problem. The interior-point methods use
+        only its bounds.
+    progress : bool
+        Whether to show the gap on standard error while solving.
+    full_history : bool
+        Whether to compute both bounds at every iteration, for a plot. This is slower.
+
+    Returns
+    -------
+    Solution
+        The weights, with an upper and a lower bound on the optimum.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, solve
+    >>> problem = formulations.mtrl(datasets.make_clustered().train, lambda1=0.01, lambda2=0.1)
+    >>> solution = solve(problem, tol=1e-8)
+    >>> print(f"{solution.objective:.4f}", solution.relative_gap <= 1e-8)
+    1.3480 True
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {type(problem).__name__}.")

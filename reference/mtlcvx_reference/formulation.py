@@ -9,9 +9,30 @@ from mtlcvx_reference.rows import Rows
 
 
 def formulate(problem: Problem) -> cp.Problem:
-    """The problem in its own units, to read or to edit. `solve` is the one to trust.
+    """State any problem in CVXPY, to read or to edit.
 
-    ``var_dict`` holds "W" and, where the model has them, "b", "m", "Omega", "E", "M", "P" and "Q".
+    Nothing is rescaled, so for an accurate answer use `solve`.
+
+    Parameters
+    ----------
+    problem : mtlcvx.Problem
+        The problem.
+
+    Returns
+    -------
+    cvxpy.Problem
+        Its ``var_dict`` holds "W" and, where the model has them, "b", "m", "Omega", "E", "M", "P"
+        and "Q".
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import mtlcvx_reference
+    >>> from mtlcvx import datasets, formulations
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> stated = mtlcvx_reference.formulate(formulations.l21(data, alpha=0.1))
+    >>> print(f"{stated.solve(cp.CLARABEL):.3f}", stated.var_dict["W"].shape)
+    0.338 (3, 4)
     """
     rows = Rows.of(problem)
     W = cp.Variable(rows.shape, name="W")

@@ -15,9 +15,31 @@ from mtlcvx.arrays import Array
 
 @dataclass(frozen=True)
 class KernelSet:
-    """The kernels that a penalty allows. K is held psd wherever it is used.
+    """The task kernels K that a penalty allows, in CVXPY.
 
-    ``group`` gives each task's row of K where tasks are merged, and is otherwise None.
+    The penalty is the minimum over them of ``weight * tr(W K^+ W') / 2 + cost``. K is kept positive
+    semidefinite wherever it is used.
+
+    Attributes
+    ----------
+    K : cvxpy.Expression
+        The kernel.
+    constraints : sequence of cvxpy.Constraint
+        Its other constraints.
+    cost : cvxpy.Expression or float
+        A convex function of K.
+    weight : float
+        The factor on the term in W.
+    group : array or None
+        If tasks are merged, each task's row of K.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import mtlcvx_reference
+    >>> K = cp.Variable((3, 3), symmetric=True)
+    >>> mtlcvx_reference.KernelSet(K, [cp.trace(K) == 3], weight=0.1).cost
+    0.0
     """
 
     K: cp.Expression
@@ -41,9 +63,35 @@ def links(penalty: penalties.TaskClustering, n_tasks: int) -> tuple[Array, Array
 def matrix_fraction(
     W: cp.Expression, K: cp.Expression, block: int | None = None
 ) -> tuple[cp.Expression, list[cp.Constraint]]:
-    """``tr(W K^+ W')`` by Schur complements, one for every ``block`` rows of W.
+    """State ``tr(W K^+ W')`` in CVXPY, by Schur complements.
 
-    Unlike ``cp.matrix_frac``, its value can be read when K is singular.
+    Unlike that of ``cp.matrix_frac``, its value can be read when K is singular.
+
+    Parameters
+    ----------
+    W : cvxpy.Expression of shape (n_features, n_tasks)
+        The weights.
+    K : cvxpy.Expression of shape (n_tasks, n_tasks)
+        The task kernel.
+    block : int, optional
+        The number of rows of W in each semidefinite constraint; all by default.
+
+    Returns
+    -------
+    expression : cvxpy.Expression
+        The term to minimise.
+    constraints : list of cvxpy.Constraint
+        The constraints under which its minimum is the trace.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> import mtlcvx_reference
+    >>> W, K = cp.Constant(np.array([[1.0, 2.0]])), cp.Constant(np.diag([1.0, 2.0]))
+    >>> expression, constraints = mtlcvx_reference.matrix_fraction(W, K)
+    >>> print(f"{cp.Problem(cp.Minimize(expression), constraints).solve(cp.CLARABEL):.3f}")
+    3.000
     """
     block = block or W.shape[0]
     traces, constraints = [], []

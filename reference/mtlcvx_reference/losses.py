@@ -16,10 +16,36 @@ from mtlcvx_reference.registry import Registry
 
 @Registry
 def loss_form(loss: str | Loss, y: Array, f: cp.Expression, weights: Array) -> cp.Expression:
-    """``sum_i weights_i * loss(y_i, f_i)`` for the predictions f of one task, or of several.
+    """State a weighted loss in CVXPY.
 
-    Give a new class of loss its form with ``@loss_form.register``. A form takes the same arguments,
-    and returns the weighted loss of each row. If it returns one number, it is applied task by task.
+    Register the form of your own class of loss with ``@loss_form.register``. A form takes the same
+    arguments, and returns the weighted loss of each row. If it returns one number, it is applied to
+    each task separately.
+
+    Parameters
+    ----------
+    loss : str or mtlcvx.Loss
+        The loss.
+    y : array of shape (n_rows,)
+        The targets. Classes are -1 and +1.
+    f : cvxpy.Expression of shape (n_rows,)
+        The predictions, for one task or for several.
+    weights : array of shape (n_rows,)
+        The row weights.
+
+    Returns
+    -------
+    cvxpy.Expression
+        The sum of the weighted losses.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> import mtlcvx_reference
+    >>> f = cp.Constant(np.array([0.5, -1.0]))
+    >>> print(mtlcvx_reference.loss_form("hinge", np.ones(2), f, np.ones(2)).value)
+    2.5
     """
     loss = as_loss(loss) if isinstance(loss, str) else loss
     return cp.sum(loss_form.of(loss)(loss, y, f, weights))

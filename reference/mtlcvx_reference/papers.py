@@ -8,7 +8,33 @@ from mtlcvx.arrays import Array, Matrix
 
 
 def mtrl(Xs: Sequence[Matrix], ys: Sequence[Array], lambda1: float, lambda2: float) -> cp.Problem:
-    """MTRL with the hinge loss (Charuvaka and Rangwala, 2014), over "W" and "Omega"."""
+    """State MTRL with the hinge loss, as Charuvaka and Rangwala (2014) write it.
+
+    Parameters
+    ----------
+    Xs, ys : sequence of arrays
+        The features and the labels, -1 or +1, of each task.
+    lambda1, lambda2 : float
+        The strengths of the ridge and of the term that relates the tasks.
+
+    Returns
+    -------
+    cvxpy.Problem
+        Its ``var_dict`` holds "W" and "Omega".
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> import mtlcvx_reference
+    >>> Xs, ys = [np.eye(2), np.eye(2)], [np.array([1, -1]), np.array([-1, 1])]
+    >>> problem = mtlcvx_reference.mtrl(Xs, ys, lambda1=0.1, lambda2=0.1)
+    >>> print(f"{problem.solve(cp.CLARABEL):.3f}")
+    0.300
+    >>> problem.var_dict["Omega"].value.round(2)
+    array([[ 1., -1.],
+           [-1.,  1.]])
+    """
     D, T = Xs[0].shape[1], len(Xs)
     W = cp.Variable((D, T), name="W")
     Omega = cp.Variable((T, T), PSD=True, name="Omega")
@@ -21,7 +47,32 @@ def mtrl(Xs: Sequence[Matrix], ys: Sequence[Array], lambda1: float, lambda2: flo
 
 
 def asap(Xs: Sequence[Matrix], ys: Sequence[Array], C: float, kappa: float) -> cp.Problem:
-    """ASAP-MT with the hinge loss (Barzilai and Crammer, 2015), over "W" and "E"."""
+    """State ASAP-MT with the hinge loss, as Barzilai and Crammer (2015) write it.
+
+    Parameters
+    ----------
+    Xs, ys : sequence of arrays
+        The features and the labels, -1 or +1, of each task.
+    C : float
+        The weight of the loss.
+    kappa : float
+        The cost of relating two tasks.
+
+    Returns
+    -------
+    cvxpy.Problem
+        Its ``var_dict`` holds "W" and "E".
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> import mtlcvx_reference
+    >>> Xs, ys = [np.eye(2), np.eye(2)], [np.array([1, -1]), np.array([-1, 1])]
+    >>> problem = mtlcvx_reference.asap(Xs, ys, C=1.0, kappa=0.1)
+    >>> print(f"{problem.solve(cp.CLARABEL):.3f}")
+    2.200
+    """
     D, T = Xs[0].shape[1], len(Xs)
     W = cp.Variable((D, T), name="W")
     E = cp.Variable((T, T), PSD=True, name="E")

@@ -19,7 +19,25 @@ from mtlcvx_reference.registry import Registry
 
 
 class Form(NamedTuple):
-    """A penalty is the least value of ``expression`` under ``constraints``."""
+    """A penalty in CVXPY. Its value is the minimum of an expression under constraints.
+
+    Attributes
+    ----------
+    expression : cvxpy.Expression
+        A convex scalar expression of W, and perhaps of other variables.
+    constraints : list of cvxpy.Constraint
+        The constraints on those variables.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> import mtlcvx_reference
+    >>> from mtlcvx import penalties
+    >>> form = mtlcvx_reference.penalty_form(penalties.L1(0.5), cp.Constant(np.eye(2)))
+    >>> print(form.expression.value, form.constraints)
+    1.0 []
+    """
 
     expression: cp.Expression
     constraints: list[cp.Constraint]
@@ -27,9 +45,32 @@ class Form(NamedTuple):
 
 @Registry
 def penalty_form(penalty: penalties.Penalty, W: cp.Expression) -> Form:
-    """The penalty of the D x T expression W, as an expression and its constraints.
+    """State a penalty in CVXPY.
 
-    Give a new class of penalty its form with ``@penalty_form.register``.
+    Register the form of your own class of penalty with ``@penalty_form.register``.
+
+    Parameters
+    ----------
+    penalty : mtlcvx.Penalty
+        The penalty.
+    W : cvxpy.Expression of shape (n_features, n_tasks)
+        The weights.
+
+    Returns
+    -------
+    Form
+        An expression and its constraints.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import mtlcvx_reference
+    >>> from mtlcvx import penalties
+    >>> W = cp.Variable((1, 2))
+    >>> expression, constraints = mtlcvx_reference.penalty_form(penalties.L21(1.0), W)
+    >>> smallest = cp.Problem(cp.Minimize(expression), [*constraints, cp.sum(W) == 2])
+    >>> print(f"{smallest.solve(cp.CLARABEL):.3f}")
+    1.414
     """
     form = penalty_form.of(penalty)
     if form in kernel_set.forms:
@@ -41,9 +82,28 @@ def penalty_form(penalty: penalties.Penalty, W: cp.Expression) -> Form:
 
 @partial(Registry, beside=penalty_form)
 def kernel_set(penalty: penalties.Penalty, size: int) -> KernelSet:
-    """The kernels with ``size`` rows over which the penalty is a minimum.
+    """State in CVXPY the task kernels over which a penalty is a minimum.
 
-    Such a penalty is registered with ``@kernel_set.register``, in place of `penalty_form`.
+    Register such a penalty of your own with ``@kernel_set.register``, in place of `penalty_form`.
+
+    Parameters
+    ----------
+    penalty : mtlcvx.Penalty
+        A penalty that learns a task kernel.
+    size : int
+        The number of tasks.
+
+    Returns
+    -------
+    KernelSet
+        The kernel as a CVXPY expression, with its constraints and its cost.
+
+    Examples
+    --------
+    >>> import mtlcvx_reference
+    >>> from mtlcvx import penalties
+    >>> mtlcvx_reference.kernel_set(penalties.TaskClustering(kappa=0.1), 3).K.shape
+    (3, 3)
     """
     form = kernel_set.of(penalty)
     if form not in kernel_set.forms:

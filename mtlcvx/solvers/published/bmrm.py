@@ -20,32 +20,74 @@ KEPT_WEIGHTS = 2_000_000  # The history keeps points and slopes until they have 
 
 @dataclass(frozen=True)
 class Cut:
-    """One step of Algorithm 2, as ``solution.history.details`` keeps it.
+    """One iteration of `BMRM`, as kept in ``solution.history.details``.
 
-    The plane ``<slope, W> + offset`` touches the risk at ``point``. Both matrices are None once a
-    run has kept 2,000,000 weights, and on wide sparse data.
+    The plane ``sum(slope * W) + offset`` touches the total loss at ``point``. Both matrices are
+    None on wide sparse data, and once a run has kept 2,000,000 weights.
+
+    Attributes
+    ----------
+    round : int
+        The number of updates of Omega so far.
+    point : array or None
+        The weights at which the cut was made, ``W_(t-1)`` in the paper.
+    slope : array or None
+        The subgradient there, ``A_t``.
+    offset : float
+        The plane's value at zero, ``b_t``.
+    objective : float
+        The objective ``J(W_t)`` under this round's Omega.
+    model_minimum : float
+        The model's minimum ``J_t(W_t)``. It is a lower bound only under this round's Omega.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, solve
+    >>> problem = formulations.mtrl(datasets.make_two_groups().train, lambda1=0.1, lambda2=0.1)
+    >>> cut = solve(problem, solver="bmrm", tol=1e-2).history.details[3]
+    >>> print(f"{cut.model_minimum:.1f} <= {cut.objective:.1f}")
+    1.9 <= 2.7
     """
 
-    round: int  # The iteration of Algorithm 1, from 0.
-    point: Array | None  # W_(t-1)
-    slope: Array | None  # A_t
-    offset: float  # b_t
-    objective: float  # J(W_t), under this round's Omega.
-    model_minimum: float  # J_t(W_t), which bounds J only under this round's Omega.
+    round: int
+    point: Array | None
+    slope: Array | None
+    offset: float
+    objective: float
+    model_minimum: float
 
 
 @dataclass(frozen=True)
 class BMRM:
-    """MTRL's Algorithm 1 around its Algorithm 2, as a value of ``solver``. An iteration is a cut.
+    """The solver of the MTRL paper, to pass as ``solver``: a bundle method for W, then Omega.
+
+    This is Algorithm 1 around Algorithm 2 of Charuvaka and Rangwala (2014). One iteration adds one
+    cutting plane. It solves `mtlcvx.formulations.mtrl` under any loss, without intercepts. Ask it
+    for a ``tol`` of 1e-3 or 1e-4. ``solver="bmrm"`` and ``papers.bmrm`` use the defaults.
 
     Parameters
     ----------
-    smoothing : keep Omega away from singular. Without it the alternation stalls when D < T
-    keep_cuts : carry the cuts over when Omega changes
-    max_rounds : the most updates of Omega
-    max_cuts : the most cuts for one Omega
-    round_tol : end when a round changes W by less than this fraction
-    cut_tol : end a round when J - J_t is below this; by default, a fraction of the true gap
+    smoothing : bool
+        Whether to keep Omega away from singular matrices. Without this, the method stalls when
+        there are fewer features than tasks.
+    keep_cuts : bool
+        Whether to keep the cutting planes when Omega changes.
+    max_rounds : int, optional
+        The most updates of Omega. By default there is no limit.
+    max_cuts : int
+        The most cutting planes for one Omega.
+    round_tol : float
+        Stop when a round changes W by less than this fraction.
+    cut_tol : float, optional
+        End a round when the objective is within this of its model's minimum. By default it is a
+        fraction of the true gap.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, papers, solve
+    >>> problem = formulations.mtrl(datasets.make_two_groups().train, lambda1=0.1, lambda2=0.1)
+    >>> print(solve(problem, solver=papers.BMRM(max_cuts=20), tol=1e-2).status)
+    converged
     """
 
     smoothing: bool = True
@@ -62,7 +104,20 @@ class BMRM:
 
     @classmethod
     def as_printed(cls) -> BMRM:
-        """The unsmoothed alternation with the paper's limits, which stops short of the optimum."""
+        """Use the settings of the paper, with which the method stops short of the optimum.
+
+        Returns
+        -------
+        BMRM
+            The method without smoothing, with fresh cutting planes in each round, and with the
+            paper's limits.
+
+        Examples
+        --------
+        >>> from mtlcvx import papers
+        >>> papers.BMRM.as_printed().max_rounds
+        30
+        """
         return cls(smoothing=False, keep_cuts=False, max_rounds=30, round_tol=1e-3, cut_tol=1e-4)
 
     def __call__(self, problem: Problem, start: Iterate | None) -> Iterator[Iterate]:

@@ -29,14 +29,27 @@ CERTIFY_EVERY = 5  # A certificate costs about as much as an iteration.
 
 @dataclass(frozen=True)
 class GradientProjection:
-    """ASAP-MT's Algorithm 1, as a value of ``solver``.
+    """The solver of the ASAP-MT paper, to pass as ``solver``: projected gradient steps in E.
+
+    This is Algorithm 1 of Barzilai and Crammer (2015). It solves `mtlcvx.formulations.asap` under
+    any loss, without ``must_link``. Ask it for a ``tol`` of 1e-3 or 1e-4.
+    ``solver="gradient_projection"`` and ``papers.gradient_projection`` use the defaults.
 
     Parameters
     ----------
-    step : the paper's delta; by default it follows the measured curvature
-    exact_gradients : solve the SVM for every E, as printed. That zigzags where D(E) has a kink,
-        which the hinge loss gives it at a singular E. By default alpha takes one damped epoch of
-        SDCA for each E, and E steps along the gradient extrapolated by one iteration
+    step : float, optional
+        The step size, delta in the paper. By default it follows the measured curvature.
+    exact_gradients : bool
+        Whether to solve the support vector machine for every E, as printed. Under the hinge loss,
+        that zigzags where E is singular. By default the dual variables take one damped pass of
+        coordinate ascent for each E, and E steps along an extrapolated gradient.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, papers, solve
+    >>> problem = formulations.asap(datasets.make_xor().train, C=0.1, kappa=0.003)
+    >>> print(solve(problem, solver=papers.GradientProjection(), tol=1e-2).status)
+    converged
     """
 
     step: float | None = None
@@ -77,16 +90,28 @@ class GradientProjection:
 
 @dataclass(frozen=True)
 class SingleShot:
-    """ASAP-MT's Algorithm 2, as a value of ``solver``.
+    """The shortcut of the ASAP-MT paper, to pass as ``solver``: one update of E.
 
-    It chooses E for the alpha of the independent models, then alpha for that E, and ends. That is
-    seldom the optimum, and the gap says so.
+    This is Algorithm 2 of Barzilai and Crammer (2015). It fits independent models, chooses E for
+    them, and fits once more under that E. The result is seldom the optimum, and the gap says so.
+    ``solver="single_shot"`` and ``papers.single_shot`` use the defaults.
 
     Parameters
     ----------
-    step : the paper's delta, which sets the speed and not the limit
-    tol : the relative gap to which the last SVM is solved
-    max_steps : the most steps of E. With a hundred tasks or more, E is still moving then
+    step : float, optional
+        The step size, delta in the paper. It sets the speed, and not the limit.
+    tol : float
+        The relative gap to which the last fit is solved.
+    max_steps : int
+        The most steps of E. With a hundred tasks or more, E is still moving by then.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, papers, solve
+    >>> problem = formulations.asap(datasets.make_two_groups().train, C=0.1, kappa=0.003)
+    >>> shortcut = solve(problem, solver=papers.SingleShot(), tol=1.0)  # Accept a wide gap.
+    >>> print(f"{shortcut.objective:.2f} against the optimum {solve(problem).objective:.2f}")
+    3.40 against the optimum 3.33
     """
 
     step: float | None = None

@@ -16,10 +16,26 @@ class Projection(NamedTuple):
 
 
 def project(Z: Any, tol: float = 1e-9) -> Array:
-    """The nearest matrix to Z that is psd, with entries in [0, 1] and a unit diagonal.
+    """Find the nearest matrix that ASAP-MT allows as E.
 
-    The result is feasible to rounding. ``tol`` bounds the distance between the psd iterate and the
-    one in the box, relative to the largest entry of Z where that exceeds 1.
+    Parameters
+    ----------
+    Z : array of shape (n_tasks, n_tasks)
+        Any square matrix.
+    tol : float
+        The accuracy, relative to the largest entry of Z if that exceeds 1.
+
+    Returns
+    -------
+    array of shape (n_tasks, n_tasks)
+        A positive semidefinite matrix with entries in [0, 1] and a unit diagonal, to rounding.
+
+    Examples
+    --------
+    >>> from mtlcvx import papers
+    >>> papers.project([[2.0, 0.4], [0.4, 0.5]]).round(6)
+    array([[1. , 0.4],
+           [0.4, 1. ]])
     """
     Z = as_matrix(Z, "Z")
     Z = as_dense(Z)

@@ -24,7 +24,19 @@ class Outcome(NamedTuple):
 
 
 def available_backends() -> tuple[str, ...]:
-    """The back ends that can run here. MOSEK counts only with a licence."""
+    """List the conic solvers that can run here.
+
+    Returns
+    -------
+    tuple of str
+        The values of ``backend`` that `solve` accepts. MOSEK counts only with a licence.
+
+    Examples
+    --------
+    >>> import mtlcvx_reference
+    >>> "CLARABEL" in mtlcvx_reference.available_backends()
+    True
+    """
     return BACKENDS if _mosek_is_licensed() else BACKENDS[1:]
 
 

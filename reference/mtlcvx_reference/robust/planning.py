@@ -21,7 +21,17 @@ EASY_FOR_SCS_WORK = 1e8
 
 
 class TooLargeError(ValueError):
-    """The conic program would not fit in the memory allowed."""
+    """The conic program would need more memory than ``max_memory`` allows.
+
+    Examples
+    --------
+    >>> import mtlcvx_reference
+    >>> from mtlcvx import datasets, formulations
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> mtlcvx_reference.solve(formulations.trace_norm(data, 0.1), max_memory=100)
+    Traceback (most recent call last):
+    mtlcvx_reference.robust.planning.TooLargeError: ...
+    """
 
 
 class Route(NamedTuple):
@@ -30,7 +40,26 @@ class Route(NamedTuple):
 
 
 def available_forms(problem: Problem) -> tuple[str, ...]:
-    """The values of ``form`` that `solve` accepts for this problem."""
+    """List the equivalent programs by which `solve` can solve a problem.
+
+    Parameters
+    ----------
+    problem : mtlcvx.Problem
+        The problem.
+
+    Returns
+    -------
+    tuple of str
+        The values of ``form`` that `solve` accepts for it.
+
+    Examples
+    --------
+    >>> import mtlcvx_reference
+    >>> from mtlcvx import datasets, formulations
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> mtlcvx_reference.available_forms(formulations.mtrl(data, 0.01, 0.1, "squared"))
+    ('primal', 'blocks', 'dual')
+    """
     rows = Rows.of(problem)
     return _forms(rows, read(problem.penalty, rows.shape))
 

@@ -32,23 +32,40 @@ def solve(
     time_limit: float | None = None,
     max_memory: float = 4e9,
 ) -> Solution:
-    """Solve the problem with CVXPY, trying equivalent programs until one is accurate.
+    """Solve a problem with CVXPY, trying equivalent programs until one is accurate.
 
     Parameters
     ----------
     problem : mtlcvx.Problem
-    backend : "CLARABEL", "SCS" or "MOSEK"; by default, whichever suits the size
-    form : one of `available_forms`: "primal", "blocks" or "dual"; by default, the quickest
-    tol : the largest gap to accept, relative to ``Solution.scale``. The gap must also be below
-        its square root, or 1e-3 if larger, times each task's loss under its best constant
-    time_limit : seconds, after which the best point so far is returned with a warning
-    max_memory : bytes. A program estimated to need more raises `TooLargeError` at once
+        The problem to solve.
+    backend : "CLARABEL", "SCS" or "MOSEK", optional
+        The conic solver. By default, whichever suits the size.
+    form : "primal", "blocks" or "dual", optional
+        The program to use, from `available_forms`. By default, the quickest.
+    tol : float
+        The largest gap to accept, relative to ``Solution.scale``. The gap must also be below
+        ``max(sqrt(tol), 1e-3)`` times the loss of each task's best constant prediction.
+    time_limit : float, optional
+        The seconds after which the best point so far is returned, with a warning.
+    max_memory : float
+        The most bytes. A program that is estimated to need more raises `TooLargeError` at once.
 
     Returns
     -------
-    mtlcvx.Solution, whose objective is computed anew at a feasible point. Its lower bound is
-    the conic solver's own, so ``exact_bounds`` is False. ``theta`` holds the dual variables
-    behind that bound, which meet their constraints only to the solver's accuracy.
+    mtlcvx.Solution
+        Its objective is recomputed at a feasible point. Its lower bound is the conic solver's own,
+        so ``exact_bounds`` is False.
+
+    Examples
+    --------
+    >>> import mtlcvx
+    >>> import mtlcvx_reference
+    >>> from mtlcvx import datasets, formulations
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> problem = formulations.l21(data, alpha=0.1)
+    >>> exact, fast = mtlcvx_reference.solve(problem), mtlcvx.solve(problem)
+    >>> print(f"{exact.objective:.4f} {fast.objective:.4f}")
+    0.3377 0.3377
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {type(problem).__name__}.")
