@@ -23,4 +23,17 @@ class TableWarning(UserWarning):
 
 
 class UnseenTaskWarning(UserWarning):
-    """Rows of a task that was not seen in training were predicted by the shared mean."""
+    """Rows of a task that was not seen in training were predicted by the shared mean.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import pandas as pd
+    >>> from mtlcvx import PooledRegressor
+    >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+    >>> model = PooledRegressor(task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+    >>> with warnings.catch_warnings(action="error"):
+    ...     model.predict(X.assign(shop="c"))
+    Traceback (most recent call last):
+    mtlcvx.errors.UnseenTaskWarning: 6 of 6 rows belong to tasks that were not seen in training...
+    """

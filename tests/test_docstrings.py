@@ -55,7 +55,11 @@ def omissions(item):
     """What the docstring of a function or a class lacks."""
     exception = inspect.isclass(item) and issubclass(item, BaseException | str)
     signature = inspect.Signature() if exception else inspect.signature(item)
-    taken = {name: each for name, each in signature.parameters.items() if name != "self"}
+    taken = {
+        name: each
+        for name, each in signature.parameters.items()
+        if name != "self" and name[0] != "_"
+    }
     listed = {name.lstrip("*"): text for name, text in entries(item, "Parameters").items()}
     described = listed | entries(item, "Attributes")
     found = [name for name in taken if "\n    " not in described.get(name, "")]

@@ -30,31 +30,42 @@ def certify(
     alternatives: Mapping[str, Problem] | None = None,
     time_limit: float | None = None,
 ) -> Report:
-    """Prove how far above the problem's optimum an answer lies, and say what went wrong.
+    """Prove how far an answer lies above a problem's optimum, and look for the mistake.
 
     Parameters
     ----------
     problem : Problem
-    W : D x T array, sparse matrix or data frame, or a `Solution`. A frame's labels are matched
-        to the tasks and features; otherwise the columns follow ``problem.data.tasks``
-    intercept : one per task, or one number if it is shared. By default, the best ones for W
-    task_matrix : the answer's Omega, E, M or learned kernel. By default, the best one for W
-    parts : (P, Q), in a model with W = P + Q. By default, the best ones for W
-    tol : the largest excess that counts as optimal, as in `solve`
-    diagnose : whether to look for a mistake that explains an answer that is not optimal
-    alternatives : your own suspects, by name: problems that may have been solved instead
-    time_limit : seconds, after which the report gives the bounds proved so far
+        The problem that the answer is meant to solve.
+    W : array, sparse matrix, data frame or Solution
+        The answer's weights, with one row per feature and one column per task. A data frame's
+        labels are matched to the features and the tasks. Otherwise the columns follow
+        ``problem.data.tasks``.
+    intercept : float or array of shape (n_tasks,), optional
+        The answer's intercepts, or one number if they are shared. By default, the best ones for W.
+    task_matrix : array of shape (n_tasks, n_tasks), optional
+        The answer's Omega, E, M or learned kernel. By default, the best one for W.
+    parts : pair of arrays, optional
+        P and Q, in a model with W = P + Q. By default, the best ones for W.
+    tol : float
+        The largest relative excess over the optimum that counts as optimal, as in `solve`.
+    diagnose : bool
+        Whether to look for a mistake that explains an answer that is not optimal.
+    alternatives : dict of Problem, optional
+        Problems that you suspect were solved instead, by name. They are tried first.
+    time_limit : float, optional
+        The seconds after which the report gives the bounds proved so far.
 
     Returns
     -------
-    Report
+    mtlcvx.checking.Report
+        The verdict, the bounds, and any mistakes that were found. Print it to read them.
 
     Examples
     --------
-    >>> from mtlcvx import datasets, formulations, solve
-    >>> data = datasets.make_clustered().train
-    >>> theirs = solve(formulations.l1(data, 0.1, "squared")).W
-    >>> report = certify(formulations.l21(data, 0.1, "squared"), theirs)
+    >>> from mtlcvx import certify, datasets, formulations, solve
+    >>> data = datasets.make_clustered(n_tasks=4, regression=True).train
+    >>> theirs = solve(formulations.l1(data, 0.1)).W
+    >>> report = certify(formulations.l21(data, 0.1), theirs)
     >>> print(report.verdict, report.slips[0].kind)
     suboptimal other_penalty
     """

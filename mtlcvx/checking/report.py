@@ -19,14 +19,75 @@ TASKS_SHOWN = 12
 
 
 class Verdict(StrEnum):
-    OPTIMAL = "optimal"  # The excess is proved to be within the tolerance.
-    SUBOPTIMAL = "suboptimal"  # It is proved to be beyond it.
-    UNDECIDED = "undecided"  # The interval for it straddles the tolerance.
-    INFEASIBLE = "infeasible"  # W, or a given task matrix or pair of parts, breaks a constraint.
+    """What `mtlcvx.certify` proved about an answer's excess over the optimum.
+
+    Attributes
+    ----------
+    OPTIMAL : str
+        The excess is within the tolerance, for the whole objective and for every task.
+    SUBOPTIMAL : str
+        The excess is beyond the tolerance.
+    UNDECIDED : str
+        Neither was proved: the answer is on the border, or a search ran out of steps or time.
+    INFEASIBLE : str
+        The weights, or a given task matrix or pair of parts, break the constraint that
+        ``Report.violation`` names.
+
+    Examples
+    --------
+    >>> from mtlcvx import certify, checking, datasets, formulations, solve
+    >>> problem = formulations.l21(datasets.make_clustered(n_tasks=4, regression=True).train, 0.1)
+    >>> certify(problem, solve(problem).W).verdict is checking.Verdict.OPTIMAL
+    True
+    """
+
+    OPTIMAL = "optimal"
+    SUBOPTIMAL = "suboptimal"
+    UNDECIDED = "undecided"
+    INFEASIBLE = "infeasible"
 
 
 class Slip(NamedTuple):
-    """A mistake that explains the answer: a short fixed name, and a sentence."""
+    """A mistake under which the answer would be optimal. It is named only with a proof.
+
+    ==================================== ==========================================================
+    Kind                                 The answer is right for
+    ==================================== ==========================================================
+    missing_half, extra_half             The loss, the penalty or a term doubled or halved
+    trace_one                            MTRL's lambda2 multiplied or divided by the task count
+    summed_loss, averaged_loss           A sum in place of a mean, or the reverse
+    n_minus_one                          A mean that divides by n - 1
+    dropped_term, other_strengths        One strength at zero, or strengths fitted to the answer
+    columns_for_rows                     A norm over the columns of W in place of its rows
+    other_penalty, other_loss            A similar one, such as L1 for L2,1
+    fixed_task_matrix                    A task matrix that stays at the identity
+    penalised_intercept                  Intercepts treated as the weights of a feature of ones
+    other_intercepts                     Intercepts left out, free, or shrunk in another way
+    ignored_weights                      Equal row weights within each task
+    zero_one_labels                      Labels of 0 and 1 in place of -1 and +1, or the reverse
+    standardised                         Standardised features (dense data only)
+    misread_rows                         A task or a row lost, or targets negated or off by a row
+    flipped_sign                         W negated, in all the tasks or in some
+    task_order                           The columns of W in another order
+    transposed                           W transposed, or reshaped in place of a transpose
+    intercept, task_matrix, parts        W alone: what came with it is at fault
+    A name of your own                   The problem of that name in ``alternatives``
+    ==================================== ==========================================================
+
+    Attributes
+    ----------
+    kind : str
+        A short fixed name, from the table.
+    message : str
+        A sentence that describes the mistake.
+
+    Examples
+    --------
+    >>> from mtlcvx import certify, datasets, formulations, solve
+    >>> problem = formulations.l21(datasets.make_clustered(n_tasks=4, regression=True).train, 0.1)
+    >>> certify(problem, -solve(problem).W).slips[0].kind
+    'flipped_sign'
+    """
 
     kind: str
     message: str
@@ -34,21 +95,42 @@ class Slip(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """How good an answer is.
+    """How good an answer is. `mtlcvx.certify` returns it, and printing it gives a summary.
 
     Attributes
     ----------
-    objective : the objective at the answer; where R(W) had to be bracketed, the upper end
-    lower_bound : no point has a smaller objective
-    excess : the least and the most by which the answer lies above the optimum
-    tol, scale : the answer is optimal if its excess is at most ``tol * scale``, and small beside
-        every task, as in `solve`
-    slips : mistakes that explain the answer, if any was found
-    residuals : where the optimality conditions are violated, by task, feature and intercept
-    violation : the constraint that an infeasible answer breaks
-    task_losses, optimal_task_losses : each task's weighted loss, in the order of ``tasks``
-    intercept : the intercepts that were given, or else the best ones for W
-    optimum : the solution that the answer was compared with
+    verdict : Verdict
+        Whether the answer is optimal.
+    objective : float
+        The objective at the answer. If the penalty's value could only be bracketed, this is the
+        upper end.
+    lower_bound : float
+        No weights have a smaller objective.
+    excess : pair of float
+        The least and the most by which the answer lies above the optimum.
+    tol : float
+        The answer is optimal if its excess is at most ``tol * scale``, and small beside the loss of
+        every task.
+    slips : tuple of Slip
+        The mistakes that explain the answer, if any were found.
+    violation : str or None
+        The constraint that an infeasible answer breaks.
+    task_losses : array of shape (n_tasks,)
+        Each task's weighted loss under the answer.
+    optimal_task_losses : array of shape (n_tasks,)
+        The same at the optimum.
+    intercept : array of shape (n_tasks,)
+        The intercepts that were given, or else the best ones for W.
+    optimum : mtlcvx.Solution
+        The solution that the answer was compared with.
+
+    Examples
+    --------
+    >>> from mtlcvx import certify, datasets, formulations, solve
+    >>> problem = formulations.l21(datasets.make_clustered(n_tasks=4, regression=True).train, 0.1)
+    >>> report = certify(problem, 0.5 * solve(problem).W, diagnose=False)
+    >>> print(report.verdict, f"{report.objective:.2f} against {report.optimum.objective:.2f}")
+    suboptimal 0.88 against 0.52
     """
 
     verdict: Verdict
@@ -66,6 +148,7 @@ class Report:
 
     @cached_property
     def residuals(self) -> Residuals:
+        """Where the answer violates the optimality conditions, as `Residuals`."""
         return self._measure()
 
     @property
@@ -75,18 +158,22 @@ class Report:
 
     @property
     def scale(self) -> float:
+        """What the tolerance is relative to: the ``scale`` of the optimum."""
         return self.optimum.scale
 
     @property
     def relative_gap(self) -> float:
+        """The gap divided by the scale."""
         return self.gap / self.scale
 
     @property
     def optimal(self) -> bool:
+        """Whether the answer was proved optimal."""
         return self.verdict is Verdict.OPTIMAL
 
     @property
     def tasks(self) -> Array:
+        """The task labels, in the order of ``task_losses``."""
         return self.optimum.tasks
 
     def __repr__(self) -> str:

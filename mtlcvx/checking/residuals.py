@@ -40,21 +40,30 @@ CONCENTRATED = 0.9  # The share of the squared residual that singles out a task 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Residuals:
-    """The violation of the optimality conditions, relative to the loss's gradient at W = 0.
+    """How far each weight of an answer is from meeting the optimality conditions.
+
+    At the optimum, the gradients of the loss and the penalty cancel. The residual is what is left,
+    relative to the size of the loss's gradient at W = 0. A bug in one task or one feature leaves
+    its residual there. An unconverged answer has a residual too.
 
     Attributes
     ----------
-    matrix : D x T, one entry for each weight. A positive one says that the weight is too large
-    intercepts : the same for each task's intercept, as the weight of a feature of the usual size
-    tasks, features : the labels of the columns and rows. Features without names are counted from 0
+    matrix : array of shape (n_features, n_tasks)
+        The residual of each weight. A positive one says that the weight is too large.
+    intercepts : array of shape (n_tasks,)
+        The residual of each intercept, scaled like the weight of a typical feature.
+    tasks : array
+        The labels of the columns.
+    features : sequence
+        The labels of the rows. Features without names are counted from 0.
 
     Examples
     --------
-    >>> import mtlcvx
-    >>> problem = mtlcvx.formulations.l21(mtlcvx.datasets.make_clustered().train, 0.1, "squared")
-    >>> W = mtlcvx.solve(problem).W.copy()
+    >>> from mtlcvx import certify, datasets, formulations, solve
+    >>> problem = formulations.l21(datasets.make_clustered(n_tasks=4, regression=True).train, 0.1)
+    >>> W = solve(problem).W.copy()
     >>> W[:, 2] *= 1.5
-    >>> mtlcvx.certify(problem, W).residuals.concentrated
+    >>> certify(problem, W, diagnose=False).residuals.concentrated
     ['task 2']
     """
 

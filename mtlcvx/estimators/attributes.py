@@ -35,28 +35,28 @@ class RelationAttributes:
 
     @property
     def task_matrix_(self) -> Array:
-        """Omega, E or another learned matrix. It is NaN for the tasks that `adapt` added."""
+        """The learned matrix of task relations, such as Omega. It is NaN for adapted tasks."""
         return padded(self._learned().matrix(), len(self.tasks_))
 
     @property
     def correlations_(self) -> Array:
-        """Those of the task matrix or, if none is learned, the cosines of the tasks' weights."""
+        """The correlations of the task matrix or, without one, the cosines of the weights."""
         matrix = self._learned_or_cosines().matrix()
         return task_matrices.correlations(padded(matrix, len(self.tasks_)))
 
     @property
     def clusters_(self) -> Array:
-        """A cluster number for each task."""
+        """A cluster number for each task. `mtlcvx.task_stability` tests whether they are real."""
         return self._learned_or_cosines().clusters(len(self.tasks_))
 
     @property
     def G_(self) -> Array:
-        """G with G'G the task matrix: each task's coordinates, of shape (rank, n_tasks)."""
+        """The tasks' coordinates G, of shape (rank, n_tasks). The task matrix is ``G.T @ G``."""
         G = self._learned().factor()
         return np.pad(G, [(0, 0), (0, len(self.tasks_) - G.shape[1])], constant_values=np.nan)
 
     @property
     def basis_(self) -> Array:
-        """F with ``coef_.T = F G``, of shape (n_features, rank)."""
+        """The basis F, of shape (n_features, rank), for which ``coef_.T`` is ``F @ G_``."""
         G = self._learned().factor()
         return task_matrices.basis(self.coef_[: G.shape[1]].T, G)

@@ -1,10 +1,10 @@
 """What all the estimators share: fitting, predicting, adapting and their attributes."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal, Self, dataclass_transform
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from mtlcvx.estimators.encoding import Encoding, Names
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.intercepts import with_estimated_strength, with_intercepts
 from mtlcvx.estimators.new_tasks import add_tasks
+from mtlcvx.estimators.options import CommonOptions, parameters
 from mtlcvx.estimators.shared_mean import SharedMeanAnswers
 from mtlcvx.estimators.standardizing import target_scales
 from mtlcvx.estimators.tables import NewRows
@@ -41,41 +42,79 @@ from mtlcvx.estimators.training import (
     relates_tasks,
     with_nodes,
 )
-from mtlcvx.kernels import KernelMap
-from mtlcvx.losses import LossLike, as_loss
+from mtlcvx.losses import as_loss
 from mtlcvx.problem.without_rows import require_reached
 from mtlcvx.solvers.solve import solve
 
 
-@dataclass_transform(eq_default=False)
-def parameters(cls: Any) -> Any:
-    """Write the ``__init__`` that scikit-learn asks for, from the fields of a class."""
-    return dataclass(eq=False, repr=False)(cls)
-
-
 @parameters
-class Estimator(RelationAttributes, SharedMeanAnswers, BaseEstimator):
-    """What every estimator shares. `MultiTaskClassifier` describes the parameters."""
+class Estimator(CommonOptions, RelationAttributes, SharedMeanAnswers, BaseEstimator):
+    """What every estimator shares.
 
-    _: KW_ONLY
-    task_column: Hashable = None
-    offset_column: Hashable = None
-    all_tasks: Any = None
-    loss: LossLike = "squared"
-    fit_intercept: bool | Literal["auto", "shrunk", "shared"] = "auto"
-    intercept_strength: float | None = None
-    standardize: bool = False
-    kernel: str | KernelMap | None = None
-    tol: float = 1e-6
-    solver: Any = "auto"
-    max_iter: int = 100_000
+    Attributes
+    ----------
+    coef_ : array of shape (n_tasks, n_features)
+        The weights, without the task and offset columns. Under a kernel, the features are those of
+        its map.
+    intercept_ : array of shape (n_tasks,)
+        The intercepts.
+    tasks_ : array of shape (n_tasks,)
+        The task labels, ordered as in `mtlcvx.TaskData` or as the columns of y.
+    intercept_strength_ : float
+        The strength that was used on the intercepts, or 0 if they are free.
+    shared_coef_ : array of shape (n_features,) or None
+        The weights of the shared mean, which predicts for tasks that were not seen in training. The
+        hierarchical, pooled and mean-regularised models have one. In other models it is None, and
+        an unseen task is an error.
+    shared_intercept_ : float or None
+        The intercept of the shared mean.
+    params_ : dict
+        The formulation's parameters, as used.
+    objective_ : float
+        The objective at the fitted weights.
+    dual_gap_ : float
+        The most by which the objective can exceed the optimum.
+    converged_ : bool
+        Whether that gap is within the tolerance.
+    n_iter_ : int
+        The number of iterations.
+    solution_ : mtlcvx.Solution
+        The solver's whole answer, in standardised units if ``standardize`` is on.
+    """
 
     def _model(self) -> tuple[Formulation, dict[str, Any]]:
         """The formulation and its parameters."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve the problem on these rows. A weight of 2 equals a repeated row."""
+        """Fit all the tasks together.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            The features, with the task and offset columns if there are any. A data frame may hold
+            categories, dates and missing values.
+        y : array of shape (n_rows,) or (n_rows, n_tasks)
+            The targets. Without a ``task_column``, y has one column per task, and NaN marks a
+            missing target.
+        sample_weight : array of shape (n_rows,), optional
+            The weight of each row. A weight of 2 equals a repeated row, and 0 a deleted one.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import IndependentRegressor
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> model = IndependentRegressor(1e-6, task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+        >>> model.coef_.round(1)
+        array([[-1.],
+               [-2.]])
+        """
         return self._fit_all(self._training(X, y, sample_weight), [])
 
     def _fit_all(self, training: Training, splits: list[Any]) -> Self:
@@ -224,7 +263,29 @@ class Estimator(RelationAttributes, SharedMeanAnswers, BaseEstimator):
         return NewRows(self._encoding.transform(table, self._names()), tasks, offset)
 
     def linear_predictor(self, X: Any) -> Array:
-        """``x . w_t + b_t + offset`` for each row's task or, where y had a column a task, all."""
+        """Compute ``x . w + intercept + offset``, before any conversion to a class or a count.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_tasks)
+            The value in each row's task or, if y had one column per task, in every task. With more
+            than two classes, there is a last axis for the classes.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> from mtlcvx import MTRLRegressor
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> model = MTRLRegressor(loss="poisson", task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+        >>> np.allclose(np.exp(model.linear_predictor(X)), model.predict(X))
+        True
+        """
         return self._values(X)[0]
 
     def _values(self, X: Any) -> tuple[Array, Array]:
@@ -256,14 +317,34 @@ class Estimator(RelationAttributes, SharedMeanAnswers, BaseEstimator):
     def adapt(self, X: Any, y: Any, sample_weight: Any = None, *, ridge: float = 0.05) -> Self:
         """Add new tasks, each from a few rows, and leave the others as they are.
 
-        X and y are laid out as in `fit`. Each new task gets its most probable weights under a
-        Gaussian prior. That is the model's own, if it has a shared mean with ridges on the
-        deviations and intercepts. Otherwise it has the mean and covariance of the fitted tasks.
+        Each new task gets its most probable weights under a Gaussian prior. That is the model's own
+        prior, if it has a shared mean with ridges on the deviations and the intercepts. Otherwise
+        it has the mean and the covariance of the fitted tasks' weights. The penalty plays no part,
+        so its constraints do not hold for a new task.
 
         Parameters
         ----------
-        ridge : in the second case, the share of each weight's mean square that is added to its
-            prior variance
+        X, y : array or data frame
+            The rows and the targets of the new tasks, laid out as in `fit`.
+        sample_weight : array of shape (n_rows,), optional
+            The weight of each row.
+        ridge : float
+            For a prior from the fitted weights, the fraction of each weight's mean square that is
+            added to its variance.
+
+        Returns
+        -------
+        self
+            The estimator, changed in place.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import IndependentRegressor
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> model = IndependentRegressor(1e-6, task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+        >>> print(model.adapt(pd.DataFrame({"price": [2.0], "shop": ["c"]}), [5]).tasks_)
+        ['a' 'b' 'c']
         """
         require_positive(ridge=ridge)
         rows, y = self._read_new(X), tables.as_targets(y)

@@ -17,8 +17,9 @@ from mtlcvx.arrays import Array, Matrix
 from mtlcvx.data import TaskData
 from mtlcvx.data.row_weights import ClassWeight, row_weights
 from mtlcvx.errors import UnseenTaskWarning
-from mtlcvx.estimators.base import Estimator, parameters
+from mtlcvx.estimators.base import Estimator
 from mtlcvx.estimators.conventions import SCORERS, ReadByTools
+from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.targets import class_index, classes_of, signs
 from mtlcvx.estimators.training import Training
 from mtlcvx.losses import LossLike, as_loss
@@ -26,9 +27,24 @@ from mtlcvx.losses import LossLike, as_loss
 
 @parameters
 class Classifier(ClassifierMixin, Estimator):
-    """Of two classes, the larger label is the positive one.
+    """What every classifier adds to an estimator.
 
-    With more, ``estimators_`` holds a two-class copy for each, which sets it against the rest.
+    Parameters
+    ----------
+    loss : str or Loss
+        "logistic", "hinge", "squared_hinge" or a `mtlcvx.Loss`. Only "logistic" gives
+        probabilities. A loss for numbers is fitted to -1 and +1.
+    class_weight : "balanced", "balanced_per_task" or dict, optional
+        Gives the classes equal total weight, over all the rows or within each task. A dictionary
+        gives a weight by class label.
+
+    Attributes
+    ----------
+    classes_ : array
+        The class labels. Of two, the larger is the positive class.
+    estimators_ : list
+        With more than two classes, a two-class model of each against the rest. ``coef_`` and
+        ``intercept_`` then have a first axis for the classes.
     """
 
     _: KW_ONLY
@@ -130,19 +146,83 @@ class Classifier(ClassifierMixin, Estimator):
         return balanced / np.where(weights > 0, weights, 1.0)
 
     def decision_function(self, X: Any) -> Array:
-        """The `linear_predictor`: positive for ``classes_[1]``, or with a last axis of classes."""
+        """Score each row. A positive score favours ``classes_[1]``.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_tasks)
+            The `linear_predictor`. With more than two classes, there is a last axis for the
+            classes.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import MTRLClassifier
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> sold = ["yes", "yes", "no", "yes", "no", "no"]
+        >>> model = MTRLClassifier(task_column="shop").fit(X, sold)
+        >>> model.decision_function(X) > 0
+        array([ True,  True, False,  True, False, False])
+        """
         return self.linear_predictor(X)
 
     def predict(self, X: Any) -> Array:
-        """The class of each row or, where y had a column a task, of each row in each task."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_tasks)
+            The class in each row's task or, if y had one column per task, in every task.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import MTRLClassifier
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> sold = ["yes", "yes", "no", "yes", "no", "no"]
+        >>> model = MTRLClassifier(task_column="shop").fit(X, sold)
+        >>> print(model.predict(pd.DataFrame({"price": [2.0, 2.0], "shop": ["a", "b"]})))
+        ['yes' 'no']
+        """
         f = self.linear_predictor(X)
         return self.classes_[(f > 0).astype(int) if len(self.classes_) == 2 else f.argmax(axis=-1)]
 
     @available_if(lambda self: as_loss(self.loss).log_odds)
     def predict_proba(self, X: Any) -> Array:
-        """A column per class. Those of more than two classes are divided by their sum.
+        """Predict the probability of each class. This needs the logistic loss.
 
-        Where y had a column per task and two classes, it is the chance of ``classes_[1]``.
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            With more than two classes, the probabilities of each against the rest are divided by
+            their sum. If y had one column per task and two classes, the result also has one column
+            per task, with the probability of ``classes_[1]``.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import MTRLClassifier
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> sold = ["yes", "yes", "no", "yes", "no", "no"]
+        >>> model = MTRLClassifier(task_column="shop").fit(X, sold)
+        >>> model.predict_proba(X[:2]).round(1)
+        array([[0.2, 0.8],
+               [0.5, 0.5]])
         """
         f = self.linear_predictor(X)
         if len(self.classes_) > 2:
@@ -150,7 +230,33 @@ class Classifier(ClassifierMixin, Estimator):
         return expit(f if self._shared else np.column_stack([-f, f]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy over all the rows or, where y has a column a task, its mean over the tasks."""
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+        y : array
+            The true targets, laid out as in `fit`.
+        sample_weight : array of shape (n_rows,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The accuracy over all the rows or, if y has one column per task, its mean over the
+            tasks.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import MTRLClassifier
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> sold = ["yes", "yes", "no", "yes", "no", "no"]
+        >>> model = MTRLClassifier(task_column="shop").fit(X, sold)
+        >>> print(model.score(X, sold))
+        1.0
+        """
         return self._score(accuracy_score, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:

@@ -14,7 +14,8 @@ from mtlcvx.arrays import (
 )
 from mtlcvx.data import TaskData
 from mtlcvx.estimators import tables, targets
-from mtlcvx.estimators.base import Estimator, parameters, sample_weights
+from mtlcvx.estimators.base import Estimator, sample_weights
+from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.targets import TaskClasses
 from mtlcvx.losses import as_loss
 from mtlcvx.losses.risk import Rows
@@ -40,18 +41,59 @@ class Regressor(RegressorMixin, Estimator):
         return y
 
     def predict(self, X: Any) -> Array:
-        """The target of each row or, where y had a column a task, of each row in each task.
+        """Predict the target of each row.
 
-        Under the Poisson loss it is the mean count, and under a loss for classes a label.
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_tasks)
+            The target in each row's task or, if y had one column per task, in every task. Under the
+            Poisson loss it is the mean count, and under a loss for classes it is a label.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import IndependentRegressor
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> model = IndependentRegressor(1e-6, task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+        >>> model.predict(pd.DataFrame({"price": [1.5, 1.5], "shop": ["a", "b"]})).round(1)
+        array([8.5, 5. ])
         """
         f, task = self._values(X)
         means = targets.means(self._parts(self.tasks_), f, task)
         return targets.with_labels(means, f, task, self._task_classes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R^2 over all the rows or, where y has a column a task, its mean over the tasks.
+        """Compute R^2 or, under a loss other than least squares, D^2.
 
-        Under a loss other than least squares it is D^2, the share of that loss that is explained.
+        D^2 is the fraction of the best constant prediction's loss that the model removes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+        y : array
+            The true targets, laid out as in `fit`.
+        sample_weight : array of shape (n_rows,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The score over all the rows or, if y has one column per task, its mean over the tasks.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import IndependentRegressor
+        >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+        >>> model = IndependentRegressor(1e-6, task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+        >>> print(f"{model.score(X, [9, 9, 7, 6, 4, 1]):.2f}")
+        0.96
         """
         if as_loss(self.loss).scoring in ("mse", "rmse"):
             return self._score(r2_score, X, y, sample_weight)

@@ -63,11 +63,26 @@ OPTIONS = (
 
 
 def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator to ``path``, whole or not at all.
+    """Write a fitted estimator to a file, whole or not at all.
 
-    A cross-validated estimator is saved as the model that it chose. A user's own formulation is
-    code, so it is left out: the loaded model predicts and adapts, but cannot be fitted again.
-    So is a user's own loss, without which the model only predicts.
+    A cross-validated estimator is saved as the model that it chose, and ``solution_`` is not saved.
+    Code is never saved. So a model with your own formulation or penalty predicts and adapts after
+    loading, but cannot be fitted again. One with your own loss only predicts.
+
+    Parameters
+    ----------
+    estimator : mtlcvx estimator
+        The fitted model.
+    path : str or path
+        The file to write. It is a NumPy ``.npz`` archive, with no pickle.
+
+    Examples
+    --------
+    >>> from mtlcvx import MTRLRegressor, as_table, datasets, load, save
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> save(MTRLRegressor(lambda2=0.5, task_column=-1).fit(X, y), "model.npz")
+    >>> load("model.npz")
+    MTRLRegressor(lambda2=0.5, task_column=-1)
     """
     if not isinstance(estimator, Estimator):
         raise TypeError(f"save takes an mtlcvx estimator, got {type(estimator).__name__}.")
@@ -134,7 +149,33 @@ def _taken_apart(estimator: Estimator) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The estimator that `save` wrote. Nothing in the file is run."""
+    """Read an estimator that `save` wrote. Nothing in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    mtlcvx estimator
+        The fitted model.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or was written in a newer format.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import MTRLRegressor, as_table, datasets, load, save
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> model = MTRLRegressor(task_column=-1).fit(X, y)
+    >>> save(model, "model.npz")
+    >>> np.allclose(load("model.npz").predict(X), model.predict(X))
+    True
+    """
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

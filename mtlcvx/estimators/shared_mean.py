@@ -65,26 +65,35 @@ class SharedMeanAnswers:
         return task
 
     def summary(self: Any) -> pd.DataFrame:
-        """A row per feature, in a model with a shared mean. The first is for the intercept.
-
-        With more than two classes, the index has the class first.
+        """Tabulate each feature's effect, in a model with a shared mean.
 
         Returns
         -------
-        effect : the shared mean's weight, per unit of the feature. For the intercept, the linear
-            predictor at a typical row. A level of a category is measured from the levels' average
-        standard_error : of that effect. It is NaN unless the marginal likelihood chose the model
-        spread : the standard deviation of the weight across tasks: the estimated one or, without
-            standard errors, that of the fitted weights, which shrinkage makes smaller
-        scale : a typical change in the feature, by which it was standardised
+        pandas.DataFrame
+            One row for the intercept, then one per feature. With more than two classes, the index
+            has the class first.
+
+            - ``effect`` is the shared mean's weight, per unit of the feature. For the intercept, it
+              is the linear prediction at a typical row. The levels of a category are measured from
+              their average.
+            - ``standard_error`` is that of the effect, or NaN unless the marginal likelihood chose
+              the model.
+            - ``spread`` is the standard deviation of the weight across the tasks: the estimated one
+              or, without standard errors, that of the fitted weights, which shrinkage makes
+              smaller.
+            - ``scale`` is a typical change in the feature, by which it was standardised.
 
         Examples
         --------
         >>> from mtlcvx import HierarchicalRegressorCV, as_table, datasets
-        >>> X, y = as_table(datasets.make_clustered(12, 2, 1, regression=True).train)
+        >>> tasks = datasets.make_clustered(n_features=2, n_clusters=1, regression=True)
+        >>> X, y = as_table(tasks.train)
         >>> model = HierarchicalRegressorCV(task_column=-1).fit(X, y)
-        >>> model.summary().loc["x1"].round(2).to_dict()
-        {'effect': 0.71, 'standard_error': 0.01, 'spread': 0.04, 'scale': 1.02}
+        >>> model.summary().loc[["x0", "x1"]].round(2)
+                 effect  standard_error  spread  scale
+        feature
+        x0        -0.69            0.01    0.04   1.02
+        x1         0.71            0.01    0.04   1.02
         """
         check_is_fitted(self)
         if hasattr(self, "estimators_"):
@@ -128,29 +137,38 @@ class SharedMeanAnswers:
         return np.sqrt(np.maximum(variances, 0.0)), spreads
 
     def predict_interval(self: Any, X: Any, level: float = 0.95, *, noise: bool = True) -> Array:
-        """The lower and upper end of an interval for each prediction.
+        """Give the lower and the upper end of an interval for each prediction.
 
-        For a regressor it is meant to hold a new target with the chance ``level``. With
-        ``noise=False`` it is for the target's expected value, as it always is for a classifier:
-        there it bounds the probability of ``classes_[1]``.
+        A regressor's interval is for a new target. A classifier's is for the probability of
+        ``classes_[1]``. Intervals need a hierarchical estimator with the squared, logistic or
+        Poisson loss, no kernel, and few features for the number of rows. They treat the estimated
+        variances as known, so they are somewhat narrow when there are few tasks.
 
         Parameters
         ----------
-        X : rows laid out as in `fit`
-        level : the chance that an interval holds its value
-        noise : whether to allow for the scatter of a target about its expected value
+        X : array, data frame or sparse matrix
+            Rows with the same columns as in `fit`.
+        level : float
+            The probability with which an interval should hold its value.
+        noise : bool
+            In a regressor, whether to allow for the scatter of a target. With False, the interval
+            is for its expected value.
 
         Returns
         -------
-        An array with the shape of `predict`, and a last axis of length 2.
+        array
+            It has the shape of `predict`, and a last axis of length 2.
 
         Examples
         --------
+        >>> import numpy as np
         >>> from mtlcvx import HierarchicalRegressorCV, as_table, datasets
-        >>> X, y = as_table(datasets.make_clustered(12, 2, 1, regression=True).train)
+        >>> tasks = datasets.make_clustered(n_features=2, n_clusters=1, regression=True)
+        >>> X, y = as_table(tasks.train)
         >>> model = HierarchicalRegressorCV(task_column=-1).fit(X, y)
-        >>> model.predict_interval(X[1:2]).round(1)
-        array([[0.3, 0.7]])
+        >>> low, high = model.predict_interval(as_table(tasks.test)[0], level=0.9).T
+        >>> print(f"{np.mean((low <= tasks.test.y) & (tasks.test.y <= high)):.1f} are inside")
+        0.9 are inside
         """
         check_is_fitted(self)
         if not 0 < level < 1:

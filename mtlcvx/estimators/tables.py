@@ -35,15 +35,30 @@ class NewRows(NamedTuple):
 
 
 def append_tasks(X: Any, tasks: Any, labels: Any = None) -> Any:
-    """A copy of X with the tasks as its last column, for use with ``task_column=-1``.
-
-    A data frame gains a column named "task". A sparse matrix holds only numbers, so tasks that
-    are not whole numbers need ``labels``.
+    """Add the tasks to X as its last column, for an estimator with ``task_column=-1``.
 
     Parameters
     ----------
-    labels : every task label, in one order for training and prediction alike. The column then
-        holds positions in this list.
+    X : array, data frame or sparse matrix of shape (n_rows, n_features)
+        The features.
+    tasks : array of shape (n_rows,)
+        The task of each row.
+    labels : sequence, optional
+        Every task label, in the same order for training and for prediction. The column then holds
+        positions in this list. A sparse X needs it, unless the tasks are whole numbers.
+
+    Returns
+    -------
+    array, data frame or sparse matrix
+        A copy of X with one more column. In a data frame it is named "task".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import append_tasks
+    >>> append_tasks(np.array([[0.5], [1.5]]), ["b", "a"], labels=["a", "b"])
+    array([[0.5, 1. ],
+           [1.5, 0. ]])
     """
     given = as_pandas(tasks)
     X, tasks = as_indexable(X), as_labels(given, "tasks")
@@ -68,11 +83,31 @@ def append_tasks(X: Any, tasks: Any, labels: Any = None) -> Any:
 
 
 def as_table(data: TaskData) -> tuple[Any, Array]:
-    """A `TaskData` as the X and y of an estimator with ``task_column=-1``.
+    """Convert a `TaskData` to the X and y of an estimator with ``task_column=-1``.
 
-    Where X is sparse and the labels are not whole numbers, the column holds their positions in
-    ``data.tasks``. An order of the tasks that was stated travels in a data frame; beside an array,
+    A data frame carries the order of the tasks with it. If X is an array and the order matters,
     give the estimator ``all_tasks=data.tasks``.
+
+    Parameters
+    ----------
+    data : TaskData
+        The observations.
+
+    Returns
+    -------
+    X : array, data frame or sparse matrix
+        The features, with the tasks as the last column. If X is sparse and the labels are not whole
+        numbers, that column holds positions in ``data.tasks``.
+    y : array of shape (n_rows,)
+        The targets.
+
+    Examples
+    --------
+    >>> from mtlcvx import TaskData, as_table
+    >>> X, y = as_table(TaskData([[0.5], [1.5]], y=[3.0, 4.0], tasks=[1, 2]))
+    >>> X
+    array([[0.5, 1. ],
+           [1.5, 2. ]])
     """
     X, tasks = data.X[data.row_index], data.tasks[data.task_index]
     if sparse.issparse(X):

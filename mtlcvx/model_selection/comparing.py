@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from mtlcvx.documenting import described_by
 from mtlcvx.model_selection.contenders import named_models, tuned_baselines
 from mtlcvx.model_selection.held_out import Tallies, tally_models
 from mtlcvx.model_selection.metrics import as_metric, jackknife_error
@@ -33,33 +34,65 @@ def compare(
 
     Parameters
     ----------
-    models : one model, a list, or a dictionary by name. A model is any scikit-learn estimator or
-        the name of a formulation, which stands for its cross-validated estimator
-    task_column : the column of X with the tasks; by default, the first model's. It also goes
-        to any mtlcvx estimator that has none
-    cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
-    scoring : the metric of `task_scores` for each task; by default AUC, RMSE for least squares,
-        or else the loss of the first mtlcvx model. If most tasks are too small to have an AUC,
-        the default is the metric of ``row_score``
-    against : the row from which gains are measured; by default the best baseline under each
-        metric or, with no baselines, the first model
-    baselines : whether to add "independent", "pooled", "pooled + task intercepts" and
-        "pooled + shrunk intercepts". Those that the splits do not suit are left out
-    groups : goes to the splitter, and to the models that take it
-    n_jobs, progress : as in `MultiTaskClassifierCV`
+    models : model, list or dict
+        One model, several, or several by name. A model is any scikit-learn estimator, or the name
+        of a formulation, which stands for its cross-validated estimator.
+    X, y : array or data frame
+        The rows and their targets, laid out as in ``fit``.
+    task_column : str or int, optional
+        The column of X that holds the tasks. By default it is the first model's. It is also given
+        to any mtlcvx estimator that has none.
+    cv : int, splitter or iterable
+        A number of `mtlcvx.TaskKFold` folds, any scikit-learn splitter, or pairs of arrays of row
+        positions.
+    scoring : str, optional
+        A metric of `mtlcvx.task_scores`. By default it is AUC for classes, RMSE for least squares,
+        and otherwise the loss of the first mtlcvx model. If most tasks are too small to have an
+        AUC, it is the log loss or, without probabilities, the accuracy.
+    against : str, optional
+        The model from which gains are measured. By default it is the best baseline under each
+        metric or, without baselines, the first model.
+    baselines : bool
+        Whether to add "independent", "pooled", "pooled + task intercepts" and "pooled + shrunk
+        intercepts". They copy the first mtlcvx model's loss and options. Those that the splits do
+        not suit are left out, with a warning.
+    groups : array of shape (n_rows,), optional
+        Passed to the splitter, and to the models that take it.
+    sample_weight : array of shape (n_rows,), optional
+        The weight of each row, in fitting and in scoring.
+    n_jobs : int, optional
+        The number of parallel jobs, as in joblib, whose active backend is used.
+    progress : bool or None
+        Whether to show a progress bar. None shows it only on a terminal.
 
     Returns
     -------
-    The table of `summarize`, with these further columns
+    pandas.DataFrame
+        One row per model, with the columns of `mtlcvx.model_selection.summarize`, which count every
+        task alike. It also has these:
 
-    - ``row_score``: the score of all the held-out rows together. It is the RMSE, or the model's
-      loss if ``score`` is. For classes it is the log loss, or the accuracy if some model gives
-      no probabilities
-    - ``row_gain``, ``row_gain_low``, ``row_gain_high``: the gain in it, and a 95% interval
+        - ``row_score`` counts every row alike. It is the RMSE, or the model's loss if ``score`` is.
+          For classes it is the log loss, or the accuracy if some model gives no probabilities.
+        - ``row_gain`` is the gain in it, with a 95% interval from ``row_gain_low`` to
+          ``row_gain_high``.
 
-    In ``table.attrs``, "metric" and "row_metric" name the metrics, and "against" and
-    "row_against" the rows from which their gains are measured.
-    ``pandas.DataFrame(table.attrs["task_scores"])`` is the table of `held_out_scores`.
+        In the table's ``attrs``, "metric" and "row_metric" name the metrics, and "against" and
+        "row_against" the models from which gains are measured.
+        ``pandas.DataFrame(table.attrs["task_scores"])`` has the scores by task.
+
+    Examples
+    --------
+    >>> from mtlcvx import MTRLRegressor, as_table, compare, datasets
+    >>> tasks = datasets.make_clustered(n_features=5, n_clusters=2, n_train=12, regression=True)
+    >>> table = compare(MTRLRegressor(task_column=-1), *as_table(tasks.train), cv=2)
+    >>> table["score"].round(1)  # The RMSE.
+    model
+    MTRLRegressor                 0.2
+    independent                   0.4
+    pooled                        0.7
+    pooled + task intercepts      0.8
+    pooled + shrunk intercepts    0.8
+    Name: score, dtype: float64
     """
     named = named_models(models, y, task_column)
     added = tuned_baselines(named, task_column) if baselines else {}
@@ -82,6 +115,7 @@ def compare(
     return table
 
 
+@described_by(compare)
 def held_out_scores(
     models: Any,
     X: Any,
@@ -95,9 +129,22 @@ def held_out_scores(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """A row a task and a column a model: the score of its held-out rows, pooled over the splits.
+    """Score models on each task's held-out rows, pooled over the splits.
 
-    The parameters are those of `compare`.
+    Returns
+    -------
+    pandas.DataFrame
+        One row per task, and one column per model.
+
+    Examples
+    --------
+    >>> from mtlcvx import MTRLRegressor, PooledRegressor, as_table, datasets, model_selection
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> models = {"mtrl": MTRLRegressor(), "pooled": PooledRegressor()}
+    >>> model_selection.held_out_scores(models, X, y, task_column=-1, cv=2).mean().round(1)
+    mtrl      0.2
+    pooled    0.8
+    dtype: float64
     """
     named = named_models(models, y, task_column)
     by_task, _ = tally_models(
@@ -107,17 +154,39 @@ def held_out_scores(
 
 
 def summarize(scores: pd.DataFrame, metric: str, against: str = "independent") -> pd.DataFrame:
-    """A row a model, from scores with a row a task. Only tasks that every model scored count.
+    """Compare models by their scores on each task. Only tasks that every model scored count.
+
+    Parameters
+    ----------
+    scores : pandas.DataFrame
+        One row per task and one column per model, as from `held_out_scores`.
+    metric : str
+        The name of the metric, which says whether more is better.
+    against : str
+        The model from which gains are measured.
 
     Returns
     -------
-    A data frame with the columns
+    pandas.DataFrame
+        One row per model.
 
-    - ``score``: the mean over the tasks
-    - ``gain``: the mean difference from the model ``against``, positive if better
-    - ``gain_low``, ``gain_high``: its 95% paired t interval over the tasks; NaN for one task
-    - ``tasks_helped``, ``tasks_harmed``, ``n_tasks``: how many did better, how many worse, and
-      how many were scored
+        - ``score`` is the mean over the tasks.
+        - ``gain`` is the mean difference from ``against``, positive if better.
+        - ``gain_low`` and ``gain_high`` are its 95% paired t interval over the tasks, or NaN for
+          one task.
+        - ``tasks_helped``, ``tasks_harmed`` and ``n_tasks`` count the tasks that did better, did
+          worse, and were scored.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mtlcvx import model_selection
+    >>> scores = pd.DataFrame({"independent": [0.7, 0.6, 0.8], "mtrl": [0.8, 0.9, 0.7]})
+    >>> model_selection.summarize(scores, "auc")[["score", "gain", "tasks_helped"]].round(2)
+                 score  gain  tasks_helped
+    model
+    independent    0.7   0.0             0
+    mtrl           0.8   0.1             2
     """
     if against not in scores.columns:
         raise ValueError(f"against must be one of {list(scores.columns)}, got {against!r}.")

@@ -13,7 +13,6 @@ import numpy as np
 
 from mtlcvx.arrays import Array, as_dense
 from mtlcvx.catalog import Params
-from mtlcvx.estimators.base import parameters
 from mtlcvx.estimators.classifier import Classifier
 from mtlcvx.estimators.intercepts import relative_curvature, with_estimated_strength
 from mtlcvx.estimators.marginal_likelihood import (
@@ -23,6 +22,7 @@ from mtlcvx.estimators.marginal_likelihood import (
     is_tall,
     standard_columns,
 )
+from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.posterior import Posterior
 from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.training import Formulation, Intercepts, Training
@@ -42,6 +42,33 @@ FEW_HELD_OUT, ENOUGH_HELD_OUT, SMALL_GAIN = 100, 5_000, 0.02
 
 @parameters
 class _Hierarchical(Tuned):
+    """The choice of the default model's strengths.
+
+    Parameters
+    ----------
+    curves : bool
+        Whether to give the shared mean a smooth curve in each feature that has more than two
+        values. The columns of the curves come last in ``coef_``.
+    learn_covariance : bool
+        Whether to try MTRL's learned covariance for the deviations, which finds tasks that cluster.
+        It is kept if it predicts held-out rows better. It is not tried with ``curves``.
+    cv : int, splitter or iterable
+        A number of `mtlcvx.TaskKFold` folds, any scikit-learn splitter, or pairs of arrays of row
+        positions. The folds judge the learned covariance. They also choose the strengths where the
+        marginal likelihood cannot: on wide data, under a kernel, or under a loss other than the
+        squared, logistic or Poisson loss.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        ``alpha`` and ``beta``, which may have one entry per feature, and ``learn_covariance`` if
+        that was chosen.
+    best_score_ : float
+        If folds chose the strengths, their score, negated if it is an error.
+    cv_results_ : pandas.DataFrame
+        If folds chose the strengths, one row per scored candidate.
+    """
+
     _: KW_ONLY
     curves: bool = False
     learn_covariance: bool = True
@@ -169,50 +196,35 @@ def _mean_and_error(values: Array, weights: Array) -> tuple[Array, Array]:
 
 @parameters
 class HierarchicalClassifierCV(_Standardized, Classifier, _Hierarchical):
-    """The default classifier: `formulations.hierarchical`, with strengths chosen from the data.
+    """The default classifier: a shared mean and a deviation per task, with nothing to tune.
 
-    Each task's weights are a shared mean plus a deviation, and the intercepts are shrunk. The
-    mean predicts for a task that was not seen in training.
-
-    Parameters
-    ----------
-    curves : give the shared mean a smooth curve in each feature with more than two values
-    learn_covariance : whether to try MTRL's learned covariance for the deviations. With curves it
-        is not tried
-    task_column, offset_column, all_tasks, loss, class_weight : as in `MultiTaskClassifier`
-    fit_intercept, intercept_strength, kernel, tol, solver, max_iter : as in `MultiTaskClassifier`
-    standardize, cv, scoring, exhaustive, one_standard_error, search_tol, n_jobs, progress : as in
-        `MultiTaskClassifierCV`. The folds judge the learned covariance, and choose the strengths
-        where the marginal likelihood cannot
-
-    Attributes
-    ----------
-    best_params_ : alpha and beta, which may have an entry per feature, and learn_covariance if
-        that was chosen
-    cv_results_, best_score_ : as in `MultiTaskClassifierCV`, if folds chose the strengths
+    It fits `mtlcvx.formulations.hierarchical`, and the data decides how large the deviations may
+    be. So a task with few rows stays near the mean, and one with many follows its own rows. The
+    mean also predicts for tasks that were not seen in training.
 
     Examples
     --------
     >>> from mtlcvx import HierarchicalClassifierCV, as_table, datasets
-    >>> tasks = datasets.make_clustered(n_clusters=1)
+    >>> tasks = datasets.make_clustered(n_features=5, n_clusters=1)
     >>> model = HierarchicalClassifierCV(task_column=-1).fit(*as_table(tasks.train))
-    >>> round(model.score(*as_table(tasks.test)), 1)
-    0.9
+    >>> print(f"accuracy {model.score(*as_table(tasks.test)):.2f}")
+    accuracy 0.95
     """
 
 
 @parameters
 class HierarchicalRegressorCV(_Standardized, Regressor, _Hierarchical):
-    """The default regressor, for numbers, counts and quantiles.
+    """The default regressor: a shared mean and a deviation per task, with nothing to tune.
 
-    The parameters and attributes are those of `HierarchicalClassifierCV`, less the classes. The
-    loss is "squared" by default.
+    It fits `mtlcvx.formulations.hierarchical` to numbers, counts or quantiles, and the data decides
+    how large the deviations may be. So a task with few rows stays near the mean, and one with many
+    follows its own rows. The mean also predicts for tasks that were not seen in training.
 
     Examples
     --------
     >>> from mtlcvx import HierarchicalRegressorCV, as_table, datasets
-    >>> tasks = datasets.make_clustered(n_clusters=1, regression=True)
+    >>> tasks = datasets.make_clustered(n_features=5, n_clusters=1, regression=True)
     >>> model = HierarchicalRegressorCV(task_column=-1).fit(*as_table(tasks.train))
-    >>> round(model.score(*as_table(tasks.test)), 2)
-    0.99
+    >>> print(f"R^2 {model.score(*as_table(tasks.test)):.2f}")
+    R^2 0.99
     """

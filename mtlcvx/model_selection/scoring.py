@@ -32,19 +32,38 @@ def task_scores(
     task_column: Hashable = None,
     sample_weight: Any = None,
 ) -> pd.Series:
-    """The score of each task in X, indexed by task.
-
-    A task whose rows here have one class has no AUC and no balanced accuracy, and one whose
-    targets are all equal has no R^2. Those scores are NaN.
+    """Score a fitted estimator on each task.
 
     Parameters
     ----------
-    estimator : any fitted regressor or classifier. With more than two classes, the AUC and the
-        "loss" pool those of each class against the rest
-    metric : "auc" (a classifier's default), "accuracy", "balanced_accuracy", "log_loss",
-        "rmse" (the default for least squares), "mse", "mae", "r2", or "loss": an mtlcvx
-        estimator's own, which is the default for the other regressors
-    task_column : the column of X with the tasks; by default, the estimator's own
+    estimator : estimator
+        Any fitted regressor or classifier. With more than two classes, "auc" and "loss" pool the
+        results of each class against the rest.
+    X, y : array or data frame
+        The rows to score and their targets, laid out as in ``fit``.
+    metric : str, optional
+        "auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2", or "loss",
+        which is an mtlcvx estimator's own. By default it is "auc" for a classifier, "rmse" for
+        least squares, and "loss" for other regressors.
+    task_column : str or int, optional
+        The column of X that holds the tasks. By default it is the estimator's own.
+    sample_weight : array of shape (n_rows,), optional
+        The weight of each row.
+
+    Returns
+    -------
+    pandas.Series
+        The scores, indexed by task. AUC and balanced accuracy are NaN for a task whose rows have
+        one class, and R^2 is NaN for one whose targets are all equal.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mtlcvx import IndependentRegressor, task_scores
+    >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+    >>> model = IndependentRegressor(1e-6, task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+    >>> task_scores(model, X, [9, 8, 7, 7, 5, 3], "mae").round(2).to_dict()
+    {'a': 0.0, 'b': 1.0}
     """
     chosen, loss = metric_for([estimator], metric)
     tasks, tally = task_tally(estimator, X, y, chosen, loss, task_column, sample_weight)
@@ -98,7 +117,25 @@ def task_tally(
 
 @dataclass(unsafe_hash=True)
 class TaskScorer:
-    """What `task_scorer` returns."""
+    """A scikit-learn scorer that averages a metric over the tasks. `task_scorer` builds one.
+
+    Parameters
+    ----------
+    metric : str
+        "auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2", or "loss",
+        which is an mtlcvx estimator's own.
+    task_column : str or int, optional
+        The column of X that holds the tasks. By default it is the estimator's own.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mtlcvx import IndependentRegressor, model_selection
+    >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+    >>> model = IndependentRegressor(1e-6, task_column="shop").fit(X, [9, 8, 7, 6, 4, 2])
+    >>> print(f"{model_selection.TaskScorer('mae')(model, X, [9, 8, 7, 7, 5, 3]):.2f}")
+    -0.50
+    """
 
     metric: str
     task_column: Hashable = None
@@ -128,9 +165,31 @@ class TaskScorer:
 
 
 def task_scorer(metric: str, *, task_column: Hashable = None) -> TaskScorer:
-    """A scikit-learn scorer: the mean of `task_scores` over the tasks where it is defined.
+    """Make a scikit-learn scorer from the mean of `task_scores`.
 
-    Errors are negated, so that more is always better.
+    Parameters
+    ----------
+    metric : str
+        "auc", "accuracy", "balanced_accuracy", "log_loss", "rmse", "mse", "mae", "r2", or "loss",
+        which is an mtlcvx estimator's own.
+    task_column : str or int, optional
+        The column of X that holds the tasks. By default it is the estimator's own.
+
+    Returns
+    -------
+    mtlcvx.model_selection.TaskScorer
+        A function of ``(estimator, X, y)``. It leaves out tasks whose score is undefined, and
+        negates errors, so that more is always better.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from mtlcvx import L21Regressor, TaskKFold, as_table, datasets, task_scorer
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> model, folds = L21Regressor(task_column=-1), TaskKFold(2, task_column=-1)
+    >>> search = GridSearchCV(model, {"alpha": [0.01, 1.0]}, scoring=task_scorer("mse"), cv=folds)
+    >>> search.fit(X, y).best_params_
+    {'alpha': 0.01}
     """
     return TaskScorer(as_metric(metric).name, task_column)
 

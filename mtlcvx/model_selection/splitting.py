@@ -24,20 +24,30 @@ class NothingToScoreError(ValueError):
 
 
 class TaskKFold(BaseCrossValidator):
-    """K folds, each with its share of every task and, for classes, of every class in a task.
+    """Cross-validation folds that each hold their share of every task, and of its classes.
 
-    Every task is in every training part. The row of a one-row task is therefore never held out,
-    and every other row is held out once. A task's targets count as classes if they take two values
-    or are not numbers.
-
-    Where the tasks come from ``task_column`` or the columns of y, each of the ``groups`` given to
-    `split` is held out whole. A group that spans tasks may then take all the rows of one with it.
+    Every task is in every training part. So the row of a one-row task is never held out, and every
+    other row is held out once. A task's targets count as classes if they take two values or are not
+    numbers.
 
     Parameters
     ----------
-    task_column : as in the estimators. With None, the tasks are the columns of y or, if y is a
-        vector, the ``groups`` given to `split`
-    random_state : the seed of the shuffle
+    n_splits : int
+        The number of folds.
+    task_column : str or int, optional
+        The name or the position of the column of X that holds the tasks. With None, the tasks are
+        the columns of y or, if y is a vector, the ``groups`` given to `split`.
+    random_state : int, RandomState or None
+        The seed of the shuffle.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from mtlcvx import MTRLRegressor, TaskKFold, as_table, datasets
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> folds = TaskKFold(2, task_column=-1)
+    >>> print(f"{cross_val_score(MTRLRegressor(task_column=-1), X, y, cv=folds).mean():.2f}")
+    0.97
     """
 
     __metadata_request__split: ClassVar = {"groups": True}
@@ -48,10 +58,55 @@ class TaskKFold(BaseCrossValidator):
         self.n_splits, self.task_column, self.random_state = n_splits, task_column, random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Count the folds.
+
+        Parameters
+        ----------
+        X, y, groups : object, optional
+            Ignored. They are here for scikit-learn.
+
+        Returns
+        -------
+        int
+            ``n_splits``.
+
+        Examples
+        --------
+        >>> from mtlcvx import TaskKFold
+        >>> TaskKFold(3).get_n_splits()
+        3
+        """
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        """The positions of the training rows and of the held-out rows, for each fold."""
+        """Divide the rows into folds.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+            The rows.
+        y : array, optional
+            The targets, from which the classes are read.
+        groups : array of shape (n_rows,), optional
+            Each group, such as the patient behind several rows, is held out whole. A group that
+            spans tasks may take all the rows of a task with it. If the tasks are in neither X nor
+            y, the groups are the tasks instead.
+
+        Yields
+        ------
+        train, test : array of int
+            The positions of a fold's training rows and of its held-out rows.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mtlcvx import TaskKFold
+        >>> X = pd.DataFrame({"x": range(6), "site": list("aabbbb")})
+        >>> for train, test in TaskKFold(2, task_column="site").split(X):
+        ...     print(*X["site"][test])
+        a b b
+        a b b
+        """
         y = tables.as_targets(y)
         if self.task_column is not None or np.ndim(y) == 2:
             data = labels_only(X, y, self.task_column)

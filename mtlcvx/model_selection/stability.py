@@ -30,18 +30,31 @@ CLEAR_LEAD = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Stability:
-    """Task pairs under resampling. The data frames have a row and a column a task.
+    """Which relations between tasks survive resampling. `mtlcvx.task_stability` returns it.
 
     Attributes
     ----------
-    correlations : those learned from all the rows
-    agreement : the share of resamples in which a pair's correlation has that same sign and
-        reaches the threshold
-    shuffled_level : the agreement that 95% of the pairs stay within when the targets are
-        shuffled, so that no relation is real
-    clusters : a number for each task. A task keeps its learned cluster only if it has a stable
-        relation with most of the others in it, and the cluster is clearly stronger than any
-        that the shuffled targets gave. Every other task has a number of its own
+    correlations : pandas.DataFrame
+        The correlations learned from all the rows, with one row and one column per task.
+    agreement : pandas.DataFrame
+        For each pair, the fraction of resamples in which its correlation has that same sign and
+        reaches the threshold.
+    shuffled_level : float
+        The agreement that 95% of the pairs stay within when the targets are shuffled, so that no
+        relation is real.
+    clusters : pandas.Series
+        A cluster number for each task. A task keeps its learned cluster only if it has a stable
+        relation with most of the others in it, and the cluster is clearly stronger than any that
+        shuffled targets gave. Every other task has a number of its own.
+
+    Examples
+    --------
+    >>> from mtlcvx import MTRLRegressor, as_table, datasets, task_stability
+    >>> tasks = datasets.make_clustered(n_tasks=4, n_clusters=2, regression=True)
+    >>> model, (X, y) = MTRLRegressor(task_column=-1), as_table(tasks.train)
+    >>> stability = task_stability(model, X, y, n_resamples=5, n_shuffles=2)
+    >>> stability.agreement.loc[0].tolist()
+    [1.0, 1.0, 0.0, 0.0]
     """
 
     correlations: pd.DataFrame
@@ -68,16 +81,47 @@ def task_stability(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Stability:
-    """Refit on bootstrap samples of each task's rows, with the real targets and shuffled ones.
+    """Test whether the learned relations between tasks should be believed.
 
-    It takes ``(1 + n_resamples) * (1 + n_shuffles)`` fits. A cross-validated estimator is tuned
-    once, on the real targets.
+    Large correlations appear even between tasks of pure noise. So this refits on bootstrap samples
+    of each task's rows, and does it all again with the targets shuffled within each task. That
+    takes ``(1 + n_resamples) * (1 + n_shuffles)`` fits. A cross-validated estimator is tuned once,
+    on the real targets.
 
     Parameters
     ----------
-    estimator : an mtlcvx estimator, or a pipeline that ends in one. It is left as it is
-    threshold : the least size of a correlation that counts as a relation
-    n_jobs, progress : as in `MultiTaskClassifierCV`
+    estimator : estimator
+        An mtlcvx estimator, or a pipeline that ends in one. It is not changed.
+    X, y : array or data frame
+        The rows and their targets, laid out as in ``fit``.
+    n_resamples : int
+        The number of bootstrap samples.
+    n_shuffles : int
+        The number of times to shuffle the targets.
+    threshold : float
+        The smallest size of a correlation that counts as a relation.
+    sample_weight : array of shape (n_rows,), optional
+        The weight of each row.
+    random_state : int, RandomState or None
+        The seed of the samples and the shuffles.
+    n_jobs : int, optional
+        The number of parallel jobs, as in joblib, whose active backend is used.
+    progress : bool or None
+        Whether to show a progress bar. None shows it only on a terminal.
+
+    Returns
+    -------
+    mtlcvx.model_selection.Stability
+        How often each relation appeared, and the clusters that passed the test.
+
+    Examples
+    --------
+    >>> from mtlcvx import MTRLRegressor, as_table, datasets, task_stability
+    >>> tasks = datasets.make_clustered(n_tasks=4, n_clusters=2, regression=True)
+    >>> model, (X, y) = MTRLRegressor(task_column=-1), as_table(tasks.train)
+    >>> stability = task_stability(model, X, y, n_resamples=5, n_shuffles=2)
+    >>> stability.clusters.tolist()
+    [0, 0, 1, 1]
     """
     for name, count in {"n_resamples": n_resamples, "n_shuffles": n_shuffles}.items():
         if not (isinstance(count, Integral) and count >= 1):

@@ -11,11 +11,12 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from mtlcvx.arrays import Array
 from mtlcvx.catalog import Params
-from mtlcvx.estimators.base import Estimator, parameters
+from mtlcvx.estimators.base import Estimator
 from mtlcvx.estimators.classifier import Classifier
 from mtlcvx.estimators.generic import AnyFormulation
 from mtlcvx.estimators.intercepts import with_estimated_strength
 from mtlcvx.estimators.named import Links, Named
+from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.training import Formulation, Training, name_of
 from mtlcvx.formulations import FORMULATIONS
@@ -29,7 +30,41 @@ from mtlcvx.penalties import Penalty
 
 @parameters
 class Tuned(Estimator):
-    """The search that every cross-validated estimator runs before its last fit."""
+    """The search that every cross-validated estimator runs before its last fit.
+
+    Parameters
+    ----------
+    cv : int, splitter or iterable
+        A number of `mtlcvx.TaskKFold` folds, any scikit-learn splitter, or pairs of arrays of row
+        positions.
+    scoring : str, optional
+        A metric of `mtlcvx.task_scores`, which is averaged over the tasks. By default it is the
+        model's own loss, except that it is AUC under the hinge loss, MSE for a regressor under the
+        squared loss, and RMSE under the square-root loss.
+    exhaustive : bool
+        Whether to score every point of a default grid. Otherwise the search starts near the middle
+        and moves to better neighbours. A grid with any list of your own is always scored whole.
+    one_standard_error : bool
+        Whether to choose the most regularised candidate whose score is within one standard error of
+        the best. The whole grid is then scored.
+    search_tol : float
+        The solver's tolerance on the folds. The last fit uses ``tol``.
+    n_jobs : int, optional
+        The number of parallel jobs, as in joblib, whose active backend is used.
+    progress : bool or None
+        Whether to show a progress bar. None shows it only on a terminal.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The chosen parameters. With ``standardize``, they apply to the standardised features.
+    best_score_ : float
+        Their score, negated if it is an error. If a matrix y was standardised, the error is in its
+        standard deviations.
+    cv_results_ : pandas.DataFrame
+        One row per scored candidate, with its parameters, its ``score``, and the ``standard_error``
+        of that across the folds.
+    """
 
     _: KW_ONLY
     cv: Any = 5
@@ -52,8 +87,34 @@ class Tuned(Estimator):
     ) -> Self:
         """Choose the parameters on folds of these rows, then fit all the rows with them.
 
-        ``groups`` goes to the splitter. If ``cv`` is a number, no group is split between folds.
-        Under scikit-learn's metadata routing, the splitter gets whatever it requests.
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            The features, with the task and offset columns if there are any. A data frame may hold
+            categories, dates and missing values.
+        y : array of shape (n_rows,) or (n_rows, n_tasks)
+            The targets. Without a ``task_column``, y has one column per task, and NaN marks a
+            missing target.
+        sample_weight : array of shape (n_rows,), optional
+            The weight of each row. A weight of 2 equals a repeated row, and 0 a deleted one.
+        groups : array of shape (n_rows,), optional
+            Passed to the splitter. If ``cv`` is a number, no group is split between folds.
+        **params : dict
+            Under scikit-learn's metadata routing, whatever else the splitter requests.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mtlcvx import MTRLRegressorCV, as_table, datasets
+        >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+        >>> model = MTRLRegressorCV(0.001, [0.01, 10.0], task_column=-1, cv=2)
+        >>> model.fit(X, y, groups=np.arange(len(y)) // 2).best_params_  # Pairs stay together.
+        {'lambda2': 0.01, 'lambda1': 0.001}
         """
         metadata = params if groups is None else params | {"groups": groups}
         if get_config()["enable_metadata_routing"]:
@@ -122,6 +183,18 @@ class _Standardized:
 
 @parameters
 class _AnyGrid(_Standardized, AnyFormulation):
+    """A search under any formulation.
+
+    Parameters
+    ----------
+    params : dict, optional
+        The formulation's parameters to keep fixed.
+    grid : dict, optional
+        A list of values for each parameter to search. The main strengths of a built-in formulation
+        need none, since their values come from the data. Penalties listed under "penalty" take the
+        place of the formulation. A point with no regularisation at all is skipped, with a warning.
+    """
+
     grid: Mapping[str, Any] | None = None
 
     def _model(self) -> tuple[Formulation, Params]:
@@ -152,41 +225,42 @@ class _NamedGrid(_Standardized, Named):
 class MultiTaskClassifierCV(_AnyGrid, Classifier, Tuned):
     """A `MultiTaskClassifier` that chooses its parameters by cross-validation.
 
-    Parameters
-    ----------
-    params : the parameters to keep fixed
-    grid : a list of values for each parameter to search. A built-in formulation's main strengths
-        need none: their values come from the data. Penalties listed under "penalty" take the
-        place of the formulation. A point with no regularisation at all is skipped
-    standardize : as in `MultiTaskClassifier`, but on by default
-    cv : a number of `TaskKFold` folds, any scikit-learn splitter, or pairs of row positions
-    scoring : a metric of `task_scores`, which is averaged over the tasks. By default it is the
-        model's own loss, but AUC under the hinge loss, MSE under the squared loss in a
-        regressor, and RMSE under the square-root loss
-    exhaustive : score every point of a default grid, and not only those on the way from its
-        middle to a best one. A grid with any list of your own is always scored whole
-    one_standard_error : choose the most regularised candidate whose score is within one standard
-        error of the best. The whole grid is then scored
-    search_tol : the tolerance on the folds. The last fit uses ``tol``
-    n_jobs : as in joblib, whose active backend is used
-    progress : whether to show a bar; None shows it on a terminal
-
-    Attributes
-    ----------
-    best_params_, best_score_ : the choice and its score, which is negated if it is an error.
-        Where a matrix y is standardised, the error is in its standard deviations
-    cv_results_ : a data frame of the scored candidates: their parameters, ``score``, and its
-        ``standard_error`` across the folds
+    Examples
+    --------
+    >>> from mtlcvx import MultiTaskClassifierCV, as_table, datasets
+    >>> tasks = datasets.make_clustered(n_tasks=6, n_features=5, n_clusters=2)
+    >>> model = MultiTaskClassifierCV("trace_norm", task_column=-1, cv=2)
+    >>> model = model.fit(*as_table(tasks.train))
+    >>> print(f"accuracy {model.score(*as_table(tasks.test)):.1f}")
+    accuracy 0.9
     """
 
 
 @parameters
 class MultiTaskRegressorCV(_AnyGrid, Regressor, Tuned):
-    """A `MultiTaskRegressor` that chooses its parameters as `MultiTaskClassifierCV` does."""
+    """A `MultiTaskRegressor` that chooses its parameters by cross-validation.
+
+    Examples
+    --------
+    >>> from mtlcvx import MultiTaskRegressorCV, as_table, datasets
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> model = MultiTaskRegressorCV("l21", grid={"alpha": [1.0, 0.01]}, task_column=-1, cv=2)
+    >>> model.fit(X, y).best_params_
+    {'alpha': 0.01}
+    """
 
 
 @parameters
 class _MTRLGrid(_NamedGrid):
+    """A search under MTRL.
+
+    Parameters
+    ----------
+    lambda1, lambda2 : float or list of float, optional
+        The strengths of the ridge and of the term that relates the tasks. A number fixes one, and a
+        list is searched. By default, the values to search come from the data.
+    """
+
     formulation = "mtrl"
     lambda1: Any = None
     lambda2: Any = None
@@ -194,16 +268,43 @@ class _MTRLGrid(_NamedGrid):
 
 @parameters
 class MTRLClassifierCV(_MTRLGrid, Classifier, Tuned):
-    """A tuned `MTRLClassifier`. Each lambda is a number, a list, or None to follow the data."""
+    """An `MTRLClassifier` that chooses its strengths by cross-validation.
+
+    Examples
+    --------
+    >>> from mtlcvx import MTRLClassifierCV, as_table, datasets
+    >>> tasks = datasets.make_clustered(n_tasks=6, n_features=5, n_clusters=2)
+    >>> model = MTRLClassifierCV(task_column=-1, cv=2).fit(*as_table(tasks.train))
+    >>> print(f"accuracy {model.score(*as_table(tasks.test)):.1f}")
+    accuracy 0.9
+    """
 
 
 @parameters
 class MTRLRegressorCV(_MTRLGrid, Regressor, Tuned):
-    """A tuned `MTRLRegressor`. Each lambda is a number, a list, or None to follow the data."""
+    """An `MTRLRegressor` that chooses its strengths by cross-validation.
+
+    Examples
+    --------
+    >>> from mtlcvx import MTRLRegressorCV, as_table, datasets
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> model = MTRLRegressorCV(lambda1=0.001, lambda2=[0.01, 10.0], task_column=-1, cv=2)
+    >>> model.fit(X, y).best_params_
+    {'lambda2': 0.01, 'lambda1': 0.001}
+    """
 
 
 @parameters
 class _ASAPGrid(_NamedGrid, Links):
+    """A search under ASAP-MT.
+
+    Parameters
+    ----------
+    C, kappa : float or list of float, optional
+        The weight of the loss, and the cost of relating two tasks. A number fixes one, and a list
+        is searched. By default, the values to search come from the data.
+    """
+
     formulation = "asap"
     C: Any = None
     kappa: Any = None
@@ -211,9 +312,27 @@ class _ASAPGrid(_NamedGrid, Links):
 
 @parameters
 class ASAPClassifierCV(_ASAPGrid, Classifier, Tuned):
-    """A tuned `ASAPClassifier`. C and kappa are numbers, lists, or None to follow the data."""
+    """An `ASAPClassifier` that chooses C and kappa by cross-validation.
+
+    Examples
+    --------
+    >>> from mtlcvx import ASAPClassifierCV, as_table, datasets
+    >>> tasks = datasets.make_clustered(n_tasks=6, n_features=5, n_clusters=2)
+    >>> model = ASAPClassifierCV(C=1.0, task_column=-1, cv=2).fit(*as_table(tasks.train))
+    >>> print(f"accuracy {model.score(*as_table(tasks.test)):.1f}")
+    accuracy 0.9
+    """
 
 
 @parameters
 class ASAPRegressorCV(_ASAPGrid, Regressor, Tuned):
-    """A tuned `ASAPRegressor`. C and kappa are numbers, lists, or None to follow the data."""
+    """An `ASAPRegressor` that chooses C and kappa by cross-validation.
+
+    Examples
+    --------
+    >>> from mtlcvx import ASAPRegressorCV, as_table, datasets
+    >>> X, y = as_table(datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train)
+    >>> model = ASAPRegressorCV(C=[0.01, 1.0], kappa=0.0, task_column=-1, cv=2)
+    >>> model.fit(X, y).best_params_["C"]
+    1.0
+    """

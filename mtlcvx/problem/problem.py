@@ -315,18 +315,18 @@ class Problem:
         return np.bincount(self.data.task_index, losses, self.data.n_tasks)
 
     def describe(self) -> Description:
-        """The objective with every constant, and its dual.
+        """Write out the objective with every constant, and then its dual.
 
         Returns
         -------
         str
-            Text, which a notebook shows as mathematics.
+            Text to print. A notebook shows it as mathematics.
 
         Examples
         --------
         >>> from mtlcvx import TaskData, formulations
         >>> data = TaskData([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0], ["a", "a", "b"])
-        >>> print(formulations.l21(data, 0.3, "squared").describe())  # doctest: +ELLIPSIS
+        >>> print(formulations.l21(data, 0.3).describe())
         Problem
           minimise    sum_i c_i (y_i - f_i)^2/2
                       + 0.3 sum_j ||W[j,:]||_2

@@ -25,14 +25,32 @@ def assert_solves(
     *,
     tol: float = 1e-5,
 ) -> None:
-    """Raise an AssertionError that lists every case which the solver gets wrong, and how.
+    """Test a solver against the CVXPY reference.
 
     Parameters
     ----------
-    solver : takes a `Problem` and returns W, the tuple ``(W, intercept)``, or a `Solution`, whose
-        objective and lower bound are then checked too
-    cases : by default ``battery()``: both papers' models with the hinge loss
-    tol : the largest excess over the reference's optimum, relative to its ``Solution.scale``
+    solver : callable
+        Takes a `mtlcvx.Problem`. Returns W, the tuple ``(W, intercept)``, or a `mtlcvx.Solution`,
+        whose objective and lower bound are then checked too.
+    cases : Case or iterable of Case, optional
+        The problems. By default they are ``battery()``: MTRL and ASAP-MT with the hinge loss.
+    tol : float
+        The largest excess over the optimum to accept, relative to ``Solution.scale``.
+
+    Raises
+    ------
+    AssertionError
+        It lists every case that the solver gets wrong, and how.
+
+    Examples
+    --------
+    >>> from mtlcvx import solve, testing
+    >>> cases = testing.battery("l21", "squared", "tall")
+    >>> testing.assert_solves(solve, cases)
+    >>> testing.assert_solves(lambda problem: -solve(problem).W, cases)
+    Traceback (most recent call last):
+    AssertionError: The solver failed 1 of 1 cases at tol=1e-05:
+      l21-squared-tall: ...
     """
     __tracebackhide__ = True  # pytest then points at the caller.
     require_positive(tol=tol)

@@ -27,7 +27,23 @@ LOSSES = (*NAMED_LOSSES.values(), Huber(0.5), Quantile(0.8), EpsilonInsensitive(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
-    """A named problem. Its `optimum` is computed by the reference when first used, and kept."""
+    """One test problem of the `battery`.
+
+    Parameters
+    ----------
+    name : str
+        The name by which failures are reported.
+    build : callable
+        Takes no arguments, and returns the `mtlcvx.Problem`.
+
+    Examples
+    --------
+    >>> from mtlcvx import datasets, formulations, testing
+    >>> data = datasets.make_clustered(n_tasks=4, n_features=3, regression=True).train
+    >>> case = testing.Case("my case", lambda: formulations.l21(data, 0.1))
+    >>> print(f"{case.optimum.objective:.3f}")
+    0.338
+    """
 
     name: str
     build: Callable[[], Problem]
@@ -55,24 +71,48 @@ def battery(
     fit_intercept: FitIntercept = False,
     seed: int = 0,
 ) -> list[Case]:
-    """One case for each model, loss and shape of data.
+    """Make small test problems, each of a kind that trips some solver.
+
+    ================================ ==============================================================
+    Shape                            What it tries
+    ================================ ==============================================================
+    tall, wide, sparse               More rows than features, fewer, and a sparse matrix
+    many_tasks                       More tasks than features, so that Omega is singular
+    one_task, one_feature            Matrices that collapse to vectors
+    repeats                          Two equal tasks and two equal features
+    degenerate                       Tasks with one row, one class or only zeros; a zero feature
+    uneven_features, uneven_tasks    Scales that differ 10,000-fold and 100-fold
+    weighted                         Unequal row weights within each task, some of them zero
+    class_weights                    A rare class, with weights that balance the classes
+    uneven_sizes                     Tasks of 2 to 300 rows
+    uneven_targets                   In regression, tasks whose targets differ 1,000-fold
+    off_centre                       Features and targets whose means are not zero
+    ================================ ==============================================================
 
     Parameters
     ----------
-    models : names from `MODELS`, or your own by name, as ``model(data, loss=, fit_intercept=)``
-    losses : as in `Problem`, or `LOSSES` for all the built-in ones. The tasks of a dictionary are
-        0 to 6. Each loss gets targets that suit it
-    shapes : names from `SHAPES`
-    fit_intercept : as in `Problem`
-    seed : of the data
+    models : str, list of str or dict
+        Names from ``testing.MODELS``, or your own functions ``model(data, loss=, fit_intercept=)``
+        by name.
+    losses : loss or list of losses
+        Losses as in `mtlcvx.Problem`, or ``testing.LOSSES`` for all the built-in ones. A dictionary
+        of losses needs the tasks 0 to 6. Each loss gets targets that suit it.
+    shapes : str or list of str
+        Names from the table, which ``testing.SHAPES`` holds. By default, all of them.
+    fit_intercept : bool, "shrunk" or "shared"
+        The intercepts, as in `mtlcvx.Problem`.
+    seed : int
+        The random seed of the data.
 
     Returns
     -------
-    A list of `Case`.
+    list of Case
+        One case for each model, loss and shape.
 
     Examples
     --------
-    >>> battery("l21", "squared", ["tall", "class_weights"])
+    >>> from mtlcvx import testing
+    >>> testing.battery("l21", "squared", ["tall", "class_weights"])
     [l21-squared-tall, l21-squared-class_weights]
     """
     if not isinstance(models, Mapping):

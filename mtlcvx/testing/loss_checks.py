@@ -22,7 +22,23 @@ PARTS = ("value", "derivative", "dual_form", "of_residual", "degree")
 
 
 class LossError(FaultsError):
-    """``faults`` holds, by the name of each part that is wrong, what was found."""
+    """A loss failed `check_loss`.
+
+    Attributes
+    ----------
+    faults : dict
+        What was found, by the name of each part that is wrong.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from mtlcvx import losses, testing
+    >>> try:
+    ...     testing.check_loss(losses.Squared(), lambda y, f: cp.square(y - f))  # It has no half.
+    ... except testing.LossError as error:
+    ...     print("value" in error.faults)
+    True
+    """
 
 
 def check_loss(
@@ -33,17 +49,42 @@ def check_loss(
     tol: float = 1e-6,
     seed: int = 0,
 ) -> None:
-    """Raise `LossError`, naming which of ``value``, ``derivative`` and ``dual_form`` is wrong.
+    """Test a hand-written loss against the same loss in CVXPY.
 
-    A claim to be ``of_residual`` or to have a ``degree`` is tested too.
+    It checks ``value``, ``derivative`` and any ``dual_form``. At a corner, any subgradient passes.
+    It also checks a claim to be ``of_residual`` or to have a ``degree``.
 
     Parameters
     ----------
-    loss : a `Loss` that takes one row at a time
-    form : takes the targets y as a NumPy vector and a CVXPY vector f, and returns a convex
-        expression with the loss of each row, as for `CvxpyLoss`
-    targets : the values of y to try. By default they are drawn to suit the loss
-    tol : the relative error allowed
+    loss : mtlcvx.Loss
+        A loss that has a value for each row.
+    form : callable
+        Takes the targets y as a NumPy vector and the predictions f as a CVXPY vector. Returns a
+        convex expression with the loss of each row, as for `mtlcvx.CvxpyLoss`.
+    targets : array, optional
+        The values of y to try. By default they are drawn to suit the loss.
+    tol : float
+        The relative error allowed.
+    seed : int
+        The random seed.
+
+    Raises
+    ------
+    LossError
+        It names the parts that are wrong.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from mtlcvx import Loss, testing
+    >>> class Quartic(Loss):
+    ...     def value(self, y, f):
+    ...         return (y - f) ** 4
+    ...     def derivative(self, y, f):
+    ...         return 4 * (y - f) ** 3  # The sign is wrong.
+    >>> testing.check_loss(Quartic(), lambda y, f: cp.power(y - f, 4))
+    Traceback (most recent call last):
+    mtlcvx.testing.loss_checks.LossError: Quartic.derivative is wrong: ...
     """
     __tracebackhide__ = True  # pytest then points at the caller.
     if not isinstance(loss, Loss):

@@ -23,7 +23,23 @@ STEPS = (0.3, 2.0)
 
 
 class PenaltyError(FaultsError):
-    """``faults`` holds, by the name of each part that is wrong, what was found."""
+    """A penalty failed `check_penalty`.
+
+    Attributes
+    ----------
+    faults : dict
+        What was found, by the name of each part that is wrong.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from mtlcvx import penalties, testing
+    >>> try:
+    ...     testing.check_penalty(penalties.Ridge(1.0), cp.sum_squares)  # It has no half.
+    ... except testing.PenaltyError as error:
+    ...     print(list(error.faults))
+    ['value', 'prox', 'conjugate']
+    """
 
 
 def check_penalty(
@@ -34,17 +50,43 @@ def check_penalty(
     tol: float = 1e-5,
     seed: int = 0,
 ) -> None:
-    """Raise `PenaltyError`, naming which of ``value``, ``prox`` and ``conjugate`` is wrong.
+    """Test a hand-written penalty against the same penalty in CVXPY.
 
-    A claim to be ``rotation_invariant`` or ``by_feature`` is tested too.
+    It checks ``value``, ``prox`` and ``conjugate``, and a claim to be ``rotation_invariant`` or
+    ``by_feature``.
 
     Parameters
     ----------
-    penalty : Penalty
-    expression : takes a CVXPY variable W and returns the penalty as a convex expression, or as
-        ``(expression, constraints)``. Other variables in it are minimised over
-    shape : that of W: (features, tasks)
-    tol : the relative error allowed in a value. A prox is allowed a tenth of its square root
+    penalty : mtlcvx.Penalty
+        The penalty to test.
+    expression : callable
+        Takes a CVXPY variable W. Returns the penalty as a convex expression, or as a pair
+        ``(expression, constraints)``. It is minimised over any other variables.
+    shape : pair of int
+        The shape of W: the numbers of features and of tasks.
+    tol : float
+        The relative error allowed in a value. A prox is allowed ``sqrt(tol) / 10``.
+    seed : int
+        The random seed.
+
+    Raises
+    ------
+    PenaltyError
+        It names the parts that are wrong.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> from mtlcvx import Penalty, testing
+    >>> class Lasso(Penalty):
+    ...     def value(self, W):
+    ...         return np.abs(W).sum()
+    ...     def prox(self, V, step):
+    ...         return V - np.clip(V, -1, 1)  # The step is forgotten.
+    >>> testing.check_penalty(Lasso(), lambda W: cp.sum(cp.abs(W)))
+    Traceback (most recent call last):
+    mtlcvx.testing.penalty_checks.PenaltyError: Lasso.prox is wrong: ...
     """
     __tracebackhide__ = True  # pytest then points at the caller.
     require_counts(n_features=shape[0], n_tasks=shape[1])

@@ -107,9 +107,11 @@ class SingleShot:
 
     Examples
     --------
+    >>> import warnings
     >>> from mtlcvx import datasets, formulations, papers, solve
     >>> problem = formulations.asap(datasets.make_two_groups().train, C=0.1, kappa=0.003)
-    >>> shortcut = solve(problem, solver=papers.SingleShot(), tol=1.0)  # Accept a wide gap.
+    >>> with warnings.catch_warnings(action="ignore"):  # It warns that the gap is still open.
+    ...     shortcut = solve(problem, solver=papers.SingleShot())
     >>> print(f"{shortcut.objective:.2f} against the optimum {solve(problem).objective:.2f}")
     3.40 against the optimum 3.33
     """

@@ -54,7 +54,8 @@ def solve(
     -------
     mtlcvx.Solution
         Its objective is recomputed at a feasible point. Its lower bound is the conic solver's own,
-        so ``exact_bounds`` is False.
+        so ``exact_bounds`` is False. ``theta`` holds the dual variables behind that bound, which
+        meet their constraints only to the solver's accuracy.
 
     Examples
     --------
