@@ -24,9 +24,10 @@ class Curvature:
         if not rows.least_squares:
             task_curvatures(rows.dual_table, 0, c, theta, 0.0, h)
             unfitted = min(np.abs(theta).sum() / np.abs(rows.origin.theta).sum(), 1)
-            least = max(min(violation, 1) * unfitted * rows.origin.curvature, 1e-100) * c
-            h += (h == 0) * tuning.FLAT_CURVATURE * least
-            np.maximum(h, tuning.FAINT_CURVATURE * least, out=h)
+            least, far = max(unfitted * rows.origin.curvature, 1e-100) * c, min(violation, 1)
+            h += (h == 0) * (tuning.FLAT_CURVATURE * max(far, 1e-100)) * least
+            # This floor fades sooner, since it can push the model's theta out of its box.
+            np.maximum(h, tuning.FAINT_CURVATURE * far**4 * least, out=h)
         if rows.shrinkage:
             h[rows.shrinkage.prior_rows] = rows.shrinkage.prior.c
         self.totals = np.maximum(design.task_sums(h), 1e-300) if rows.fit_intercept else c[:0]
