@@ -121,7 +121,7 @@ def time_fista(build, data):
     problem = build(data)
     goal = mtlcvx.solve(problem, tol=1e-9).objective * (1 + ACCURACY)
     steps, boldness = 20_000, None
-    for candidate in (8, 4, 2, 1):
+    for candidate in (1, 2, 4, 8):  # The safe step first, whose count then limits the others.
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             for count, (W, b) in enumerate(itertools.islice(fista(problem, candidate), steps), 1):
                 objective = problem.task_losses(W, b).sum() + problem.penalty.value(W)
