@@ -32,7 +32,9 @@ class Basis:
         self._rotation: Array | None = None
         if rotate:
             X, self._rotation = _independent(X, self._mean)
-        self.design = Design(np.ascontiguousarray(X), row, design.task, design.n_tasks)
+        self.design = design  # It may have laid out its rows already.
+        if X is not design.X:
+            self.design = Design(np.ascontiguousarray(X), row, design.task, design.n_tasks)
 
     def restore(self, W: Array, intercept: Array) -> tuple[Array, Array]:
         """The same model, on the original features."""
