@@ -61,7 +61,7 @@ def certified_late(problem: Problem, equations: Equations) -> Iterator[Iterate |
     """Its steps cost no more than a certificate, so only some of them get one."""
     rows, size = problem.observations, problem.observations.origin.loss_scale
     steps: list[Deferred] = []
-    for step in _central_path(problem, equations, tuning.NORM_OVERSHOOT):
+    for step in _central_path(problem, equations, tuning.OVERSHOOT):
         steps, total = [*steps, step][-2 * tuning.KEPT_STEPS :], step.residual or 0.0
         yield Deferred(
             partial(_cleaned, problem, step), total if total < tuning.FAR * size else None
