@@ -70,14 +70,10 @@ def _general_plan(problem: Problem) -> list[Stage]:
     }
     ranked = [_stage(name, costs) for name in sorted(seconds, key=seconds.__getitem__)]
     cheap = [stage for stage in ranked if stage.name in FIRST_ORDER]
-    exact = [stage for stage in ranked if stage.name in SECOND_ORDER]
+    exact = [stage for stage in ranked if stage.name not in FIRST_ORDER]
     _require_certifiable(problem, bool(cheap + exact))
-    if "conjugate_gradients" in seconds:
-        iterative = _stage("conjugate_gradients", costs)
-        if rows.design.n_tasks > tuning.LARGEST_LIFT:  # No other method would finish what it left.
-            return [iterative]
-        if all(seconds[iterative.name] < seconds[stage.name] for stage in exact):
-            exact.insert(0, iterative)
+    if "conjugate_gradients" in seconds and rows.design.n_tasks > tuning.LARGEST_LIFT:
+        return [_stage("conjugate_gradients", costs)]  # No other method would finish what it left.
     if cheap and exact:
         if seconds[cheap[0].name] < seconds[exact[0].name]:
             budget = int(tuning.HAND_OVER * seconds[exact[0].name] / cheap[0].step_seconds)

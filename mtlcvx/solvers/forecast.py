@@ -32,11 +32,10 @@ def _newton_steps(problem: Problem, corners: bool) -> float:
 
 def _sweeps(problem: Problem, corners: bool) -> float:
     """The more rows share a task's weights, the more each undoes the others' steps."""
-    rows, design = problem.observations, problem.observations.design
+    design = problem.observations.design
     crowding = design.n_rows / design.n_tasks / design.n_features
-    uneven = len(free_features(problem)) < len(rows.dominant) or _has_uneven_features(problem)
     steps = tuning.SWEEPS[corners] * np.sqrt(max(crowding, tuning.LEAST_CROWDING))
-    return steps * (tuning.UNEVEN_SWEEPS if uneven else 1)
+    return steps * (tuning.UNEVEN_SWEEPS if _has_uneven_features(problem) else 1)
 
 
 def _splitting_steps(problem: Problem, corners: bool) -> float:
@@ -66,9 +65,10 @@ def _splitting_set_up(problem: Problem) -> float:
 
 
 def _has_uneven_features(problem: Problem) -> bool:
-    """Whether dense features are in very different units. Sparse ones differ by being rare."""
-    rows = problem.observations
-    if rows.design.is_sparse:
-        return False
-    squares = rows.column_squares[rows.column_squares > 0]
+    """Whether features are in very different units, beyond those that are treated as free."""
+    rows, free = problem.observations, free_features(problem)
+    if len(free) < len(rows.dominant) or rows.design.is_sparse:  # Sparse ones differ by being rare.
+        return len(free) < len(rows.dominant)
+    squares = np.delete(rows.column_squares, free)
+    squares = squares[squares > 0]
     return len(squares) > 0 and squares.std() > tuning.UNEVEN_SQUARES * squares.mean()

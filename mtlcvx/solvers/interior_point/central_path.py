@@ -44,7 +44,7 @@ def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate 
     steps: list[Deferred] = []
     for step in _central_path(problem, KernelNewton, tuning.OVERSHOOT):
         steps = [*steps, step][-tuning.KEPT_STEPS :]
-        yield step
+        yield step if step.gap < np.inf else Deferred(step.build)
     yield from (step.build() for step in reversed(steps))
 
 
@@ -59,14 +59,12 @@ def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[I
 
 def certified_late(problem: Problem, equations: Equations) -> Iterator[Iterate | Deferred]:
     """Its steps cost no more than a certificate, so only some of them get one."""
-    rows, size = problem.observations, problem.observations.origin.loss_scale
     steps: list[Deferred] = []
     for step in _central_path(problem, equations, tuning.OVERSHOOT):
         steps, total = [*steps, step][-2 * tuning.KEPT_STEPS :], step.residual or 0.0
-        yield Deferred(
-            partial(_cleaned, problem, step), total if total < tuning.FAR * size else None
-        )
-        if total < tuning.LEAST_COMPLEMENTARITY * rows.least_scale:
+        cleaned = partial(_cleaned, problem, step)
+        yield step._replace(build=cleaned) if step.gap < np.inf else Deferred(cleaned)
+        if total < tuning.LEAST_COMPLEMENTARITY * problem.observations.least_scale:
             break
     for step in reversed(steps):
         yield from (_cleaned(problem, step), step.build())
@@ -183,7 +181,10 @@ def central_path(
             cone.move(length)
         newton.move(length)
         f, total = f + length * f_change, complementarity()
-        yield Deferred(newton.iterate(losses.theta), total)
+        gap = np.inf  # Far from the optimum, no certificate is worth its cost.
+        if total < tuning.FAR * rows.origin.loss_scale:  # There theta . f is about the penalty.
+            gap = total / max(rows.risk.total(f) + abs(losses.theta @ f), rows.least_scale)
+        yield Deferred(newton.iterate(losses.theta), total, gap)
 
 
 def _corrector_failed(length: float, affine_length: float) -> bool:
