@@ -176,7 +176,7 @@ def require_counts(least: int = 1, **counts: object) -> None:
 
 
 def as_labels(values: Any, name: str, allow_missing: bool = False) -> Array:
-    """Copy one label a row, of any type, into a vector."""
+    """Copy one label per row, of any type, into a vector."""
     values = as_pandas(values)
     kinds = set(map(type, values)) if isinstance(values, list | tuple) else set()
     if len(kinds) > 1 and not all(issubclass(kind, Real) for kind in kinds):
@@ -190,7 +190,7 @@ def as_labels(values: Any, name: str, allow_missing: bool = False) -> Array:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise ValueError(f"{name} must have one entry a row, got shape {labels.shape}.")
+        raise ValueError(f"{name} must have one entry per row, got shape {labels.shape}.")
     if allow_missing:
         return labels
     if labels.dtype == object:

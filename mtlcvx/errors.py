@@ -1,5 +1,7 @@
 """Errors and warnings that several layers raise."""
 
+__all__ = ["InconsistentBoundsError", "TableWarning", "UnseenTaskWarning"]
+
 
 class InconsistentBoundsError(ArithmeticError):
     """A lower bound exceeded a value that was reached, so it cannot be trusted.
@@ -19,7 +21,20 @@ class InconsistentBoundsError(ArithmeticError):
 
 
 class TableWarning(UserWarning):
-    """Rows of a table were left out, or held values that training did not see."""
+    """Rows of a table were left out, or held values that training did not see.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mtlcvx import PooledRegressor
+    >>> X = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 2, "shop": list("aaabbb")})
+    >>> with warnings.catch_warnings(action="error"):
+    ...     PooledRegressor(task_column="shop").fit(X, [9, 8, 7, 6, 4, np.nan])
+    Traceback (most recent call last):
+    mtlcvx.errors.TableWarning: y is missing in 1 of 6 rows, which are left out.
+    """
 
 
 class UnseenTaskWarning(UserWarning):

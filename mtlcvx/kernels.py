@@ -151,7 +151,7 @@ class KernelMap:
         if X.shape[1] != basis.n_columns:
             each = "training row" if precomputed else "training feature"
             raise ValueError(
-                f"X has {X.shape[1]} columns, but needs {basis.n_columns}: one a {each}."
+                f"X has {X.shape[1]} columns, but needs {basis.n_columns}: one per {each}."
             )
         features = np.empty((X.shape[0], len(basis.factor)))
         for start in range(0, X.shape[0], self.batch_size):

@@ -245,11 +245,6 @@ def unresolved(tol: float, gap: float, task_scales: Array) -> Array:
     return order[gap > np.sqrt(tol) * task_scales[order]]
 
 
-def listed(labels: list[Any], most: int = 6) -> str:
-    rest = f" and {len(labels) - most:,} more" if labels[most:] else ""
-    return ", ".join(map(repr, labels[:most])) + rest
-
-
 def by_name(variables: list[tuple[str, Array]]) -> dict[str, Array]:
     """The values by name. A name that comes again is numbered: "S", "S_2", "S_3"."""
     named: dict[str, Array] = {}

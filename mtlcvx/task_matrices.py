@@ -116,7 +116,7 @@ def cluster_columns(G: Array, variances: Array) -> Array:
 
 
 def _merges(means: Array) -> tuple[Array, Array]:
-    """Average linkage on 1 - the inner products of rows: a pair of rows and a height a merge.
+    """Average linkage on 1 - the inner products of rows: each merge's pair of rows and height.
 
     The mean inner product between two clusters is that of their means, which overwrite the rows.
     A chain of nearest neighbours ends in two that are each other's, and those can be merged.
@@ -251,14 +251,14 @@ def basis(W: Any, G: Any) -> Array:
     """
     W, G = as_floats(W, "W"), as_floats(G, "G")
     if W.ndim != 2 or G.ndim != 2 or W.shape[1] != G.shape[1]:
-        raise ValueError(f"W and G must each have a column a task, got {W.shape} and {G.shape}.")
+        raise ValueError(f"W and G must each have a column per task, got {W.shape} and {G.shape}.")
     require_finite(W, "W")
     require_finite(G, "G")
     return W @ np.linalg.pinv(G)
 
 
 def as_task_matrix(matrix: Any, name: str = "matrix") -> Array:
-    """Copy a symmetric matrix with a row and a column a task. NaN marks what is undefined."""
+    """Copy a symmetric matrix with a row and a column per task. NaN marks what is undefined."""
     if matrix is None:
         raise ValueError(f"{name} is None: this model learns no task matrix.")
     matrix = as_floats(matrix, name)

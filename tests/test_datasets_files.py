@@ -99,7 +99,7 @@ def test_cell_arrays_keep_their_order_and_become_floats(tmp_path, oned_as, stora
         ({"A": 1}, "no variable 'X'. It has: A"),
         ({"X": np.eye(2), "Y": np.ones(2)}, "cell array"),
         ({"X": cells(np.eye(2)), "Y": cells(np.ones(3))}, "task 1 has 2 rows"),
-        ({"X": cells(np.eye(4)), "Y": cells(np.eye(2))}, "one entry a row"),
+        ({"X": cells(np.eye(4)), "Y": cells(np.eye(2))}, "one entry per row"),
         (b"task,x,y\n" * 30, "cannot be read as a MATLAB file"),
         (b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", "-v7"),
     ],

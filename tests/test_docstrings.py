@@ -9,16 +9,18 @@ import pytest
 
 import mtlcvx
 import mtlcvx_reference
-from mtlcvx import Loss, Penalty, Problem, datasets, formulations
+from mtlcvx import Loss, Penalty, Problem, datasets, errors, formulations, losses, penalties
 from mtlcvx.documenting import described_by, entries, options_of, sections
 
 MODULES = [
     mtlcvx,
     mtlcvx_reference,
+    errors,
     *filter(inspect.ismodule, (getattr(mtlcvx, name) for name in mtlcvx.__all__)),
 ]
 # These have more methods, which only the solvers call.
 USERS_METHODS = {
+    **dict.fromkeys([losses.DualForm, penalties.KernelForm, penalties.Witness], ()),
     Loss: {"value", "derivative"},
     Penalty: {"value", "prox", "conjugate"},
     Problem: {"describe", "predictions", "task_losses", "with_penalty", "with_weights"},
@@ -30,8 +32,6 @@ def methods(cls):
     for base, names in USERS_METHODS.items():
         if issubclass(cls, base):
             return [getattr(base, name) for name in sorted(names)]
-    if cls.__module__.startswith("mtlcvx.penalties"):
-        return []
     return [
         method
         for name, method in inspect.getmembers(cls, inspect.isroutine)

@@ -42,7 +42,9 @@ def sample(loss, rng, offset=True):
 
 
 def test_every_built_in_loss_is_listed():
-    exported = {getattr(losses, name) for name in losses.__all__} - {losses.Loss, losses.ByTask}
+    exported = {
+        getattr(losses, name) for name in {*losses.__all__} - {"Loss", "ByTask", "DualForm"}
+    }
     assert exported == {*map(type, FORMULAS), losses.SquareRoot}
 
 

@@ -180,7 +180,7 @@ def test_boundaries_lie_where_the_score_is_zero_and_point_to_the_positive_side()
             "exact has no history",
         ),
         (lambda: plots.gap(solution(), x="time"), "seconds"),
-        (lambda: plots.gains([1, 2], [1]), "one entry a task"),
+        (lambda: plots.gains([1, 2], [1]), "one entry per task"),
         (lambda: plots.weight_path([1, 2], PATH), "3 points"),
         (lambda: plots.decision_boundaries(PLANE, np.ones((4, 2))), r"shape \(2, 4\)"),
     ],

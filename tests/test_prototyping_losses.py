@@ -116,7 +116,7 @@ def test_a_changed_parameter_is_seen_even_after_pickling():
     ("function", "message"),
     [
         (lambda y, f: cp.sqrt(cp.abs(y - f)), "not convex"),
-        (lambda y, f: cp.sum_squares(y - f), "one entry a row"),
+        (lambda y, f: cp.sum_squares(y - f), "one entry per row"),
         (lambda y, f: cp.power(y - f, 3), "finite for every f"),
         (lambda y, f: -cp.log(f), "finite for every f"),
         (lambda y, f: y - f, "fall without limit"),

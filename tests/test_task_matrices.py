@@ -89,7 +89,7 @@ def test_signs_are_fixed_where_a_row_sums_to_zero():
         (lambda: cluster_tasks([[1, 0], [1, 1]]), "symmetric"),
         (lambda: cluster_tasks([[np.inf]]), "infinity"),
         (lambda: factor([[1, 2], [2, 1]]), "not positive semidefinite"),
-        (lambda: basis(np.ones((4, 3)), np.ones((1, 4))), "column a task"),
+        (lambda: basis(np.ones((4, 3)), np.ones((1, 4))), "column per task"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -58,7 +58,7 @@ def test_a_false_claim_to_depend_on_the_residual():
 
 @pytest.mark.parametrize(
     ("form", "message"),
-    [(lambda y, f: cp.sum_squares(y - f), "one entry a row"), (lambda y, f: -(f**2), "convex")],
+    [(lambda y, f: cp.sum_squares(y - f), "one entry per row"), (lambda y, f: -(f**2), "convex")],
 )
 def test_a_useless_form_is_refused(form, message):
     with pytest.raises((TypeError, ValueError), match=message):

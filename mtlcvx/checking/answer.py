@@ -26,7 +26,7 @@ class Answer:
     task_matrix: Array | None = None
     parts: tuple[Array, Array] | None = None
     hint: Witness = field(default_factory=Witness)  # Where the search for R(W) may start.
-    transposed: bool = False  # Whether W came with one row a task.
+    transposed: bool = False  # Whether W came with one row per task.
 
     def weights_alone(self) -> Answer:
         return replace(self, task_matrix=None, parts=None)

@@ -57,6 +57,6 @@ def with_parts(penalty: Penalty, W: Array, witness: Witness) -> Witness:
 
 
 def mapped(witness: Witness, change: Callable[[Array], Array]) -> Witness:
-    """The witness, with a change made to each matrix that has one row a feature."""
+    """The witness, with a change made to each matrix that has one row per feature."""
     W, U = (None if matrix is None else change(matrix) for matrix in (witness.W, witness.U))
     return replace(witness, W=W, U=U, terms=tuple(mapped(own, change) for own in witness.terms))

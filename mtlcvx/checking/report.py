@@ -13,7 +13,8 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.checking.residuals import Residuals
-from mtlcvx.solution import Solution, listed, unresolved
+from mtlcvx.solution import Solution, unresolved
+from mtlcvx.wording import listed
 
 TASKS_SHOWN = 12
 

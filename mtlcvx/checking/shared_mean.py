@@ -23,7 +23,7 @@ def best_mean(form: KernelForm, K: Array, own: Witness | None = None) -> Witness
 
 
 def portable(term: Penalty, form: KernelForm, W: Array, witness: Witness) -> Witness:
-    """The witness for W, without anything that has one row a feature."""
+    """The witness for W, without anything that has one row per feature."""
     own, side = form.own_witness(witness), 1 - form.path[0].position
     mixture = witness.term(side).mixture
     if mixture is None:

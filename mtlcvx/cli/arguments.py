@@ -128,7 +128,7 @@ def _check(command: ArgumentParser) -> None:
         "--weights",
         required=True,
         metavar="FILE",
-        help="text with a row a feature and a column a task, or a .mat file with W",
+        help="text with a row per feature and a column per task, or a .mat file with W",
     )
     add = _model(
         command, "mtrl", "required", "hinge in mtrl and asap with two classes, else squared"

@@ -12,7 +12,7 @@ from mtlcvx.arrays import Array, as_floats, encode
 from mtlcvx.cli import suspects, targets
 from mtlcvx.cli.labels import Names, tidy
 from mtlcvx.cli.models import MODELS
-from mtlcvx.cli.printing import counted, listed, note, quoted
+from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.reading import require_small
 from mtlcvx.cli.table import Table, open_grid
 from mtlcvx.data import TaskData
@@ -21,6 +21,7 @@ from mtlcvx.estimators.columns import Levels
 from mtlcvx.estimators.targets import classes_of
 from mtlcvx.losses import Loss
 from mtlcvx.problem.targets import read_targets
+from mtlcvx.wording import counted
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.cli import printing
 from mtlcvx.losses import as_loss
 from mtlcvx.model_selection.stability import Stability, stability_of
+from mtlcvx.wording import counted
 
 MOST_EFFECTS = 20  # Printed. Of more features, those with the largest effects are.
 RESAMPLES, SHUFFLES = 15, 5
@@ -61,9 +62,7 @@ def _effects(model: Any) -> str:
         printing.columns(rows, "<" + ">" * shown.shape[1]),
     ]
     if hidden := len(summary) - len(shown):
-        lines.append(
-            f"  and {printing.counted(hidden, 'smaller effect')}; --save-summary writes all"
-        )
+        lines.append(f"  and {counted(hidden, 'smaller effect')}; --save-summary writes all")
     return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ from sklearn.base import is_regressor
 
 from mtlcvx.cli import printing
 from mtlcvx.model_selection import compare
+from mtlcvx.wording import counted
 
 
 def report_held_out(
@@ -38,7 +39,7 @@ def report_held_out(
         rows.append((model, *(f"{row[f'{prefix}score']:#.4g}" for prefix in titles)))
     n_held = sum(len(test) for _, test in splits)
     print(
-        f"Held-out scores: {n_held:,} rows in {printing.counted(len(splits), 'fold')} "
+        f"Held-out scores: {n_held:,} rows in {counted(len(splits), 'fold')} "
         f"{_kind_of_folds(arguments)}, tuned on training rows only\n"
         f"{printing.columns(rows, '<' + '>' * len(titles))}\n\n{_gains(table, name, titles)}\n"
     )

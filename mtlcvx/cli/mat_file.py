@@ -40,7 +40,7 @@ def read_matrices(file: str, D: int, T: int) -> tuple[Array, Array | None, list[
     if len(fitting) > 1:
         raise ValueError(f"Any of {listed(fitting)} in {file} may be the intercepts. Keep one.")
     for name in named:
-        taken = "is taken as the intercepts" if name in fitting else "is not one a task: ignored"
+        taken = "is taken as the intercepts" if name in fitting else "is not one per task: ignored"
         remarks.append(f"{name} in {file} {taken}.")
     intercept = _numbers(variables[fitting[0]], fitting[0], file).ravel() if fitting else None
     return W, intercept, remarks

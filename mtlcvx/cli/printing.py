@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from mtlcvx import wording
+
 
 def note(message: str) -> None:
     print(f"mtlcvx: {printable(message)}", file=sys.stderr, flush=True)
@@ -15,13 +17,7 @@ def printable(value: Any) -> str:
 
 
 def listed(names: Iterable[Any], most: int = 12) -> str:
-    names = list(names)
-    shown = ", ".join(map(printable, names[:most]))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return wording.listed(names, most, printable)
 
 
 def parameters(params: Mapping[str, Any]) -> str:

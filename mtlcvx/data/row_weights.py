@@ -55,7 +55,7 @@ def row_weights(
     """Sample weights times class weights; with ``average``, each task's add up to 1.
 
     A weight of 2 has the effect of a repeated row, on the balancing of classes too. Where X is
-    shared, ``sample_weight`` has one entry a row of X or, failing that, one an observation.
+    shared, ``sample_weight`` has one entry per row of X or, failing that, one per observation.
     """
     weights = np.ones(data.n_rows)
     if sample_weight is not None:

@@ -22,6 +22,7 @@ from mtlcvx.arrays import (
 )
 from mtlcvx.data.task_order import ordered_tasks, positions, stated_tasks
 from mtlcvx.linalg.design import Design
+from mtlcvx.wording import counted
 
 MAX_WEIGHTS = 250_000_000  # Entries of W, which is returned dense: 2 GB.
 
@@ -436,13 +437,9 @@ class TaskData:
     def __repr__(self) -> str:
         storage = "sparse" if sparse.issparse(self.X) else "dense"
         return (
-            f"TaskData({_counted(self.n_rows, 'row')}, "
-            f"{_counted(self.n_features, f'{storage} feature')}, {_counted(self.n_tasks, 'task')})"
+            f"TaskData({counted(self.n_rows, 'row')}, "
+            f"{counted(self.n_features, f'{storage} feature')}, {counted(self.n_tasks, 'task')})"
         )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _targets(values: Any, name: str) -> Array:
@@ -461,5 +458,5 @@ def _columns(table: Any) -> list[Any] | None:
 def _task_labels(tasks: Sequence[Any] | None, count: int) -> Array:
     labels = np.arange(count) if tasks is None else as_labels(tasks, "tasks")
     if len(labels) != count or len(encode(labels)[0]) != count:
-        raise ValueError(f"tasks must be {count} distinct labels, one a task.")
+        raise ValueError(f"tasks must be {count} distinct labels, one per task.")
     return labels

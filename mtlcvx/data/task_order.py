@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mtlcvx.arrays import Array, as_labels, as_pandas, encode
+from mtlcvx.wording import listed
 
 NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*")
 DIGITS = re.compile(r"([0-9]+)")
@@ -115,11 +116,6 @@ def as_objects(labels: Array) -> Array:
 
         return Index(labels).to_numpy(dtype=object)
     return labels.astype(object)
-
-
-def listed(names: Sequence[Any]) -> str:
-    shown = ", ".join(map(repr, names[:8]))
-    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"
 
 
 def _comparable(label: Any) -> Any:

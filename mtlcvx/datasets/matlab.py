@@ -83,5 +83,7 @@ class MatFile(dict[str, Any]):
     def cells(self, wanted: str) -> list[Any]:
         cells = self[self.find(wanted)]
         if cells.dtype != object or cells.size != max(cells.shape):
-            raise ValueError(f"{wanted} in {self.name} must be a cell array with one cell a task.")
+            raise ValueError(
+                f"{wanted} in {self.name} must be a cell array with one cell per task."
+            )
         return list(cells.ravel())

@@ -349,7 +349,7 @@ class Estimator(CommonOptions, RelationAttributes, SharedMeanAnswers, BaseEstima
         require_positive(ridge=ridge)
         rows, y = self._read_new(X), tables.as_targets(y)
         if rows.tasks is None and not (self._shared and np.ndim(y) == 2):
-            raise ValueError("adapt needs a task_column, or a y with a column a task as in fit.")
+            raise ValueError("adapt needs a task_column, or a y with a column per task as in fit.")
         data = tables.observations(self._steps.for_coef(rows.features), y, rows.tasks)
         tables.warn_of_missing_targets(data)
         if data.shared and not hasattr(y, "columns"):

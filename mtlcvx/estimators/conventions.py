@@ -1,8 +1,8 @@
 """Attributes that scikit-learn's tools read in another layout than the one that users are given.
 
 Feature selectors take ``coef_`` to have an entry for each column of X, but it has none for the task
-column. Scorers and ``cross_val_predict`` take two ``classes_`` to mean one label a row, but y may
-have a column a task. Neither asks before it reads, and a selector would silently pick the wrong
+column. Scorers and ``cross_val_predict`` take two ``classes_`` to mean one label per row, but y may
+have a column per task. Neither asks before it reads, and a selector would silently pick the wrong
 columns. So these two attributes see who is reading them.
 """
 
@@ -48,7 +48,7 @@ class ReadByTools:
 
 
 def column_importances(model: Any, coef: Array) -> Array:
-    """One importance a column of X: the norm of its penalised weights over the tasks."""
+    """One importance per column of X: the norm of its penalised weights over the tasks."""
     if model._steps.kernel_map is not None:
         raise ValueError("Under a kernel, the columns of X have no weights to be selected by.")
     sources = model._encoding.sources

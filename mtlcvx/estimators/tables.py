@@ -20,10 +20,11 @@ from mtlcvx.arrays import (
     require_finite,
 )
 from mtlcvx.data import TaskData
-from mtlcvx.data.task_order import as_objects, listed, positions
+from mtlcvx.data.task_order import as_objects, positions
 from mtlcvx.errors import TableWarning
 from mtlcvx.estimators.columns import Levels, is_text, read_column
 from mtlcvx.estimators.targets import in_place
+from mtlcvx.wording import listed
 
 SCALER_ADVICE = "If a scaler or another transformer altered it, pass the column through untouched."
 

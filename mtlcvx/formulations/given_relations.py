@@ -6,12 +6,13 @@ from mtlcvx import graphs, penalties
 from mtlcvx.arrays import require_non_negative, require_positive
 from mtlcvx.catalog import SMOOTH_GRID, declare, norms, ridges
 from mtlcvx.data import TaskData
-from mtlcvx.data.task_order import as_objects, is_natural, listed
+from mtlcvx.data.task_order import as_objects, is_natural
 from mtlcvx.data.task_tables import in_task_order
 from mtlcvx.losses import LossLike
 from mtlcvx.penalties import L1
 from mtlcvx.problem import Problem, require_task_data
 from mtlcvx.problem.assembling import Options, assemble, plus
+from mtlcvx.wording import listed
 
 
 @declare(SMOOTH_GRID)

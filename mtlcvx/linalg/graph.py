@@ -1,4 +1,4 @@
-"""A weighted graph that stays sparse. Values on its nodes are arrays with one row a node."""
+"""A weighted graph that stays sparse. Values on its nodes are arrays with one row per node."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ class FeatureTable:
         return sparse.csr_array((theta, (self._row, self._task)), (self.X.shape[0], self.n_tasks))
 
     def spread(self, theta: Array) -> tuple[Array, Array]:
-        """U, stored twice: by task (one value a pair) and by feature (one a slot)."""
+        """U, stored twice: by task (one value per pair) and by feature (one per slot)."""
         by_task = np.zeros(len(self.layout.pair_feature))
         by_feature = np.zeros(len(self.layout.slot_task))
         _spread(self.layout, theta, by_task, by_feature)

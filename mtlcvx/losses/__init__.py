@@ -16,10 +16,11 @@ from mtlcvx.losses.builtin import (
 from mtlcvx.losses.by_task import ByTask
 from mtlcvx.losses.by_task import LossLike as LossLike
 from mtlcvx.losses.by_task import as_loss as as_loss
-from mtlcvx.losses.dual_form import DualForm as DualForm
+from mtlcvx.losses.dual_form import DualForm
 
 __all__ = [
     "ByTask",
+    "DualForm",
     "EpsilonInsensitive",
     "Hinge",
     "Huber",

@@ -28,7 +28,35 @@ Shape: TypeAlias = tuple[int, float, float]  # A family, a curvature and a kink.
 
 
 class DualForm(NamedTuple):
-    """Each field has one entry a row, or one for all the rows."""
+    """A loss's conjugate, in the form that the compiled solvers understand.
+
+    A row's dual variable g lies between ``low`` and ``high``. In the quadratic family, it costs
+    ``-target g + curvature g^2 / 2 + kink |g|``. Each field has one entry per row, or one for all
+    the rows.
+
+    Attributes
+    ----------
+    target : float or array
+        The target, less any offset.
+    low : float or array
+        The smallest value of g.
+    high : float or array
+        The largest value of g.
+    curvature : float or array
+        The coefficient of the square.
+    kink : float or array
+        The coefficient of the absolute value.
+    family : int or array
+        Quadratic by default. The logistic and the Poisson loss each have their own.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mtlcvx import losses
+    >>> form = losses.Huber(delta=2.0).dual_form(np.array([5.0]))
+    >>> form.low, form.high, form.curvature
+    (-2.0, 2.0, 1.0)
+    """
 
     target: Any
     low: Any = -np.inf

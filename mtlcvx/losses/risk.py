@@ -32,7 +32,7 @@ class Rows(NamedTuple):
 class Risk(ABC):
     """A convex function L of the vector f of predictions, as solvers and certificates see it.
 
-    Its dual variable is theta, which is -L'(f) at the optimum. Results have one entry a row; a
+    Its dual variable is theta, which is -L'(f) at the optimum. Results have one entry per row; a
     loss on a whole task shares its value among the task's rows.
     """
 

@@ -16,7 +16,7 @@ from mtlcvx.penalties import Norm, Ridge
 from mtlcvx.problem import Problem
 from mtlcvx.strengths import alpha_max, kappa_grid
 
-# A ridge of strength (total variance of the features) / (rows a task) suits a signal as strong
+# A ridge of strength (total variance of the features) / (rows per task) suits a signal as strong
 # as the noise. The grid spans signals from 1/100 to 1,000 times that.
 WEAKEST_SIGNAL, STRONGEST_SIGNAL = 1e-2, 1e3
 MOST_POINTS = 16

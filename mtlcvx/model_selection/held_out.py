@@ -80,7 +80,7 @@ def tally_models(
     y = y if hasattr(y, "iloc") else np.asanyarray(y)
     data = labels_only(X, y, task_column)
     if task_column is None and not data.shared:
-        raise ValueError("Pass task_column, or a y with a column a task.")
+        raise ValueError("Pass task_column, or a y with a column per task.")
     tables.warn_of_missing_targets(data)
     weights = sample_weights(sample_weight, X.shape[0])
     _check_targets(named.values(), data, weights)

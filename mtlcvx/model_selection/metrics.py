@@ -41,7 +41,7 @@ class Metric:
 
     Attributes
     ----------
-    tally : gives an array with a row a quantity and a column a task
+    tally : gives an array with a row per quantity and a column per task
     pool : takes each quantity as an array whose first axis runs over the fits
     needs : what f must be: any decision value, its sign, log odds, a real target or what
         the model's loss takes

@@ -289,7 +289,7 @@ def _log_odds(chance: Array) -> Array:
 def _classes(estimator: Any, data: TaskData) -> Array:
     """The two classes, which all the tasks have in common."""
     classes = estimator.classes_
-    if isinstance(classes, list):  # Forests and the like keep one array a label.
+    if isinstance(classes, list):  # Forests and the like keep one array per label.
         classes = np.unique(np.concatenate(classes))
     elif data.shared and data.n_tasks > 1 and np.array_equal(classes, np.arange(data.n_tasks)):
         classes = np.arange(2)  # One-vs-rest and the like number the labels, each 0 or 1.

@@ -112,7 +112,9 @@ class TaskKFold(BaseCrossValidator):
             data = labels_only(X, y, self.task_column)
             return deal(data, groups, self.n_splits, self.random_state)
         if groups is None:
-            raise ValueError("TaskKFold needs a task_column, groups, or a y with a column a task.")
+            raise ValueError(
+                "TaskKFold needs a task_column, groups, or a y with a column per task."
+            )
         data = tables.observations(np.zeros((len(groups), 1)), _or_zeros(y, len(groups)), groups)
         return deal(data, None, self.n_splits, self.random_state)
 

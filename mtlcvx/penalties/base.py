@@ -71,7 +71,7 @@ class Penalty:
 
     splits: ClassVar[bool] = False  # Whether `terms` divide W among them, or each take all of it.
     pools: ClassVar[bool] = False  # Whether all the tasks have one weight vector, and one cost.
-    task_labels: ClassVar[Any] = None  # Those of a table that it was given with a row a task.
+    task_labels: ClassVar[Any] = None  # Those of a table that it was given with a row per task.
     strength_names: ClassVar[tuple[str, ...]] = ("alpha", "strength")  # Fields that multiply it.
     proportional: ClassVar[bool] = False  # Whether c times those fields gives exactly c R.
     is_constraint: ClassVar[bool] = False  # Whether R is 0 or infinite, and has `into_domain`.
@@ -97,8 +97,8 @@ class Penalty:
     def by_feature(self) -> bool:
         """Whether R is a sum over the rows of W, and each row's term is least at zero.
 
-        Its `prox` then accepts a column of steps, one a row. Whatever differs between the rows
-        belongs in attributes that are arrays with one row a feature: see `restricted`.
+        Its `prox` then accepts a column of steps, one per row. Whatever differs between the rows
+        belongs in attributes that are arrays with one row per feature: see `restricted`.
         """
         return False
 
@@ -320,7 +320,7 @@ class Penalty:
     def zero_radius(self, n_tasks: int) -> Any:
         """A feature's weights stay zero while the absolute sum of its row of U is below this.
 
-        It is a number, or an array with one a feature.
+        It is a number, or an array with one per feature.
         """
         return 0.0
 

@@ -27,7 +27,7 @@ from mtlcvx.penalties.group_form import GroupForm, Image
 class Blocks:
     """Row j of the D x L ``membership`` lists the groups that hold feature j, padded with -1.
 
-    So Z is D x (L E), and like W it has one row a feature.
+    So Z is D x (L E), and like W it has one row per feature.
     """
 
     membership: Array

@@ -63,7 +63,8 @@ class Bounds(Penalty):
             if bound.shape[0] not in (1, n_features) or bound.shape[1] not in (1, n_tasks):
                 raise ValueError(
                     f"{name} has shape {bound.shape}, which does not broadcast to the {n_features} "
-                    f"x {n_tasks} weights. For one bound a feature, give a column: {name}[:, None]."
+                    f"x {n_tasks} weights. For one bound per feature, give a column: "
+                    f"{name}[:, None]."
                 )
         for j, t in np.argwhere(self.lower > self.upper)[:1]:
             raise ValueError(f"lower is above upper for feature {j} and task {t}.")

@@ -22,7 +22,7 @@ class Factors:
             return
         factors = as_floats(self.factors, "factors")
         if factors.ndim != 1:
-            raise ValueError(f"factors must have one entry a feature, got shape {factors.shape}.")
+            raise ValueError(f"factors must have one entry per feature, got shape {factors.shape}.")
         require_finite(factors, "factors")
         for j in np.flatnonzero(factors < 0)[:1]:
             raise ValueError(f"factors must be >= 0, but feature {j} has {factors[j]:g}.")

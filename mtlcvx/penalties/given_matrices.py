@@ -23,7 +23,7 @@ from mtlcvx.penalties.fixed_kernel import FixedKernel
 
 @dataclass(frozen=True, eq=False)
 class _GivenMatrix(FixedKernel):
-    """A fixed kernel that comes from a user's matrix, with one row a task."""
+    """A fixed kernel that comes from a user's matrix, with one row per task."""
 
     matrix: Any
     _noise: ClassVar[float]  # The relative precision in which it was given.

@@ -157,7 +157,7 @@ def _evenly_spaced(values: Array) -> bool:
 
 
 def _task_lines(ax: Axes, values: Array, lines: Array, names: list[str], mean: bool) -> None:
-    """A line a task: named while colours can tell them apart, and otherwise thin and alike."""
+    """A line per task: named while colours can tell them apart, and otherwise thin and alike."""
     if len(names) < len(style.PALETTE):
         handles = [ax.plot(values, y, ".-", c=style.color(t))[0] for t, y in enumerate(lines.T)]
     else:

@@ -107,7 +107,7 @@ def gains(
     scores, baseline = as_floats(scores, "scores"), as_floats(baseline, "baseline")
     if scores.ndim != 1 or scores.shape != baseline.shape:
         raise ValueError(
-            f"scores and baseline must each have one entry a task, got shapes {scores.shape} and "
+            f"scores and baseline must each have one entry per task, got shapes {scores.shape} and "
             f"{baseline.shape}."
         )
     labels = style.as_names(names, len(scores))

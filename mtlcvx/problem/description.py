@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mtlcvx.arrays import Array
 from mtlcvx.notation import (
     ANY_LOSS,
     Notation,
@@ -21,6 +20,7 @@ from mtlcvx.notation import (
     tidied,
 )
 from mtlcvx.penalties import Penalty
+from mtlcvx.wording import counted, listed
 
 if TYPE_CHECKING:
     from mtlcvx.problem.problem import Problem
@@ -106,7 +106,10 @@ def _losses(problem: Problem) -> Iterator[Notation]:
             )
             found = found._replace(
                 dual_constraints=tuple(f"{c}, i in S_{{{k}}}" for c in found.dual_constraints),
-                notes=((f"S_{{{k}}}", f"the tasks {_some(data.tasks[tasks])}"), *found.notes),
+                notes=(
+                    (f"S_{{{k}}}", f"the tasks {listed(data.tasks[tasks].tolist())}"),
+                    *found.notes,
+                ),
             )
         yield found
 
@@ -166,7 +169,8 @@ def _intercepts(problem: Problem) -> Notation:
 
 def _data_notes(problem: Problem) -> Iterator[Line]:
     data = problem.data
-    yield "W", f"{data.n_features:,} features j by {data.n_tasks:,} tasks t: {_some(data.tasks)}"
+    shape = f"{counted(data.n_features, 'feature')} j by {counted(data.n_tasks, 'task')} t"
+    yield "W", f"{shape}: {listed(data.tasks.tolist())}"
     sizes = " to ".join(
         dict.fromkeys(f"{n:,}" for n in (data.task_sizes.min(), data.task_sizes.max()))
     )
@@ -180,10 +184,6 @@ def _data_notes(problem: Problem) -> Iterator[Line]:
     if problem.offset is not None:
         yield "o_i", f"the offset: {shown(problem.offset)}"
     yield "theta_i", "the dual variable, as in Solution.theta"
-
-
-def _some(labels: Array, most: int = 8) -> str:
-    return ", ".join(map(repr, labels[:most].tolist())) + ", ..." * (len(labels) > most)
 
 
 def _printable(character: str) -> str:

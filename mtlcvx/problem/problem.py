@@ -380,7 +380,7 @@ def _checked_mean_weights(data: TaskData, given: Any, weights: Array) -> Array:
 
 
 def checked_offset(data: TaskData, offset: Any) -> Array | None:
-    """One finite number an observation. Where X is shared, one a row or a table like Y will do."""
+    """One finite number per observation. If X is shared, one per row or a table like Y will do."""
     if offset is None:
         return None
     offset = as_floats(offset, "offset")

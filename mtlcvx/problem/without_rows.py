@@ -7,10 +7,11 @@ which no shift of a column can change. A one-sided task's level is arbitrary, an
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.data.task_order import as_objects, find, listed
+from mtlcvx.data.task_order import as_objects, find
 from mtlcvx.linalg.graph import Graph
 from mtlcvx.linalg.multigrid import harmonic
 from mtlcvx.problem.problem import Problem
+from mtlcvx.wording import listed
 
 
 class TasksWithoutRows:

@@ -109,9 +109,9 @@ class CvxpyLoss(Loss):
             )
         if not self.by_task and expression.shape != (len(y),):
             raise ValueError(
-                f"The loss must return one entry a row, but for {len(y)} rows its expression has "
+                f"The loss must return one entry per row, but for {len(y)} rows its expression has "
                 f"shape {expression.shape}. Multiply y and f with cp.multiply, and leave out "
-                "cp.sum. For one number a task, pass by_task=True."
+                "cp.sum. For one number per task, pass by_task=True."
             )
         own = {v.id for v in expression.variables()} - {v.id for v in f.variables()}
         if own or not has_formula(expression):

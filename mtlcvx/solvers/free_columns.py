@@ -67,7 +67,7 @@ class FreeColumns:
         return tuning.FREE_COLUMN_GAIN * np.where(mean > 0, mean, mean.max() or 1.0)
 
     def multipliers(self, W: Array | None, intercept: Array | None) -> Array:
-        """The weights of ``columns``, one row a task, that predict as this model's free part."""
+        """The weights of ``columns``, one row per task, that predict as this model's free part."""
         task, f = self.rows.design.task, np.zeros(len(self.columns))
         if intercept is not None and self.rows.fit_intercept:
             f += intercept[task]

@@ -2,7 +2,7 @@
 
 Steps in one theta at a time crawl beside such a column, and its weights are not free. So they are
 split off by Douglas-Rachford (Lions and Mercier, 1979), with a step gamma that makes the column
-look about as large as the rest of the row. For one column, with one entry a task in each vector:
+look about as large as the rest of the row. For one column, with one entry per task in each vector:
 
     x  = z + gamma u             the sweep, which gives u = column' theta
     y  = (2 x - z) (K + gamma)^-1 K    the prox of the penalty under the kernel K
@@ -30,7 +30,7 @@ def large_features(rows: Observations) -> Array:
 
 
 class Reflection(NamedTuple):
-    """2 x - z and gamma, with one row a feature."""
+    """2 x - z and gamma, with one row per feature."""
 
     point: Array
     gamma: Array

@@ -24,7 +24,7 @@ from mtlcvx.solvers.method import Deferred
 
 
 class NormalEquations:
-    """Weights are held transposed here, with one row a task."""
+    """Weights are held transposed here, with one row per task."""
 
     def __init__(self, problem: Problem) -> None:
         self.rows, self.penalty = problem.observations, problem.summed_penalty

@@ -16,11 +16,12 @@ from mtlcvx.arrays import Array, as_floats, require_finite, require_non_negative
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties.from_prox import require_prox_of_value
 from mtlcvx.problem import Problem
-from mtlcvx.solution import Solution, Status, listed
+from mtlcvx.solution import Solution, Status
 from mtlcvx.solvers import auto
 from mtlcvx.solvers.driver import Limits, Run
 from mtlcvx.solvers.method import Method, Stage
 from mtlcvx.solvers.published import PAPER_METHODS
+from mtlcvx.wording import listed
 
 REMEDIES = {
     Status.ITERATION_LIMIT: "it reached max_iter",
@@ -127,9 +128,7 @@ def _shortfall(problem: Problem, solution: Solution, tol: float) -> str:
         )
     miss = f"above tol={tol:g}"
     if solution.unresolved_tasks:
-        miss = (
-            f"which is too large to vouch for the small tasks {listed(solution.unresolved_tasks)}"
-        )
+        miss = f"which is too large beside the small tasks {listed(solution.unresolved_tasks)}"
     return (
         f"{solution.solver} stopped at a relative gap of {solution.relative_gap:.1e}, {miss}, "
         f"because {REMEDIES[solution.status]}. The bounds still hold."

@@ -8,7 +8,7 @@ LARGEST_LIFT = 3_000  # The side of a matrix that a first-order method decompose
 LARGEST_SPLIT = 20_000_000  # D x T, of which splitting holds some fifty copies: 8 GB.
 LARGEST_MATRIX = 6_000  # The side of a dense Newton system, or of the rows' Gram matrix: 290 MB.
 LARGEST_SPARSE_SYSTEM = 5e6  # Entries of X, or five times those of W.
-LARGEST_BLOCKS = 30_000_000  # Entries of one D x D matrix a task.
+LARGEST_BLOCKS = 30_000_000  # Entries of one D x D matrix per task.
 LARGEST_HISTORY = 20_000_000  # Numbers in each of Anderson's two tables.
 THREADED_SIZE = 400  # The D and T from which BLAS gains from a second thread.
 

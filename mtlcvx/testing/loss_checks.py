@@ -157,7 +157,7 @@ class _Checks:
         variable = cp.Variable(len(y), value=f)
         expression = self.form(y.copy(), variable)
         if not (isinstance(expression, cp.Expression) and expression.shape == y.shape):
-            raise TypeError("form must return a CVXPY expression with one entry a row.")
+            raise TypeError("form must return a CVXPY expression with one entry per row.")
         if not expression.is_convex():
             raise ValueError("CVXPY cannot tell that the form is convex.")
         if expression.value is None:
@@ -176,7 +176,7 @@ class _Checks:
         if not (np.array_equal(y, self.y) and np.array_equal(f, self.f)):
             yield "it changes its arguments."
         elif np.shape(found) != f.shape:
-            yield f"it returns shape {np.shape(found)}, not one entry a row."
+            yield f"it returns shape {np.shape(found)}, not one entry per row."
         else:
             yield from self._outside(found, low, high, slack, "it is")
 

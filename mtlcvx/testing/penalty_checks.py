@@ -193,7 +193,7 @@ class _Checks:
             try:
                 together = self.penalty.prox(V.copy(), steps[:, None])
             except (TypeError, ValueError) as error:
-                yield f"the prox fails on a column of steps, one a row: {error}"
+                yield f"the prox fails on a column of steps, one per row: {error}"
             else:
                 if not self._near(together, np.vstack(rows), V):
                     yield "the rows do not separate, each with a step of its own."

@@ -128,7 +128,7 @@ class Rows:
                 batches += [Batch(loss, i[own], by_row=False) for own in _grouped(self.task[i])]
             else:
                 raise ValueError(
-                    f"The form of {loss!r} must have one entry a row, or one in all, but for "
+                    f"The form of {loss!r} must have one entry per row, or one in all, but for "
                     f"{len(i)} rows it has shape {shape}."
                 )
         return batches

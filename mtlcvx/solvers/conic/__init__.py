@@ -1,1 +1,1 @@
-"""Penalties that are conic programs, solved whole, with the rows reduced to one block a task."""
+"""Penalties that are conic programs, solved whole, with the rows reduced to one block per task."""

@@ -1,6 +1,6 @@
 """One conic solve for the whole problem, in place of one for every prox.
 
-Under the squared loss the rows reduce exactly to a D x D matrix a task, which joins the penalty's
+Under the squared loss the rows reduce exactly to a D x D matrix per task, which joins the penalty's
 program. Under any other, or if that solve is slow, an interior point reduces them so at each step:
 the iteration of `central_path` (Mehrotra, 1992) on the equations of `conic.newton`, as in a solver
 for quadratic cone programs (Vandenberghe, 2010).

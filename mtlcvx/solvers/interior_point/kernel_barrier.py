@@ -26,7 +26,7 @@ class GivenKernel(NamedTuple):
 class MovingKernel(Cone):
     """K moves along ``pairs``, between two multiples of the identity in the psd order."""
 
-    members: Array | None = None  # Tasks by groups, where K has one row a group.
+    members: Array | None = None  # Tasks by groups, where K has one row per group.
     entries: Orthant | None = None  # Keeps the entries at ``pairs`` positive.
 
     def __init__(

@@ -74,7 +74,7 @@ class System(ABC):
 
 
 class _ByWeights(System):
-    """Eliminates theta and the intercepts, which leaves one D x D matrix a task."""
+    """Eliminates theta and the intercepts, which leaves one D x D matrix per task."""
 
     _h = np.array(np.nan)
 

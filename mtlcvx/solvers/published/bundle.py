@@ -34,7 +34,7 @@ class Bundle:
     def __init__(self, rows: Observations, B: Array) -> None:
         design = rows.design
         self.rows, self.B = rows, B
-        # On wide sparse data theta_i, with one entry a row, stands in for the D x T matrix -A_i.
+        # On wide sparse data theta_i, with one entry per row, stands in for the D x T matrix -A_i.
         n_weights = design.n_features * design.n_tasks
         self.implicit = design.is_sparse and n_weights > max(design.n_rows, DENSE_CUT)
         size = design.n_rows if self.implicit else n_weights

@@ -20,7 +20,7 @@ from mtlcvx.solvers import tuning
 
 class Node(ABC):
     leaves: list["Leaf"]
-    rho: Any  # A number, or a column with one a feature.
+    rho: Any  # A number, or a column with one per feature.
     centre: Array
 
     @abstractmethod

@@ -31,7 +31,7 @@ def uses_working_sets(problem: Problem) -> bool:
     rows, penalty = problem.observations, problem.summed_penalty
     shared = cheapest_prox(rows) is SharedLeastSquares
     many = rows.design.n_features > 2 * (tuning.SHARED_FIRST_SIZE if shared else tuning.FIRST_SIZE)
-    # If D = T, `Penalty.restricted` cannot tell one number a task from one a feature.
+    # If D = T, `Penalty.restricted` cannot tell one number per task from one per feature.
     distinct = rows.design.n_features != rows.design.n_tasks
     return many and distinct and penalty.drops_features(rows.design.n_tasks)
 

@@ -48,7 +48,7 @@ class Coordinates:
         return replace(witness, W=W, terms=tuple(map(self.witness, witness.terms)))
 
     def intercepts(self, W: Array, b: Array) -> Array:
-        """One intercept a task, for the rows as given. One that meets no row is zero."""
+        """One intercept per task, for the rows as given. One that meets no row is zero."""
         b, lone = b + self.y_means, self.lone
         if self.X_means is not None:
             means = self.X_means

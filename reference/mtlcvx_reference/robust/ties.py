@@ -53,7 +53,7 @@ def tied_groups(kernels: KernelSet) -> Array:
 
 
 def merged(kernels: KernelSet, group: Array) -> KernelSet:
-    """The same set, stated by a kernel with one row a group."""
+    """The same set, stated by a kernel with one row per group."""
     size = group.max() + 1
     if size == len(group):
         return kernels

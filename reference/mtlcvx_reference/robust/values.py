@@ -23,7 +23,7 @@ class Valued(NamedTuple):
 
 
 def at_clustering(penalty: penalties.TaskClustering, W: Array, E: Array) -> Valued:
-    """ASAP-MT's term at a feasible matrix near E, which has one row a group of linked tasks."""
+    """ASAP-MT's term at a feasible matrix near E, which has one row per group of linked tasks."""
     group, apart = links(penalty, W.shape[1])
     leaders = np.unique(group, return_index=True)[1]
     merged, members, identity = W[:, leaders], np.bincount(group), np.eye(len(E))
