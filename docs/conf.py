@@ -40,10 +40,12 @@ templates_path = ["_templates"]
 autodoc_default_options = {
     "members": True,
     # Their text comes from scikit-learn, and links into its manual.
-    "exclude-members": "set_fit_request, set_score_request, set_split_request",
+    "exclude-members": "get_metadata_routing, set_fit_request, set_score_request, "
+    "set_split_request",
 }
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # It keeps the underscore of coef_.
+napoleon_use_param = False  # Parameters that are described together are listed together.
 napoleon_use_rtype = False
