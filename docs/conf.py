@@ -20,7 +20,7 @@ exclude_patterns = ["notebooks/README.md", "**/.ipynb_checkpoints"]
 html_theme = "furo"
 html_show_copyright = False
 html_static_path = ["_static"]
-html_css_files = ["tables.css"]
+html_css_files = ["manual.css"]
 copybutton_exclude = ".linenos, .gp, .go"
 
 myst_enable_extensions = ["dollarmath"]
