@@ -10,6 +10,7 @@ import pytest
 from benchmarks import checking, planted_bugs
 from cases import LOSSES, MODELS, make_data
 from mtlcvx import CvxpyPenalty, Problem, TaskData, certify, kappa_max, solve
+from mtlcvx.checking import misreadings, trial
 from mtlcvx.formulations import asap, dirty, hierarchical, l21, mtrl
 
 
@@ -53,6 +54,19 @@ def test_another_kappa_is_recovered(shape, loss):
     report = certify(asap(data, 0.2, kappa, loss), solve(asap(data, 0.2, 0.3 * kappa, loss)).W)
     found = re.search(r"kappa at (\S+) in place of", report.slips[0].message)[1]
     assert float(found) == pytest.approx(0.3 * kappa, rel=0.1)
+
+
+def test_strengths_are_fitted_in_few_solves(monkeypatch):
+    data, calls = make_data(loss="logistic"), []
+    problem, W = mtrl(data, 0.02, 0.1, "logistic"), solve(mtrl(data, 0.14, 0.03, "logistic")).W
+    monkeypatch.setattr(trial, "solve", lambda *a, **k: calls.append(a) or solve(*a, **k))
+    assert kinds(problem, W) == ["other_strengths"] and len(calls) <= 4
+
+
+def test_the_rows_are_not_screened_where_a_half_explains_the_answer(monkeypatch):
+    data = make_data()
+    monkeypatch.setattr(misreadings, "_only", lambda *a: pytest.fail("Rows were left out."))
+    assert kinds(mtrl(data, 0.02, 0.1), solve(mtrl(data, 0.04, 0.2)).W) == ["missing_half"]
 
 
 def test_a_matrix_of_trace_one_is_both_infeasible_and_explained():

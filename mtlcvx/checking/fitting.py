@@ -56,13 +56,14 @@ def _prefer_a_name(prover: Prover, reading: Reading) -> None:
         return np.r_[terms, [1.0] * priced][:, None] / losses
 
     fitted, prover.allowed = proportions(prover.theory), prover.strict
+    scalings = [mistake for mistake in reading.mistakes if mistake.scaling]
     distances = {
         theory: max(np.max(np.abs(proportions(theory) - fitted) / fitted.clip(1)), SAME)
-        for theory in reading.singles + reading.pairs
-        if all(mistake.scaling for mistake in theory)
+        for theory in [*zip(scalings), *reading.pairs_of(scalings)]
     }
-    if min(distances.values(), default=np.inf) <= NEAR and not prover.judge.out_of_time:
-        prover.test(reading, min(distances, key=distances.__getitem__), strict=True)
+    near = [theory for theory in distances if distances[theory] <= NEAR and reading.is_new(theory)]
+    if near and not prover.judge.out_of_time:
+        prover.test(reading, min(near, key=distances.__getitem__), strict=True)
     prover.settled = True
 
 
@@ -72,9 +73,32 @@ def _cut(prover: Prover, reading: Reading) -> None:
         fitted = None if prover.done else reading.rivals.fit()
         if fitted is None:
             return
-        refuted = prover.lead(reading, _free(fitted)) > prover.limit(strict=True)
-        if refuted or prover.test(reading, _free(fitted), strict=True) is None:
+        guesses = (_free(guess) for guess in (_interpolated(reading), fitted) if guess)
+        limit = prover.limit(strict=True)
+        theory = next((each for each in guesses if prover.lead(reading, each) <= limit), None)
+        if theory is None or prover.test(reading, theory, strict=True) is None:
             return
+
+
+def _interpolated(reading: Reading) -> Scaling | None:
+    """The secant method in all the strengths at once, through the optima that lie nearest to W."""
+    trial = reading.trial
+    given = Scaling.of(trial.judge.problem)
+    known = [(given.terms, trial.judge.optimum.W)]
+    for theory, V in reading.optima:
+        scaling = theory[0].scaling if len(theory) == 1 else None
+        if scaling and not np.ptp(scaling.losses) and scaling.terms.all():
+            known.append((scaling.terms / scaling.losses[0], V))
+    if len(known) <= len(given.terms):
+        return None
+    known.sort(key=lambda each: np.linalg.norm(each[1] - trial.W))
+    factors, optima = map(np.array, zip(*known[: len(given.terms) + 1], strict=True))
+    moves = (optima[1:] - optima[0]).reshape(len(given.terms), -1)
+    shares = np.linalg.lstsq(moves @ moves.T, moves @ (trial.W - optima[0]).ravel())[0]
+    step = shares @ np.log(factors[1:] / factors[0])
+    if not SAME / 10 < np.abs(step).max() < np.log(FIRST_STEP):
+        return None
+    return given._replace(terms=factors[0] * np.exp(step))
 
 
 def _follow(prover: Prover, reading: Reading, step: Scaling) -> None:

@@ -112,8 +112,8 @@ def adjustable(penalty: Penalty) -> list[Penalty]:
 
 def prices_kernel(term: Penalty) -> bool:
     """Whether the term's strength multiplies only the cost of its kernel, as ASAP-MT's kappa."""
-    strengths = term.strengths()
-    return bool(term.learned_kernel) and "factor" not in strengths and any(strengths.values())
+    strengths = term.strengths() if term.learned_kernel else {}
+    return "factor" not in strengths and any(strengths.values())
 
 
 def with_terms(penalty: Penalty, change: Callable[[int, Penalty], Penalty]) -> Penalty:

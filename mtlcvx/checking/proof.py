@@ -57,10 +57,10 @@ class Prover:
 
     def lead(self, reading: Reading, theory: Theory) -> float:
         """The best rival's, allowing for a better witness of the answer under another penalty."""
-        lead = float(reading.rivals.leads(theory).max())
-        if reading.trial.brackets and any(mistake.changes_penalty for mistake in theory):
-            return min(lead, max(lead - min(self.excess, 1.0) / 10, self.limit(strict=True)))
-        return lead
+        unsure = reading.trial.brackets and any(mistake.changes_penalty for mistake in theory)
+        slack = min(self.excess, 1.0) / 10 if unsure else 0.0
+        lead = reading.rivals.best_lead(theory, enough=self.allowed + slack)
+        return min(lead, max(lead - slack, self.limit(strict=True)))
 
     def test(self, reading: Reading, theory: Theory, strict: bool) -> Array | None:
         """Keep the theory if it explains the answer. Return its problem's optimal W."""
@@ -76,6 +76,7 @@ class Prover:
             judge = Judge.of(problem, rough if rough > 10 * fine else fine, given.deadline, start)
             if same_units:
                 rivals.add(judge.optimum)
+                reading.optima.append((theory, judge.optimum.W))
             # Where a poor witness misleads the rivals, W must at least have come much nearer.
             left, first = (np.sum((W - each.optimum.W) ** 2) for each in (judge, given))
             nearer = left <= 15 * first * max(limit, judge.optimum.relative_gap) / excess

@@ -1,9 +1,10 @@
 """One way to read an answer, with the theories that start from it and the words for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 
+from mtlcvx.arrays import Array
 from mtlcvx.checking.mistakes import Mistake, Theory
 from mtlcvx.checking.report import Slip
 from mtlcvx.checking.rivals import Rivals
@@ -17,6 +18,9 @@ class Reading:
 
     slip: Slip | None
     trial: Trial
+    tested: list[Theory] = field(default_factory=lambda: [()])
+    # Each theory that was solved in the answer's units, with its optimal W.
+    optima: list[tuple[Theory, Array]] = field(default_factory=list)
 
     @cached_property
     def rivals(self) -> Rivals:
@@ -24,8 +28,7 @@ class Reading:
 
     @cached_property
     def mistakes(self) -> list[Mistake]:
-        found = suspects(self.trial.judge.problem, self.trial.furthest_task())
-        return [mistake for mistake in found if not self.rivals.alike((mistake,), ())]
+        return suspects(self.trial.judge.problem, self.trial.furthest_task())
 
     @cached_property
     def singles(self) -> list[Theory]:
@@ -34,12 +37,21 @@ class Reading:
 
     @cached_property
     def pairs(self) -> list[Theory]:
+        return self.pairs_of(self.mistakes)
+
+    def pairs_of(self, mistakes: list[Mistake]) -> list[Theory]:
         def aspect(mistake: Mistake) -> str:
             """Each new version of the rows costs a pass over them, so few are combined."""
             costly = mistake.scaling and self.rivals.restates_rows(mistake)
             return "rows" if costly else mistake.aspect
 
-        return [(a, b) for a, b in combinations(self.mistakes, 2) if aspect(a) != aspect(b)]
+        aspects = {m: aspect(m) for m in mistakes}
+        return [(a, b) for a, b in combinations(aspects, 2) if aspects[a] != aspects[b]]
+
+    def is_new(self, theory: Theory) -> bool:
+        """Whether each of its mistakes changes the problem, and no theory tested is like it."""
+        idle = any(self.rivals.alike((mistake,), ()) for mistake in theory)
+        return not (idle or any(self.rivals.alike(theory, other) for other in self.tested))
 
     def slips(self, theory: Theory, excess: float) -> list[Slip]:
         proof = f"is within {excess:.1e} of the optimum"

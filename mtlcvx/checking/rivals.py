@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linprog
 
 from mtlcvx.arrays import Array
@@ -34,7 +35,7 @@ class Rivals:
     def __init__(self, trial: Trial) -> None:
         self.trial, self.problem = trial, trial.judge.problem
         # As in `Solution.scale`, the cost of a kernel is no part of an objective's size.
-        self._sized = [True, *(not prices_kernel(p) for p in adjustable(self.problem.penalty))]
+        self._sized = np.r_[1.0, [not prices_kernel(p) for p in adjustable(self.problem.penalty)]]
         self._lines: list[_Line] = []
         self._doubts = np.zeros(0)
         self._sides: dict[tuple[type, Theory], _Losses | _Terms | None] = {}
@@ -54,10 +55,18 @@ class Rivals:
         held = self.problem.intercept_strength or self.problem.fit_intercept == "shared"
         return bool(mistake.rows or (held and mistake.scaling and any(mistake.scaling.losses != 1)))
 
-    def leads(self, theory: Theory) -> Array:
+    def best_lead(self, theory: Theory, enough: float) -> float:
+        """The largest of `leads`. Later lines are not evaluated once one has ``enough``."""
+        for n_lines in range(1, len(self._lines) + 1):
+            if (lead := float(self.leads(theory, n_lines).max())) > enough:
+                break
+        return lead
+
+    def leads(self, theory: Theory, n_lines: int | None = None) -> Array:
         """By how much, relatively, each rival beats the answer if the theory is true."""
-        losses = self._side(_Losses, tuple(filter(self.restates_rows, theory)))
-        terms = self._side(_Terms, tuple(m for m in theory if m.penalty or m.units is not None))
+        losses = self._side(_Losses, tuple(filter(self.restates_rows, theory)), n_lines)
+        in_terms = tuple(m for m in theory if m.penalty or m.units is not None)
+        terms = self._side(_Terms, in_terms, n_lines)
         if losses is None or terms is None:
             return np.array([np.inf])
         by_task, by_term = np.ones(losses.shape[1]), np.ones(terms.shape[1])
@@ -67,7 +76,7 @@ class Rivals:
                 by_term[1:] *= mistake.scaling.terms
         objectives = losses @ by_task + terms @ by_term
         size = max(np.abs(losses[0]) @ by_task + np.abs(terms[0]) @ (by_term * self._sized), 1e-300)
-        return (objectives[0] - objectives[1:] - self._doubts[1:]) / size
+        return (objectives[0] - objectives[1:] - self._doubts[1 : len(losses)]) / size
 
     def alike(self, first: Theory, second: Theory) -> bool:
         """Whether the rivals cannot tell two theories apart."""
@@ -103,22 +112,25 @@ class Rivals:
             return Scaling.of(self.problem, result.x[0])
         return Scaling.of(self.problem)._replace(terms=np.maximum(result.x[:-1], 0.0))
 
-    def _side(self, kind: type[_Losses | _Terms], theory: Theory) -> Array | None:
+    def _side(
+        self, kind: type[_Losses | _Terms], theory: Theory, n_lines: int | None = None
+    ) -> Array | None:
         """A row for each point, or None if the theory makes no problem that the answer fits."""
-        key = kind, theory
+        key, lines = (kind, theory), self._lines[:n_lines]
         try:
             side = self._sides[key] if key in self._sides else kind(self.trial, theory)
-            while side and side.n_lines < len(self._lines):
+            while side and side.n_lines < len(lines):
                 with np.errstate(all="ignore"):
-                    rows = np.nan_to_num([*side.along(self._lines[side.n_lines])], nan=HUGE)
+                    rows = np.nan_to_num([*side.along(lines[side.n_lines])], nan=HUGE)
                 side.table = np.vstack([*side.table, *np.minimum(rows, HUGE)])
                 side.n_lines += 1
+                side = side if side.table[0].max() < HUGE else None
         except (ValueError, IndexError):  # Such as a table of the tasks, applied to the features.
             if not theory:
                 raise
             side = None
         self._sides[key] = side
-        return side.table if side and side.table[0].max() < HUGE else None
+        return side.table[: sum(len(line.mixes) for line in lines)] if side else None
 
 
 class _Line:
@@ -151,15 +163,17 @@ class _Losses(_Side):
         self.problem, self.rows = problem, all_rows(problem)
         self.zero = -self.rows.target_levels[self.rows.design.task]
         self.f = predictions(self.rows, W, intercept) - self.zero
+        design, data_rows = self.rows.design, self.rows.data_rows
+        n, column = design.n_rows, np.zeros(design.n_rows, int)
+        column[data_rows] = design.task[data_rows] + 1
+        entries = np.ones(n), column, np.arange(n + 1)
+        self.sums = sparse.csc_array(entries, (design.n_tasks + 1, n))
 
     def along(self, line: _Line) -> Iterator[Array]:
         rows, V = self.rows, line.solution.W
         g = predictions(rows, V, best_intercepts(self.problem, V)) - self.zero
-        task = rows.design.task[rows.data_rows]
-        for a, b in line.mixes:
-            values = rows.risk.values(a * self.f + b * g + self.zero)
-            of_data = np.bincount(task, values[rows.data_rows], rows.design.n_tasks)
-            yield np.r_[np.delete(values, rows.data_rows).sum(), of_data]
+        for f in np.array(line.mixes) @ [self.f, g] + self.zero:
+            yield self.sums @ rows.risk.values(f)
 
 
 class _Terms(_Side):
@@ -189,10 +203,12 @@ class _Terms(_Side):
                 value, cost = term.value_bound(part, own)
                 if term.is_constraint:
                     fixed += value
+                elif prices_kernel(term):
+                    fixed += value
+                    terms.append(cost)
                 else:
-                    fixed += value if prices_kernel(term) else 0.0
-                    terms.append(cost if prices_kernel(term) else value + cost)
-            yield np.r_[fixed, terms]
+                    terms.append(value + cost)
+            yield np.array([fixed, *terms])
 
 
 def _mixed(a: float, first: Witness, b: float, second: Witness) -> Witness:

@@ -74,7 +74,7 @@ def find_slips(
         if prover.excess > LEAST_EXCESS:
             fit_strengths(prover, own, steps)
         _try_theories(prover, own, own.singles)
-        if prover.excess <= LEAST_EXCESS:
+        if prover.done or prover.excess <= LEAST_EXCESS:
             return prover.slips
         _try_theories(prover, own, own.pairs, strict=True)
     for reading in readings:
@@ -105,12 +105,27 @@ def _try_theories(
     strict: bool = False,
 ) -> None:
     for _ in range(max(budget - prover.n_tests, 1)):
-        if prover.done:
+        best = None if prover.done else _likeliest(prover, reading, untried, prover.limit(strict))
+        if best is None:
             return
-        leads = {theory: prover.lead(reading, theory) for theory in untried}
-        untried[:] = [theory for theory in untried if leads[theory] <= prover.limit(strict)]
-        if not untried:
-            return
-        best = min(untried, key=lambda theory: max(leads[theory], prover.tol / 4))
-        untried[:] = [theory for theory in untried if not reading.rivals.alike(theory, best)]
+        reading.tested.append(best)
         prover.test(reading, best, strict)
+
+
+def _likeliest(
+    prover: Prover, reading: Reading, untried: list[Theory], limit: float
+) -> Theory | None:
+    """The first theory that no rival beats, or else the least beaten. Those refuted are dropped.
+
+    The costly theories come last, so that they are often never evaluated.
+    """
+    leads = {}
+    for theory in untried.copy():
+        lead = prover.lead(reading, theory)
+        if not (lead <= limit and reading.is_new(theory)):
+            untried.remove(theory)
+        elif lead <= prover.tol / 4:
+            return theory
+        else:
+            leads[theory] = lead
+    return min(leads, key=leads.__getitem__, default=None)
