@@ -89,7 +89,7 @@ def test_the_blocks_are_those_of_the_dense_inverse():
     whole = np.vstack([Z, *(Z[:K] * (task == t) for t in range(T))])
     gram = whole * h @ whole.T
     inverse = np.linalg.inv(gram + np.diag(np.r_[ridges.mean, np.tile(ridges.deviations, T)]))
-    step, freedom = system.solve(design.correlate(h)), np.diag(inverse @ gram)
+    step, freedom = system.step(design.correlate(h), design.zeros()), np.diag(inverse @ gram)
     np.testing.assert_allclose(np.r_[step.mean, step.deviations.ravel()], inverse @ whole @ h)
     expected = np.r_[freedom[:P], freedom[P:].reshape(T, K).sum(axis=0)]
     np.testing.assert_allclose(np.concatenate(system.degrees_of_freedom()), expected)

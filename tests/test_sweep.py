@@ -12,6 +12,11 @@ def test_free_weights_that_fit_some_rows_exactly_are_certified(seed):
     assert mtlcvx.solve(draw(seed)[0]).converged
 
 
+@pytest.mark.parametrize("seed", [230, 236], ids=["a tied timestamp", "a nearly free mean"])
+def test_hard_hierarchical_problems_are_certified(seed):
+    assert mtlcvx.solve(draw(seed, most_tasks=25, family="hierarchical")[0]).converged
+
+
 def test_a_nearly_free_mean_does_not_hide_the_deviations():
     assert mtlcvx.solve(draw(109, most_tasks=25, family="means")[0]).converged
 

@@ -126,8 +126,19 @@ def _dual_points(problem: Problem, theta: Array) -> Iterator[tuple[Array, Freedo
         yield np.zeros_like(theta), free
     # A dominant feature magnifies any error in theta, so its row of U may be better made zero.
     for features in _largest_first(rows.dominant, rows.column_squares):
-        free = free._replace(features=features, span=penalty.tied_basis(design.n_tasks))
-        yield repaired(rows, theta, free), free
+        freed = _with_vanishing_rows(problem, free, features)
+        yield repaired(rows, theta, freed), freed
+
+
+def _with_vanishing_rows(problem: Problem, free: Freedom, features: Array) -> Freedom:
+    """Of a feature whose weights are tied across tasks, only the tied part of U must vanish."""
+    penalty, design = problem.summed_penalty, problem.observations.design
+    D, T = design.n_features, design.n_tasks
+    form = penalty.two_level_form(D)
+    if form is None or not (tied := np.isinf(form[1][features])).any():
+        return free._replace(features=features, span=penalty.tied_basis(T))
+    entries = free.entries | np.isin(np.arange(D), features[~tied])[:, None]
+    return free._replace(entries=entries, features=features[tied], span=np.full((T, 1), T**-0.5))
 
 
 def _largest_first(features: Array, squares: Array) -> list[Array]:

@@ -118,10 +118,16 @@ class Arrowhead:
         schur = np.vstack([top, np.hstack([top[:, K:].T, corner])]) + np.diag(ridges.mean)
         self.inverse, self.ridges = Covariances(within, gains, np.linalg.inv(schur)), ridges
 
-    def solve(self, right: Effects) -> Effects:
-        within, gains, of_mean = self.inverse
-        mean = of_mean @ (right.mean - np.tensordot(right.deviations, gains, 2))
-        return Effects(mean, np.einsum("tjk,tk->tj", within, right.deviations) - gains @ mean)
+    def step(self, pull: Effects, start: Effects) -> Effects:
+        """Solve for the right side ``pull - ridges * start``, where ``pull`` is some Z' theta."""
+        (within, gains, of_mean), ridges, K = self.inverse, self.ridges, len(self.ridges.deviations)
+        right = pull.deviations - ridges.deviations * start.deviations
+        own = np.einsum("tjk,tk->tj", within, right)
+        # As in the Schur complement, the varying rows have a form that does not cancel.
+        top = ridges.deviations * (start.deviations + own).sum(axis=0)
+        rest = pull.mean[K:] - np.tensordot(right, gains[:, :, K:], 2)
+        mean = of_mean @ (np.r_[top, rest] - ridges.mean * start.mean)
+        return Effects(mean, own - gains @ mean)
 
     def degrees_of_freedom(self) -> Effects:
         """The effective number of parameters in each column of the mean and of the deviations."""

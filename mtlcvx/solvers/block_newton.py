@@ -68,9 +68,9 @@ class DampedNewton:
         if self.h is not self._factored:
             self._factored, self._grams = self.h, design.grams(self.h)
         self.system = Arrowhead(self._grams, ridges)
-        descent = design.correlate(self.theta).plus(ridges.times(effects), -1.0)
-        step = self.system.solve(descent)
-        change, slope = design.predict(step), descent.dot(step)
+        pull = design.correlate(self.theta)
+        step = self.system.step(pull, effects)
+        change, slope = design.predict(step), pull.plus(ridges.times(effects), -1.0).dot(step)
 
         def objective(moved: Effects, f: Array) -> float:
             return self.risk.total(f) + moved.dot(ridges.times(moved)) / 2
@@ -125,8 +125,8 @@ class TwoLevelEquations:
         self.h, self.system = h, Arrowhead(self.design.grams(h), self.ridges)
 
     def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
-        descent = self.design.correlate(theta + self.h * target)
-        self.change = self.system.solve(descent.plus(self.ridges.times(self.effects), -1.0))
+        pull = self.design.correlate(theta + self.h * target)
+        self.change = self.system.step(pull, self.effects)
         f_change = self.design.predict(self.change)
         return self.h * (target - f_change), f_change, np.inf
 
