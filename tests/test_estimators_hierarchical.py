@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
@@ -168,11 +169,28 @@ def test_degenerate_tables_are_fitted(change):
     assert np.std(y - model.predict(X)) <= 0.8 * np.std(y) + 1e-9
 
 
+def test_a_lone_task_is_the_shared_mean():
+    X, y = numbers(1, 200)
+    summary, Z = regressor().fit(X, y).summary(), np.c_[np.ones(200), X[["a", "b", "c"]]]
+    np.testing.assert_allclose(summary["effect"][1:], np.linalg.lstsq(Z, y)[0][1:], atol=0.01)
+    np.testing.assert_allclose(summary["standard_error"][1:], 0.7 / np.sqrt(200), rtol=0.15)
+    assert not summary["spread"].any()
+
+
+def test_weaker_strengths_are_tried_while_they_win():
+    tasks = datasets.make_xor()
+    model = HierarchicalClassifierCV(task_column=-1, cv=2).fit(*mtlcvx.as_table(tasks.train))
+    X, y = mtlcvx.as_table(tasks.test)
+    assert log_loss(y, model.predict_proba(X)) < 0.003
+
+
 def test_a_column_per_task_keeps_free_intercepts():
     X, y = numbers(1, 100)
     Y = pd.DataFrame({"mm": 1e3 * y + 5e4, "m": y + X["c"], "again": y})
     model = HierarchicalRegressorCV().fit(X := X.drop(columns="site"), Y)
     assert model.intercept_strength_ == 0
+    assert np.isnan((intercept := model.summary().iloc[0])["standard_error"])
+    assert intercept["spread"] == pytest.approx(np.std(Y.mean() / Y.std()), rel=0.01)
     np.testing.assert_allclose(model.predict(X).mean(axis=0), Y.mean(), rtol=1e-6)
     widths = np.diff(model.predict_interval(X)).mean(axis=0)[:, 0]
     assert widths[0] == pytest.approx(1e3 * widths[2], rel=1e-6)
@@ -242,6 +260,7 @@ def test_saved_models_answer_alike(tmp_path, n_classes):
     assert len(caught) == 2
     if n_classes == 2:
         np.testing.assert_array_equal(loaded.predict_interval(new), model.predict_interval(new))
+        np.testing.assert_allclose(clone(loaded).fit(X, labels).coef_, model.coef_, atol=1e-9)
     added = [m.adapt(new[-20:], labels[-20:]).predict_proba(new) for m in (loaded, model)]
     np.testing.assert_allclose(*added)
 

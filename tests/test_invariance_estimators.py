@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 import mtlcvx
 from mtlcvx.estimators.standardizing import origins_and_scales
+from mtlcvx.model_selection.content_folds import content_folds
 
 MODELS = {
     "mtrl": mtlcvx.MTRLRegressor(),
@@ -17,10 +18,12 @@ MODELS = {
     "asap": mtlcvx.ASAPRegressor(C=0.1, kappa=0.01),
     "pooled": mtlcvx.PooledRegressor(fit_intercept="shared"),
     "logistic": mtlcvx.MTRLClassifier(class_weight="balanced"),
+    "shrunk": mtlcvx.MTRLRegressor(fit_intercept="shrunk"),
+    "default": mtlcvx.HierarchicalRegressorCV(learn_covariance=False),
     "rbf": mtlcvx.MTRLRegressor(kernel="rbf"),
     "polynomial": mtlcvx.IndependentRegressor(alpha=0.5, kernel="polynomial"),
 }
-N_ROWS, N_TASKS = 60, 4
+N_ROWS, N_TASKS, N_RAW = 60, 4, 200
 
 
 class Case:
@@ -79,6 +82,56 @@ def test_the_units_of_standardised_features(name, store):
     unit = 10.0 ** case.rng.uniform(-9, 9, 6)
     origin = case.rng.normal(0, 1e4, 6) if case.model.fit_intercept else 0
     case.assert_unchanged(X=unit * (case.X + origin), store=store)
+
+
+def raw_table(seed):
+    """Numbers with gaps, text, and two clusters of tasks. Also a count for each row."""
+    rng, task = np.random.default_rng(seed), np.arange(N_RAW) % 12
+    x, kind = rng.normal(size=N_RAW), rng.choice(["p", "q", "r"], N_RAW)
+    sex = rng.choice(["f", "m"], N_RAW)
+    f = (-1) ** task * (2 * x + 3 * (kind == "p") - 3 * (sex == "f")) + rng.normal(size=N_RAW)
+    x[rng.random(N_RAW) < 0.1] = np.nan
+    X = pd.DataFrame({"x": x, "kind": kind, "sex": sex, "site": task})
+    return X, f, rng.integers(0, 3, N_RAW)
+
+
+def rewritten(X):
+    """Other names, units and order of the columns."""
+    names = {"kind": {"p": "z", "q": "a"}, "sex": {"f": "w"}}
+    return X.replace(names).assign(x=1e6 - 1e3 * X["x"], site=X["site"] * 5 % 13).iloc[:, ::-1]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    ["squared", *(pytest.param(name, marks=pytest.mark.slow) for name in ("logistic", "hinge"))],
+)
+def test_the_default_model_and_its_folds_on_a_raw_table(loss):
+    X, f, counts = raw_table(0)
+    kind = mtlcvx.HierarchicalRegressorCV if loss == "squared" else mtlcvx.HierarchicalClassifierCV
+    model, y = kind(task_column="site", loss=loss, cv=2), f if loss == "squared" else f > 0
+    expected = model.fit(X, y, counts).linear_predictor(X)
+    assert model.best_params_["learn_covariance"]
+    rows = np.random.default_rng(0).permutation(np.arange(N_RAW).repeat(counts))
+    found = model.fit(rewritten(X).iloc[rows], y[rows]).linear_predictor(rewritten(X))
+    assert_allclose(found, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("targets", ["numbers", "classes", "matrix"])
+def test_the_default_folds_hold_out_the_same_rows(seed, targets):
+    X, f, counts = raw_table(seed)
+    y = {"numbers": f, "classes": (f > 0) * 1.0, "matrix": np.c_[f, f**2]}[targets]
+    model = mtlcvx.HierarchicalRegressorCV(task_column=None if y.ndim == 2 else "site")
+
+    def held_out(X, rows, weights=None):
+        table = X.iloc[rows].drop(columns=["site"] * (y.ndim == 2))
+        splits = content_folds(model._training(table, y[rows], weights), 3)
+        return [set(rows[test]) & set(np.flatnonzero(counts)) for _, test in splits]
+
+    expected = held_out(X, np.arange(N_RAW), counts)
+    assert sum(map(len, expected)) == np.count_nonzero(counts) and all(expected)
+    rows = np.random.default_rng(seed).permutation(np.arange(N_RAW).repeat(counts))
+    assert held_out(rewritten(X), rows) == expected
 
 
 @pytest.mark.parametrize("name", ["mtrl", "l21", "asap", "rbf"])

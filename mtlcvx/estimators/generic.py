@@ -1,6 +1,7 @@
 """The classifier and the regressor for any formulation."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mtlcvx.estimators.classifier import Classifier
@@ -22,10 +23,15 @@ class AnyFormulation:
         classifier's ``class_weight`` and, with an ``offset_column``, ``offset``.
     params : dict, optional
         The formulation's parameters, such as ``{"alpha": 0.1}``.
+    curves : bool
+        Whether to append the columns of a smooth curve in each feature that has more than two
+        values. They come last in ``coef_``, and are penalised like any other.
     """
 
     formulation: Formulation = "mtrl"
     params: Mapping[str, Any] | None = None
+    _: KW_ONLY
+    curves: bool = False
 
     def _model(self) -> tuple[Formulation, dict[str, Any]]:
         return self.formulation, dict(self.params or {})

@@ -110,6 +110,7 @@ def standard_columns(problem: Problem, n_linear: int, n_varying: int) -> Columns
     varies = np.zeros(data.n_features, dtype=bool)
     varies[:n_varying] = (X[row, :n_varying] != X[any_row[task], :n_varying]).any(axis=0)
     varies[:n_varying] |= not problem.fit_intercept  # A constant may stand in for the intercept.
+    varies &= np.ptp(task) > 0  # A lone task is the mean.
     mix = np.diag(1 / scale)[:, np.argsort(~varies, kind="stable")]
     constant = float(bool(problem.fit_intercept))
     return Columns(constant, constant * weights @ X / weights.sum(), mix, int(varies.sum()))

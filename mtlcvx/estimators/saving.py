@@ -56,6 +56,7 @@ OPTIONS = (
     "fit_intercept",
     "intercept_strength",
     "standardize",
+    "curves",
     "tol",
     "max_iter",
     "class_weight",

@@ -77,7 +77,7 @@ class SharedMeanAnswers:
               is the linear prediction at a typical row. The levels of a category are measured from
               their average.
             - ``standard_error`` is that of the effect, or NaN unless the marginal likelihood chose
-              the model.
+              the model. It is also NaN for intercepts that are not shrunk.
             - ``spread`` is the standard deviation of the weight across the tasks: the estimated one
               or, without standard errors, that of the fitted weights, which shrinkage makes
               smaller.
@@ -111,12 +111,14 @@ class SharedMeanAnswers:
             origin = 0.0 if self._steps.origin is None else self._steps.origin
             centre = origin + scale * self._posterior.columns.centre
         effect = np.r_[self.shared_intercept_ + self.shared_coef_ @ centre, self.shared_coef_]
-        if self._posterior is None:
-            weights = np.c_[self.intercept_ + self.coef_ @ centre, self.coef_]
-            weights /= self._target_units(len(weights))[:, None]
-            errors, spreads = np.full(len(effect), np.nan), weights.std(axis=0)
-        else:
-            errors, spreads = self._errors_and_spreads(centre)
+        weights = np.c_[self.intercept_ + self.coef_ @ centre, self.coef_]
+        weights /= self._target_units(len(weights))[:, None]
+        errors, spreads = np.full(len(effect), np.nan), weights.std(axis=0)
+        if self._posterior is not None:
+            modelled = slice(int(self._intercepts is True), None)  # Free intercepts have no mean.
+            errors[modelled], spreads[modelled] = np.array(self._errors_and_spreads(centre))[
+                :, modelled
+            ]
         table = {"effect": effect, "standard_error": errors, "spread": spreads}
         table["scale"] = np.r_[np.nan, scale]
         index = pd.Index(["intercept", *names], name="feature")

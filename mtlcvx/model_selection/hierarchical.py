@@ -7,6 +7,7 @@
 """
 
 from dataclasses import KW_ONLY, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.posterior import Posterior
 from mtlcvx.estimators.regressor import Regressor
 from mtlcvx.estimators.training import Formulation, Intercepts, Training
+from mtlcvx.model_selection.content_folds import content_folds
 from mtlcvx.model_selection.search import folds, reweighted, without_empty_columns
 from mtlcvx.model_selection.splitting import NothingToScoreError
 from mtlcvx.model_selection.tuned import Tuned, _Standardized
@@ -33,7 +35,8 @@ from mtlcvx.problem import Problem
 from mtlcvx.solvers.solve import solve
 
 RIDGE_MULTIPLES = (10.0, 3.0, 1.0, 0.3, 0.1)  # Of the strengths from another loss's likelihood.
-COVARIANCE_MULTIPLES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1)  # Of the ridge's strength.
+# Of the ridge's strength. The next round is tried if the weakest wins, as when classes separate.
+COVARIANCE_MULTIPLES = ((30.0, 10.0, 3.0, 1.0, 0.3, 0.1), (0.03, 0.01), (1e-3,), (1e-4,))
 LEAST_SLOPE_SHARE = 0.15  # No covariance gains more than the errors in the tasks' slopes cost.
 MOST_WIDE_TASKS = 100  # On wide data, a learned covariance is slow beyond this.
 # The second stage fits no further fold after enough rows, or after a few if its gain is small.
@@ -76,10 +79,19 @@ class _Hierarchical(Tuned):
     def _model(self) -> tuple[Formulation, Params]:
         return "hierarchical", {}
 
-    def _splits(self, X: Any, y: Any, metadata: Params) -> list[Any]:
+    def _splits(self, X: Any, y: Any, metadata: Params) -> Any:
+        """None leaves them to `_dealt`, since most fits need no folds."""
+        if isinstance(self.cv, Integral) and int(self.cv) > 1 and metadata.get("groups") is None:
+            return None
         try:
             return super()._splits(X, y, metadata)
-        except NothingToScoreError:  # The marginal likelihood needs no folds.
+        except NothingToScoreError:
+            return []
+
+    def _dealt(self, training: Training, splits: Any) -> list[Any]:
+        try:
+            return content_folds(training, self.cv) if splits is None else splits
+        except NothingToScoreError:
             return []
 
     def _fit(self, training: Training, splits: list[Any]) -> Self:
@@ -91,7 +103,7 @@ class _Hierarchical(Tuned):
                 f"curves=True needs one loss, and few features for the number of rows. The curves "
                 f"would add {len(curves):,} columns, to make {problem.data!r}."
             )
-        training = with_estimated_strength(training)
+        training, splits = with_estimated_strength(training), self._dealt(training, splits)
         params = self._search(training, splits, ({}, {}))
         if self.learn_covariance and 2 < problem.data.n_tasks <= MOST_WIDE_TASKS:
             params = self._second_stage(without_empty_columns(training), splits, params, params)
@@ -113,10 +125,11 @@ class _Hierarchical(Tuned):
         params, common = _strengths(mixed, unit)
         if not is_likelihood(problem.loss_parts):
             betas = [multiple * params["beta"] for multiple in RIDGE_MULTIPLES]
+            splits = self._dealt(training, splits)
             params = self._search(training, splits, ({"alpha": params["alpha"]}, {"beta": betas}))
         has_room = mixed.slope_share > LEAST_SLOPE_SHARE and min(columns.n_slopes, data.n_tasks) > 1
-        if self.learn_covariance and has_room and splits and not len(curves):
-            params = self._second_stage(training, splits, params, common)
+        if self.learn_covariance and has_room and not len(curves):
+            params = self._second_stage(training, self._dealt(training, splits), params, common)
         self._solve(training, params)
 
         if is_likelihood(problem.loss_parts):
@@ -136,10 +149,20 @@ class _Hierarchical(Tuned):
         self, training: Training, splits: list[Any], ridge: Params, common: Params
     ) -> Params:
         """The ridge's parameters, unless a learned covariance predicts better."""
-        learned = [
-            {"alpha": common["alpha"], "beta": m * common["beta"], "learn_covariance": True}
-            for m in COVARIANCE_MULTIPLES
-        ]
+        best = ridge
+        for multiples in COVARIANCE_MULTIPLES if splits else ():
+            learned = [
+                {"alpha": common["alpha"], "beta": m * common["beta"], "learn_covariance": True}
+                for m in multiples
+            ]
+            if (best := self._winner(training, splits, best, learned)) is not learned[-1]:
+                break
+        return best
+
+    def _winner(
+        self, training: Training, splits: list[Any], holder: Params, rivals: list[Params]
+    ) -> Params:
+        """The holder, unless a rival has a lower held-out loss."""
         whole, losses, weights = training.unpenalised(average=False), [], []
         options = {"tol": self.search_tol, "max_iter": self.max_iter}
         task = training.data.task_index
@@ -149,7 +172,7 @@ class _Hierarchical(Tuned):
             held = held & (whole.weights > 0) & (np.bincount(task, fold.observed_weights) > 0)[task]
             if not held.any():
                 continue
-            each = _held_out_losses(fold, [ridge, *learned], whole, options)
+            each = _held_out_losses(fold, [holder, *rivals], whole, options)
             losses.append(np.array(each)[:, held] / whole.weights[held])
             weights.append(whole.weights[held])
             (first, *others), c = np.hstack(losses), np.hstack(weights)
@@ -158,9 +181,9 @@ class _Hierarchical(Tuned):
             if (hopeless and len(c) >= FEW_HELD_OUT) or len(c) >= ENOUGH_HELD_OUT:
                 break
         if not losses:
-            return ridge
+            return holder
         best = int(np.argmax(gain))
-        return learned[best] if gain[best] > self.one_standard_error * error[best] else ridge
+        return rivals[best] if gain[best] > self.one_standard_error * error[best] else holder
 
 
 def _strengths(mixed: MixedModel, unit: float) -> tuple[Params, Params]:
