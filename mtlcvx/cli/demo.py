@@ -5,8 +5,10 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
+from sklearn.base import clone
+
 import mtlcvx
-from mtlcvx.cli import printing
+from mtlcvx.cli import findings, printing
 
 N_TRAIN, N_FOLDS = 30, 3
 BASELINES = {"independent": "independent", "pooled": "pooled"}
@@ -37,13 +39,15 @@ def run(arguments: Namespace) -> int:
     ]
     print(printing.columns(rows, "<><"))
     for name in MODELS:
-        print(f"\nClusters found by {name}")
-        print(printing.clusters(fitted[name].tasks_, fitted[name].clusters_), flush=True)
+        model, (X, y) = fitted[name], mtlcvx.as_table(train)
+        stability = findings.checked_clusters(model, clone(model), X, y, arguments.seed)
+        print(f"\nClusters found by {name} that survive the stability check")
+        print(printing.clusters(model.tasks_, stability.clusters), flush=True)
 
     print("\nThe fast solver beside the exact CVXPY formulation (times are the best of 3)")
     rows = [("", "objective", "proved gap", "off CVXPY by", "fast", "CVXPY", "speed-up")]
-    for name, model in MODELS.items():
-        rows.append((name, *_beside_reference(model, train, fitted[name].params_)))
+    for name, formulation in MODELS.items():
+        rows.append((name, *_beside_reference(formulation, train, fitted[name].params_)))
     print(printing.columns(rows, "<>>>>>>"))
     print("\nNext, on your own table: mtlcvx fit TABLE --task COLUMN --target COLUMN")
     return 0

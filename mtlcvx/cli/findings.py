@@ -21,7 +21,7 @@ MOST_PAIRED_TASKS = 2_000  # The check and the pictures hold a number for every 
 
 def print_model(model: Any, arguments: Namespace, tuned: bool) -> None:
     solved = _solved(model)
-    if hasattr(model, "curves"):  # Its strengths are many, and the effects say more.
+    if hasattr(model, "learn_covariance"):  # Its strengths are many, and the effects say more.
         chosen = "a learned covariance" if relates_tasks(model) else "a spread for each feature"
         chosen = f"with {'curves and ' * model.curves}{chosen}"
     else:
@@ -52,7 +52,9 @@ def _effects(model: Any) -> str:
     rows = [("", *(names.get(name, name) for name in shown))]
     for name, values in zip(shown.index, shown.to_numpy(), strict=True):
         label = ": ".join(map(str, name)) if isinstance(name, tuple) else name
-        rows.append((printing.printable(label), *(f"{value:.3g}" for value in values)))
+        rows.append(
+            (printing.printable(label), *("" if np.isnan(x) else f"{x:.3g}" for x in values))
+        )
     scale = "score" if hasattr(model, "classes_") else "prediction"
     scale = "log odds" if loss.log_odds else "log of the mean" if loss.name == "poisson" else scale
     scale = scale if model._target_scale is None else "standardised targets"
@@ -91,11 +93,8 @@ def report_clusters(
     if not (asked or (small and arguments.compare)):
         print("Clusters: not checked, to save time. Pass --clusters\n")
         return None
-    seeds = np.random.default_rng(arguments.seed).integers(
-        2**31, size=(1 + SHUFFLES, 1 + RESAMPLES)
-    )
     weights = by_row.get("sample_weight")
-    stability = stability_of(model, unfitted, X, y, weights, seeds, 0.5, arguments.jobs, None)
+    stability = checked_clusters(model, unfitted, X, y, arguments.seed, weights, arguments.jobs)
     clusters: pd.Series = stability.clusters
     if clusters.is_unique:
         print("Clusters: none survive the stability check\n", flush=True)
@@ -103,6 +102,13 @@ def report_clusters(
         listed = printing.clusters(model.tasks_, clusters)
         print(f"Clusters that survive the stability check\n{listed}\n", flush=True)
     return stability
+
+
+def checked_clusters(
+    model: Any, unfitted: Any, X: Any, y: Any, seed: int, weights: Any = None, jobs: Any = None
+) -> Stability:
+    seeds = np.random.default_rng(seed).integers(2**31, size=(1 + SHUFFLES, 1 + RESAMPLES))
+    return stability_of(model, unfitted, X, y, weights, seeds, 0.5, jobs, None)
 
 
 def _solved(model: Any) -> list[Any]:
