@@ -1,10 +1,11 @@
 """The hierarchical estimators with their default settings, on real tables and in simulation.
 
-    python -m benchmarks.default_model [tables] [further] [clusters] [public] [growth] [coverage]
+    python -m benchmarks.default_model [tables further fresh clusters public growth coverage]
 
 It needs ``pip install .[benchmarks]``. Data sets that come from MTLCVX_DATA are left out where
 they are absent. Errors are RMSE, log-loss or Poisson deviance over all the held-out rows, as a
-mean over three splits. Times are processor seconds on one thread, tuning included.
+mean over three splits. A ± gives one standard error. Times are processor seconds on one
+thread, tuning included.
 """
 
 import argparse
@@ -40,9 +41,17 @@ def print_table(title, rows, *notes):
     print(*(f"| {' | '.join(row.values())} |" for row in rows), "", *notes, sep="\n", flush=True)
 
 
-def calibration_slope(probabilities, positive):
-    """The weight of the predicted log odds in a logistic regression of the outcomes on them."""
-    return LogisticRegression(C=np.inf).fit(logit(probabilities)[:, None], positive).coef_.item()
+def calibration_slope(probabilities, positive, task):
+    """The weight of the predicted log odds in a logistic regression of the outcomes on them.
+
+    Its standard error is the sandwich estimate by task, since a row may be held out in many splits.
+    """
+    Z = np.c_[logit(probabilities), np.ones(len(task))]
+    fit = LogisticRegression(C=np.inf).fit(Z[:, :1], positive)
+    p = fit.predict_proba(Z[:, :1])[:, 1]
+    scores = pd.DataFrame(Z * (positive - p)[:, None]).groupby(task).sum().to_numpy()
+    influence = np.linalg.solve(Z.T * (p * (1 - p)) @ Z, scores.T)
+    return fit.coef_.item(), np.linalg.norm(influence[0])
 
 
 def adapting(table, seed, n_rows=5):
@@ -70,13 +79,14 @@ def measured(table):
         errors.append([grouped.error(table.loss, held, own) for own in each])
         seconds.append(time)
         if table.loss == "logistic":
-            pairs.append((each[2][:, 1], held == model.classes_[1]))
+            task = pd.factorize(table.X["task"])[0][test]
+            pairs.append((each[2][:, 1], held == model.classes_[1], task))
     mixed, *others = np.mean(errors, axis=0)
     mean, adapted = np.mean([adapting(table, seed) for seed in SEEDS], axis=0)
-    slope = calibration_slope(*np.hstack(pairs)) if pairs else np.nan
-    names = ["mixed", "boosting", "default", "curves", "adapt", "seconds", "slope"]
+    slope = calibration_slope(*np.hstack(pairs)) if pairs else (np.nan, np.nan)
+    names = ["mixed", "boosting", "default", "curves", "adapt", "seconds", "slope", "error"]
     excess = np.r_[np.divide(others, mixed), adapted / mean] - 1
-    return pd.Series([mixed, *excess, np.median(seconds), slope], names, name=table.name)
+    return pd.Series([mixed, *excess, np.median(seconds), *slope], names, name=table.name)
 
 
 def compare_on(title, tables):
@@ -90,7 +100,7 @@ def compare_on(title, tables):
             "With curves": f"{row.curves:+.1%}",
             "Boosting": f"{row.boosting:+.1%}",
             "Fit": show(row.seconds),
-            "Calibration slope": "" if np.isnan(row.slope) else f"{row.slope:.2f}",
+            "Calibration slope": f"{row.slope:.2f} ± {row.error:.2f}" if row.error > 0 else "",
             "`adapt` against the mean": f"{row.adapt:+.1%}",
         }
         for name, row in results.iterrows()
@@ -111,6 +121,10 @@ def tables():
 
 def further():
     compare_on("Ten further tables", list(grouped.from_rdatasets(grouped.FURTHER)))
+
+
+def fresh():
+    compare_on("Ten fresh tables", list(grouped.from_rdatasets(grouped.FRESH)))
 
 
 def beside_mtrl(name, loss, pairs):
@@ -230,7 +244,7 @@ def coverage(repeats=60):
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (tables, further, clusters, public, growth, coverage)}
+    parts = {f.__name__: f for f in (tables, further, fresh, clusters, public, growth, coverage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     warnings.simplefilter("ignore", errors.UnseenTaskWarning)

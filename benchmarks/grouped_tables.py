@@ -39,7 +39,7 @@ wooldridge wagepan nr lwage squared exper educ black hisp married union hours
 HLMdiag radon county log.radon squared basement uranium
 carData Chile region vote classes population sex age education income statusquo
 """
-# These played no part in the design of the default model. Keep it so: do not tune to them.
+# Nothing was tuned to these, but the model's folds and second stage changed after their first run.
 FURTHER = """
 mlmRev Gcsemv school written squared gender course
 mlmRev bdf schoolNR langPOST squared IQ.verb IQ.perf sex Minority repeatgr aritPRET langPRET ses \
@@ -52,6 +52,20 @@ AER Guns state log:violent squared year prisoners afam cauc male population inco
 MASS epil subject y poisson trt lbase lage period
 MASS bacteria ID y logistic ap hilo week
 HSAUR respiratory subject status logistic centre treatment sex age month
+"""
+# These played no part in the design of the default model. Keep it so: do not tune to them.
+FRESH = """
+mlmRev guPrenat cluster prenat logistic childAge motherAge birthOrd indig momEd husEd husEmpl TV \
+    pcInd81 ssDist
+geepack muscatine id obese logistic gender base_age age
+HSAUR schizophrenia2 subject disorder logistic onset month
+AER PSID7682 id occupation logistic experience weeks industry south smsa married gender education
+mlmRev Socatt respond numpos squared year party class gender age religion
+nlme Milk Cow protein squared Time Diet
+plm Produc state unemp squared year pcap pc gsp emp
+AER Fatalities state log:fatal squared year spirits unemp income beertax drinkage miles jail
+mlmRev Early id cog squared age trt
+lme4 Arabidopsis gen total.fruits poisson reg rack nutrient amd status
 """
 
 
