@@ -75,6 +75,7 @@ def test_a_weight_of_two_is_a_row_twice(run):
     assert_allclose(weighted, repeated, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_folds_by_task_score_new_tasks(run):
     """Levels that no feature explains can be learned from a task's own rows alone."""
     table = TABLE.assign(y=Y + 5 * (-1) ** SITE)
@@ -84,6 +85,7 @@ def test_folds_by_task_score_new_tasks(run):
     assert "independent" not in row_scores(across.out)
 
 
+@pytest.mark.slow
 def test_folds_forward_in_time_do_not_see_a_later_change(run):
     day = np.tile(np.arange(10), 12)
     table = TABLE.assign(

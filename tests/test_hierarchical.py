@@ -43,7 +43,7 @@ def test_other_methods_take_the_penalty(solver, alpha, beta):
     assert_optimal(problem, solve(problem, solver=solver))
 
 
-@pytest.mark.parametrize("learn_covariance", [False, True])
+@pytest.mark.parametrize("learn_covariance", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_wide_sparse_data(learn_covariance):
     data = make_data("wide", "logistic", storage="sparse")
     problem = formulations.hierarchical(data, 0.5, 2, "logistic", learn_covariance=learn_covariance)
