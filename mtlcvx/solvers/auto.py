@@ -80,7 +80,7 @@ def _general_plan(problem: Problem) -> list[Stage]:
             stages.append(cheap[0]._replace(budget=budget, patience=tuning.PATIENCE))
     elif len(cheap) > 1:
         stages += [method._replace(patience=tuning.PATIENCE) for method in cheap]
-    return stages + exact + cheap[:1]
+    return stages + exact + cheap  # Either may finish what rounding stopped.
 
 
 def named(name: str, problem: Problem) -> list[Stage]:
