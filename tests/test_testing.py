@@ -11,20 +11,34 @@ from cases import GENERAL_METHODS, LOSSES, RING
 from mtlcvx import Penalty, Problem, papers, penalties, solve, testing
 from mtlcvx.solvers.costs import step_costs
 from mtlcvx.testing import PenaltyError, assert_solves, battery, check_penalty
+from mtlcvx.testing.shapes import SHAPES
 from mtlcvx_reference import penalty_form
 
 unconverged = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-def cases_of(model):
+FURTHER = ["class_weights", "uneven_sizes", "uneven_targets", "off_centre"]
+in_two_parts = pytest.mark.parametrize(
+    "shapes",
+    [
+        pytest.param([shape for shape in SHAPES if shape not in FURTHER], id="usual"),
+        pytest.param(FURTHER, id="further", marks=pytest.mark.slow),
+    ],
+)
+
+
+def cases_of(model, shapes):
     """Every loss for the papers' models and two for the rest, with and without intercepts."""
     plain, with_intercepts = (LOSSES, LOSSES) if model in ("mtrl", "asap") else ("hinge", "squared")
-    return battery(model, plain) + battery(model, with_intercepts, fit_intercept=True)
+    return battery(model, plain, shapes) + battery(
+        model, with_intercepts, shapes, fit_intercept=True
+    )
 
 
+@in_two_parts
 @pytest.mark.parametrize("model", testing.MODELS)
-def test_the_default_solver_passes(model):
-    assert_solves(solve, cases_of(model), tol=1e-6)
+def test_the_default_solver_passes(model, shapes):
+    assert_solves(solve, cases_of(model, shapes), tol=1e-6)
 
 
 def assert_passes(method, cases, tol):
@@ -44,18 +58,22 @@ def assert_passes(method, cases, tol):
             assert_solves(partial(solve, solver=method, tol=tol), case, tol=tol)
 
 
+@in_two_parts
 @pytest.mark.parametrize("method", GENERAL_METHODS)
-def test_each_method_passes_where_it_applies(method):
+def test_each_method_passes_where_it_applies(method, shapes):
     models = ["mtrl", "asap", "trace_norm", "l21"]
-    cases = battery(models, "hinge") + battery(models, "squared", fit_intercept=True)
+    cases = battery(models, "hinge", shapes) + battery(
+        models, "squared", shapes, fit_intercept=True
+    )
     cases = [case for case in cases if step_costs(case.problem)[method] < np.inf]
     assert cases
     assert_passes(method, cases, 1e-5)
 
 
+@in_two_parts
 @pytest.mark.parametrize("model, method", [("mtrl", "bmrm"), ("asap", "gradient_projection")])
-def test_the_papers_methods_pass(model, method):
-    assert_passes(method, battery(model), 1e-3)
+def test_the_papers_methods_pass(model, method, shapes):
+    assert_passes(method, battery(model, shapes=shapes), 1e-3)
 
 
 def proximal_gradient(problem, prox_step=1.0, mean=True):
