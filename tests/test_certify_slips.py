@@ -169,6 +169,25 @@ def test_slips_are_named_beside_shrunk_intercepts(loss):
         assert kinds(problem, solve(other).W) == [kind]
 
 
+def test_an_ignored_offset_is_named():
+    data = make_data(loss="squared")
+    plain = l21(data, 0.1, "squared", fit_intercept=True)
+    problem = Problem(data, "squared", plain.penalty, None, True, offset=data.X[:, 0] ** 3)
+    assert kinds(problem, solve(plain).W) == ["ignored_offset"]
+
+
+def test_one_wrong_strength_is_not_two_mistakes():
+    data = make_data(loss="squared")
+    problem = l21(data, 0.2, "squared")
+    assert kinds(problem, solve(l21(data, 0.05, "squared")).W) == ["other_strengths"]
+
+
+def test_an_unexplained_answer_is_not_blamed_on_a_bug():
+    problem = l21(make_data(loss="squared"), 0.1, "squared")
+    printed = str(certify(problem, solve(problem).W * [1, 1, 0.9, 1]))
+    assert "may just have stopped early" in printed and "concentrated in task 2" in printed
+
+
 def test_a_penalty_of_ones_own_gets_the_suspects():
     def by(axis):
         return CvxpyPenalty(lambda W: 0.1 * cp.sum(cp.norm(W, 2, axis=axis)))

@@ -108,6 +108,18 @@ def test_the_mat_file_and_the_objective_match_the_table(run):
     assert case["C"] == 3.0 and "0.05 sum_{s,t} E[s,t]" in (folder / "objective.txt").read_text()
 
 
+def test_a_saved_workspace_passes_and_intercepts_of_another_length_do_not(run):
+    run("battery cases --model asap --C 3")
+    folder = Path("cases/asap-hinge-one_task")
+    rows = pd.read_csv(folder / "data.csv")
+    problem = formulations.asap(TaskData(rows.iloc[:, 3:], rows["y"], rows["task"]), 3, 0.05)
+    W = solve(problem, tol=1e-8).W
+    savemat(folder / "answer.mat", {"W": W, "C": 3.0})  # With one task, C could be its intercept.
+    assert "1 of 15 cases passed" in run("judge cases", 1)
+    savemat(folder / "answer.mat", {"W": W, "b": [1.0, 2.0]})
+    assert re.search(r"malformed .* must be a vector of 1 intercepts", run("judge cases", 1))
+
+
 def test_other_folders_are_refused(run):
     Path("notes.txt").write_text("Mine.")
     assert "holds other files" in run("battery .", 2)

@@ -1,4 +1,4 @@
-"""Mistakes in reading the data: its weights, labels, units and rows."""
+"""Mistakes in reading the data: its weights, offset, labels, units and rows."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +13,9 @@ from mtlcvx.problem import Problem
 
 def misreadings(problem: Problem, task: int) -> Iterator[Mistake]:
     yield from _ignored_weights(problem)
+    if problem.offset is not None:
+        change = partial(Problem.rebuilt, offset=None)
+        yield Mistake("ignored_offset", "The offset seems to be ignored", "rows", rows=change)
     yield from _other_labels(problem)
     yield from _standardised(problem)
     yield from _misread_rows(problem, task)

@@ -65,6 +65,7 @@ class Slip(NamedTuple):
     penalised_intercept                  Intercepts treated as the weights of a feature of ones
     other_intercepts                     Intercepts left out, free, or shrunk in another way
     ignored_weights                      Equal row weights within each task
+    ignored_offset                       No offset
     zero_one_labels                      Labels of 0 and 1 in place of -1 and +1, or the reverse
     standardised                         Standardised features (dense data only)
     misread_rows                         A task or a row lost, or targets negated or off by a row
@@ -224,7 +225,7 @@ class Report:
         if self.verdict is Verdict.INFEASIBLE and np.isfinite(self.objective):
             remarks.append("The figures below are those of W and the intercepts alone.")
         if self.verdict is Verdict.SUBOPTIMAL and not self.slips:
-            remarks.append("No known mistake was found to explain it.")
+            remarks.append("No known mistake explains it. The solver may just have stopped early.")
         if self.verdict is Verdict.SUBOPTIMAL and self.residuals.total:
             remarks.append(str(self.residuals))
         small = unresolved(self.tol, self.excess[1], self.optimum.task_scales)

@@ -62,8 +62,11 @@ def _scalings(problem: Problem) -> Iterator[Mistake]:
         yield scaled(kind, cause, "mean", factors)
     for k, term in enumerate(terms):
         name, aspect = type(term).__name__, f"term {k}"
-        yield scaled("missing_half", f"A half seems to be missing from {name}", aspect, 1.0, k, 2)
-        yield scaled("extra_half", f"{name} seems to have a half too many", aspect, 1.0, k, 0.5)
+        # A lone term's half is the whole penalty's half, and not a second mistake.
+        alone = len(terms) == 1 and not (prices_kernel(term) or problem.intercept_strength)
+        half = "half" if alone else aspect
+        yield scaled("missing_half", f"A half seems to be missing from {name}", half, 1.0, k, 2)
+        yield scaled("extra_half", f"{name} seems to have a half too many", half, 1.0, k, 0.5)
         cause = f"The weight of {name} seems to be left out"
         yield scaled("dropped_term", cause, aspect, 1.0, k, 0.0)
         if k in covariances:

@@ -13,6 +13,7 @@ from mtlcvx import Problem, TaskData
 from mtlcvx.arrays import Array, require_positive
 from mtlcvx.cli import models
 from mtlcvx.cli.battery import ANSWERS, RECORD, digest, stamps
+from mtlcvx.cli.mat_file import read_matrices
 from mtlcvx.cli.printing import printable
 from mtlcvx.cli.weights_file import Axes, read_weights
 from mtlcvx.testing import Case
@@ -60,7 +61,7 @@ def _judged(folder: Path, record: dict[str, Any], arguments: Namespace) -> tuple
         return "malformed", f"There are two answers, {' and '.join(fresh)}. Keep one."
     problem = _read_problem(folder, record)
     try:
-        answer = _read_answer(folder / fresh[0], problem, arguments)
+        answer = _read_answer(folder / fresh[0], problem, record, arguments)
     except (ValueError, OSError) as error:
         return "malformed", str(error)
     faults = list(faults_of(answer, Case(folder.name, lambda: problem), arguments.tol))
@@ -78,8 +79,13 @@ def _read_problem(folder: Path, record: dict[str, Any]) -> Problem:
     return problem.with_weights(table[:, 2])
 
 
-def _read_answer(file: Path, problem: Problem, arguments: Namespace) -> tuple[Array, Array | None]:
-    features = [f"x{j + 1}" for j in range(problem.data.n_features)]
+def _read_answer(
+    file: Path, problem: Problem, record: dict[str, Any], arguments: Namespace
+) -> tuple[Array, Array | None]:
+    D, T = problem.data.n_features, problem.data.n_tasks
+    if file.suffix == ".mat":  # A saved workspace also holds the variables of case.mat.
+        return read_matrices(str(file), D, T, constants=record["parameters"], reserved=["b"])[:2]
+    features = [f"x{j + 1}" for j in range(D)]
     axes = Axes(
         features, list(map(str, problem.data.tasks)), intercepts=bool(problem.fit_intercept)
     )

@@ -209,11 +209,13 @@ class Problem:
         )
 
     def rebuilt(self, **changes: Any) -> Problem:
-        """The same observations and offset, with other arguments of `Problem`."""
+        """The same observations, with other arguments of `Problem`."""
         kept = ("data", "loss", "penalty", "weights", "fit_intercept", "mean_weights")
         if changes.get("fit_intercept", self.fit_intercept) == self.fit_intercept:
             changes.setdefault("intercept_strength", self.intercept_strength)
         other = Problem(**{name: getattr(self, name) for name in kept} | changes)
+        if "offset" in changes:
+            return other
         # Given again, an offset for each observation could pass for one for each shared row.
         rows = other._rows._replace(offset=self.offset)
         return other._with("risk", offset=self.offset, _rows=rows)
