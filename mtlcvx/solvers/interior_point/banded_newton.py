@@ -55,6 +55,7 @@ class BandedNewton(HessianNewton):
 
     def _weigh(self, h: Array) -> None:
         design, self.h = self.design, h
+        self.A = np.zeros(0)  # The last blocks may be large, so they go first.
         self.A, self.totals = design.grams(h), np.maximum(design.task_sums(h), 1e-300)
         self.means = np.zeros(self.shape[::-1])
         if self.fit_intercept:
