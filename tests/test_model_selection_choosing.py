@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_score
 import mtlcvx
 from mtlcvx import MultiTaskRegressorCV, TaskKFold, task_scorer
 from mtlcvx.model_selection import search
+from mtlcvx.model_selection.search import Fold
 from mtlcvx.penalties import Ridge
 from site_tables import site_table
 
@@ -75,3 +76,20 @@ def test_the_rule_needs_two_folds():
     model = MultiTaskRegressorCV("pooled", task_column="site", cv=one, one_standard_error=True)
     with pytest.raises(ValueError, match="at least two folds"):
         model.fit(*site_table(10))
+
+
+def test_a_search_keeps_no_large_answers_to_start_from(monkeypatch):
+    starts, trial = [], Fold.trial
+
+    def recorded(fold, params, start):
+        starts.append(start)
+        return trial(fold, params, start)
+
+    monkeypatch.setattr(Fold, "trial", recorded)
+    table = mtlcvx.as_table(mtlcvx.datasets.make_clustered(3, 2, regression=True).train)
+    model = mtlcvx.MultiTaskRegressorCV("independent", task_column=-1, cv=2)
+    expected = model.fit(*table).best_params_
+    assert any(starts)
+    starts.clear()
+    monkeypatch.setattr("mtlcvx.model_selection.choosing.MOST_KEPT", 5)
+    assert model.fit(*table).best_params_ == expected and not any(starts)

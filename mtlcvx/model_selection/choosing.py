@@ -21,6 +21,7 @@ from mtlcvx.solution import Solution
 TIE = 1e-10  # Scores that differ by less than this share differ only by rounding.
 ONE_SIGMA = 0.8413  # The chance that a Gaussian is below its mean plus one standard deviation.
 MOST_CACHED = 5_000_000  # The entries of X up to which every fold keeps its solver's caches.
+MOST_KEPT = 5_000_000  # The entries of W up to which every fold keeps two answers to start from.
 
 
 class Candidate(NamedTuple):
@@ -58,7 +59,7 @@ def climb(
             trials, solutions = [], []
             for trial, solution in _fold_by_fold(folds, grid.params(place), starts, n_jobs):
                 trials.append(trial)
-                solutions.append(solution)
+                solutions.append(solution if solution.W.size <= MOST_KEPT else None)
                 if scored and len(trials) < len(folds) and _behind(metric, trials, scored[best]):
                     break
             else:
