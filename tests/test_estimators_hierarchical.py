@@ -184,6 +184,21 @@ def test_weaker_strengths_are_tried_while_they_win():
     assert log_loss(y, model.predict_proba(X)) < 0.003
 
 
+@pytest.mark.slow
+def test_classes_that_separate_by_chance_get_no_extreme_probability():
+    rng = np.random.default_rng(2)
+    w, task = rng.normal(size=2), np.arange(6).repeat(15)
+
+    def draw(task):
+        X = rng.normal(size=(len(task), 2))
+        f = 20 * (-1) ** task * (X @ w) / np.linalg.norm(w)
+        return np.c_[X, task], rng.random(len(task)) < expit(f)
+
+    model = HierarchicalClassifierCV(task_column=-1).fit(*draw(task))
+    X, y = draw(task.repeat(20))
+    assert log_loss(y, model.predict_proba(X)) < 0.2
+
+
 def test_a_column_per_task_keeps_free_intercepts():
     X, y = numbers(1, 100)
     Y = pd.DataFrame({"mm": 1e3 * y + 5e4, "m": y + X["c"], "again": y})

@@ -37,6 +37,9 @@ from mtlcvx.solvers.solve import solve
 RIDGE_MULTIPLES = (10.0, 3.0, 1.0, 0.3, 0.1)  # Of the strengths from another loss's likelihood.
 # Of the ridge's strength. The next round is tried if the weakest wins, as when classes separate.
 COVARIANCE_MULTIPLES = ((30.0, 10.0, 3.0, 1.0, 0.3, 0.1), (0.03, 0.01), (1e-3,), (1e-4,))
+# The lead that a later round needs, in standard errors. A lead that rests on a few rows near the
+# boundary shows no gap between the classes, and would make the probabilities too extreme.
+LATER_LEAD = 4.0
 LEAST_SLOPE_SHARE = 0.15  # No covariance gains more than the errors in the tasks' slopes cost.
 MOST_WIDE_TASKS = 100  # On wide data, a learned covariance is slow beyond this.
 # The second stage fits no further fold after enough rows, or after a few if its gain is small.
@@ -149,20 +152,26 @@ class _Hierarchical(Tuned):
         self, training: Training, splits: list[Any], ridge: Params, common: Params
     ) -> Params:
         """The ridge's parameters, unless a learned covariance predicts better."""
-        best = ridge
+        best, lead = ridge, float(self.one_standard_error)
         for multiples in COVARIANCE_MULTIPLES if splits else ():
             learned = [
                 {"alpha": common["alpha"], "beta": m * common["beta"], "learn_covariance": True}
                 for m in multiples
             ]
-            if (best := self._winner(training, splits, best, learned)) is not learned[-1]:
+            if (best := self._winner(training, splits, best, learned, lead)) is not learned[-1]:
                 break
+            lead = LATER_LEAD
         return best
 
     def _winner(
-        self, training: Training, splits: list[Any], holder: Params, rivals: list[Params]
+        self,
+        training: Training,
+        splits: list[Any],
+        holder: Params,
+        rivals: list[Params],
+        lead: float,
     ) -> Params:
-        """The holder, unless a rival has a lower held-out loss."""
+        """The holder, unless a rival has a held-out loss lower by ``lead`` standard errors."""
         whole, losses, weights = training.unpenalised(average=False), [], []
         options = {"tol": self.search_tol, "max_iter": self.max_iter}
         task = training.data.task_index
@@ -183,7 +192,7 @@ class _Hierarchical(Tuned):
         if not losses:
             return holder
         best = int(np.argmax(gain))
-        return rivals[best] if gain[best] > self.one_standard_error * error[best] else holder
+        return rivals[best] if gain[best] > lead * error[best] else holder
 
 
 def _strengths(mixed: MixedModel, unit: float) -> tuple[Params, Params]:
