@@ -61,6 +61,8 @@ def adapting(table, seed, n_rows=5):
     code = grouped.shuffled_codes(X["task"], rng)
     new, first = code % 3 == 0, pd.Series(code).groupby(code).cumcount().to_numpy()
     shown = first < np.minimum(n_rows, np.bincount(code)[code] // 2)
+    if not (new & shown).any():  # The tasks have one training row each.
+        return np.nan, np.nan
     model, test = default(table.loss).fit(X[~new], y[~new]), new & ~shown
     before = grouped.error(table.loss, y[test], predicted(model, X[test]))
     model.adapt(X[new & shown], y[new & shown])
@@ -101,13 +103,13 @@ def compare_on(title, tables):
             "Boosting": f"{row.boosting:+.1%}",
             "Fit": show(row.seconds),
             "Calibration slope": f"{row.slope:.2f} ± {row.error:.2f}" if row.error > 0 else "",
-            "`adapt` against the mean": f"{row.adapt:+.1%}",
+            "`adapt` against the mean": "" if np.isnan(row.adapt) else f"{row.adapt:+.1%}",
         }
         for name, row in results.iterrows()
     ]
     notes = [
         f"- {name}: mean {excess.mean():+.2%}, median {excess.median():+.2%}, worst "
-        f"{excess.max():+.1%}; lower on {(excess < 0).sum()} of {len(excess)}. Without its two "
+        f"{excess.max():+.1%}; lower on {(excess < 0).sum()} of {excess.count()}. Without its two "
         f"best tables, mean {excess.sort_values().iloc[2:].mean():+.2%}."
         for name, excess in results[["default", "curves", "boosting", "adapt"]].items()
     ]
