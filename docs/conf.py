@@ -21,6 +21,7 @@ html_theme = "furo"
 html_show_copyright = False
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
+smartquotes = False  # An option such as "auto" must be copied with straight quotes.
 copybutton_exclude = ".linenos, .gp, .go"
 
 myst_enable_extensions = ["dollarmath"]
