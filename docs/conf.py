@@ -35,6 +35,7 @@ nb_execution_timeout = 300
 nb_execution_show_tb = True
 nb_output_stderr = "warn"
 nb_merge_streams = True
+nb_render_markdown_format = "myst"  # So that `Problem.describe` shows as mathematics.
 
 default_role = "py:obj"
 templates_path = ["_templates"]

@@ -27,7 +27,7 @@ def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
 
 def spread(values: Any, digits: int = 3, published: float | None = None) -> str:
     """The mean and standard deviation over seeds, then any published figure in italics."""
-    ours = f"{np.mean(values):z.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
+    ours = f"{np.mean(values):z.{digits}f} ±{np.std(values, ddof=1):.{digits}f}"
     return ours if published is None else f"{ours} *({published:.{digits}f})*"
 
 
@@ -39,7 +39,7 @@ def lead(differences: Any, digits: int = 3) -> str:
     """A paired difference and its 95% t interval over seeds, in bold if that excludes zero."""
     mean = np.mean(differences)
     half = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
-    text = f"{mean:+z.{digits}f} ± {half:.{digits}f}"
+    text = f"{mean:+z.{digits}f} ±{half:.{digits}f}"
     return f"**{text}**" if abs(mean) > half else text
 
 

@@ -90,8 +90,8 @@ def test_training_sizes_share_their_held_out_rows_and_never_train_on_them():
 
 
 def test_a_lead_is_bold_only_if_its_interval_excludes_zero():
-    assert pages.lead([1.0, 2.0, 3.0], 2) == "+2.00 ± 2.48"  # t = 4.303 for two degrees of freedom.
-    assert pages.lead([-11.0, -12.0, -13.0], 2) == "**-12.00 ± 2.48**"
+    assert pages.lead([1.0, 2.0, 3.0], 2) == "+2.00 ±2.48"  # t = 4.303 for two degrees of freedom.
+    assert pages.lead([-11.0, -12.0, -13.0], 2) == "**-12.00 ±2.48**"
 
 
 def test_blocks_leave_out_the_diagonal():
