@@ -75,7 +75,7 @@ def _general_plan(problem: Problem) -> list[Stage]:
     if "conjugate_gradients" in seconds and rows.design.n_tasks > tuning.LARGEST_LIFT:
         return [_stage("conjugate_gradients", costs)]  # No other method would finish what it left.
     if cheap and exact:
-        if seconds[cheap[0].name] < seconds[exact[0].name]:
+        if seconds[cheap[0].name] + tuning.LEAST_SAVING < seconds[exact[0].name]:
             budget = int(tuning.HAND_OVER * seconds[exact[0].name] / cheap[0].step_seconds)
             stages.append(cheap[0]._replace(budget=budget, patience=tuning.PATIENCE))
     elif len(cheap) > 1:

@@ -32,6 +32,7 @@ NORM_STEPS, POLYHEDRAL_STEPS = (2, 1.3), (4, 20)  # Factors: beyond kernels; pie
 INEXACT_STEPS, LEARNED_ENTRIES_STEPS = 2.5, 5  # For an inexact prox; for a kernel's constraints.
 UNEVEN_STEPS, UNEVEN_SWEEPS = 3, 10  # For features in very different units:
 UNEVEN_SQUARES = 1.0  # their sums of squares have a deviation of this many times their mean.
+LEAST_SAVING = 2e-3  # Seconds. For less, take the interior point, which ends with more digits.
 HAND_OVER = 1.5  # Times the interior point's expected seconds.
 
 # Seconds on one core: for an iteration, for a row, for an entry of X or W, and so on.
