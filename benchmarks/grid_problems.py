@@ -10,7 +10,7 @@ from mtlcvx import penalties as P
 
 MODELS = """mtrl asap zhang_yeung independent pooled trace_norm l21 l1 mean_regularized task_graph
     task_kernel temporal fused clustered dirty robust_features robust_low_rank sparse_low_rank
-    """.split()  # noqa: SIM905
+    hierarchical""".split()  # noqa: SIM905
 LOSSES = ("hinge", "logistic", "squared")
 
 
@@ -85,6 +85,7 @@ def parameters(name, data, loss, options, strength):
         "zhang_yeung": lambda: {"lambda1": ridge / 10, "lambda2": ridge / T},
         "independent": lambda: {"alpha": ridge},
         "pooled": lambda: {"alpha": ridge},
+        "hierarchical": lambda: {"alpha": strength / C, "beta": 10 * strength / C},
         "trace_norm": lambda: {"alpha": share(P.TraceNorm)},
         "l21": lambda: {"alpha": share(P.L21)},
         "l1": lambda: {"alpha": share(P.L1) / 2},
