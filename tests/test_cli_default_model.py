@@ -62,6 +62,12 @@ def test_an_unseen_task_gets_the_shared_mean_and_a_count(run):
     assert_allclose(found.prediction[[0, 4]], model.predict(X.loc[[0, 4]]))
 
 
+def test_intervals_do_not_repeat_a_warning(run):
+    run(f"{FIT} --no-compare")
+    notes = run("predict t.mtlcvx t.csv --interval 0.9", X[:2].assign(height=[np.nan, 1.0])).err
+    assert notes.count("has missing values") == 1
+
+
 def test_a_task_that_a_spreadsheet_respelled_is_not_taken_for_a_new_one(run):
     run(f"{FIT} --no-compare", TABLE.assign(site=[f"{t:03}" for t in SITE]))
     assert "is spelled '000'" in run("predict t.mtlcvx t.csv", status=2).err

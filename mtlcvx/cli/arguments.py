@@ -73,7 +73,11 @@ def _demo(command: ArgumentParser) -> None:
 def _fit(command: ArgumentParser) -> None:
     _data(command)
     command.add_argument("--categorical", **COLUMNS, help="features whose numbers are only codes")
-    command.add_argument("--sample-weight", metavar="COLUMN", help="a weight of 2 is a row twice")
+    command.add_argument(
+        "--sample-weight",
+        metavar="COLUMN",
+        help="a weight of 2 is a row twice; divide survey weights by the largest",
+    )
     add = _model(
         command,
         "hierarchical, or mtrl if a lambda is given",

@@ -22,7 +22,7 @@ from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.suspects import require_no_total
 from mtlcvx.cli.table import Table, open_grid
 from mtlcvx.cli.targets import meaning
-from mtlcvx.errors import UnseenTaskWarning
+from mtlcvx.errors import TableWarning, UnseenTaskWarning
 
 Column = tuple[str, Array]
 
@@ -72,7 +72,8 @@ def _intervals(model: Any, X: Any, level: float) -> dict[str, Array]:
             "--interval needs the tuned hierarchical model, for numbers, counts or two classes "
             "under their usual loss, on a table with few features for its number of rows."
         )
-    ends = model.predict_interval(X, level)
+    with warnings.catch_warnings(action="ignore", category=TableWarning):  # `predict` gives them.
+        ends = model.predict_interval(X, level)
     return {f"lower {100 * level:g}%": ends[..., 0], f"upper {100 * level:g}%": ends[..., 1]}
 
 
