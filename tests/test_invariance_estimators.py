@@ -116,6 +116,14 @@ def test_the_default_model_and_its_folds_on_a_raw_table(loss):
     assert_allclose(found, expected, atol=2e-3)
 
 
+def test_the_unit_of_survey_weights():
+    X, f, _ = raw_table(0)
+    weights = np.random.default_rng(0).uniform(500, 5000, N_RAW)
+    model = mtlcvx.HierarchicalRegressorCV(task_column="site", learn_covariance=False)
+    large, small = (model.fit(X, f, c).predict_interval(X) for c in (weights, weights / 1e4))
+    assert_allclose(large, small, atol=2e-3)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("targets", ["numbers", "classes", "matrix"])
 def test_the_default_folds_hold_out_the_same_rows(seed, targets):

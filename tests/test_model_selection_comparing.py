@@ -111,3 +111,11 @@ def test_stability_of_three_classes_finds_the_groups():
     y = np.digitize(np.where(X["site"] < 2, y, 2 * X["b"]), [-1, 1])
     found = mtlcvx.task_stability(mtlcvx.MTRLClassifier(**SITE), X, y, n_resamples=8, n_shuffles=2)
     assert found.clusters.tolist() == [0, 0, 1, 1]
+
+
+def test_the_name_hierarchical_is_the_default_model():
+    X, y = alike_tasks([12, 20, 16])
+    table = compare(
+        ["hierarchical", mtlcvx.HierarchicalRegressorCV()], X, y, baselines=False, **SITE
+    )
+    assert_allclose(*table.select_dtypes("number").iloc[:, :2].to_numpy())

@@ -12,7 +12,7 @@ from scipy.special import xlogy
 
 import mtlcvx_reference as reference
 from cases import LOSSES, MODELS, SIZES, by_task, make_arrays, make_data
-from mtlcvx import LearnedTaskKernel, Problem, TaskData, formulations, losses, penalties
+from mtlcvx import LearnedTaskKernel, Loss, Problem, TaskData, formulations, losses, penalties
 from mtlcvx_reference.losses import OfResidual, loss_of_task
 from mtlcvx_reference.penalties import through_gram
 from mtlcvx_reference.robust.ties import tied_groups
@@ -379,3 +379,12 @@ def test_a_loss_without_a_form_of_its_own_is_named():
         reference.solve(with_loss(problem, shifted()))
     with pytest.raises(ValueError, match="got 'hing'"):
         reference.loss_form("hing", np.ones(2), cp.Variable(2), np.ones(2))
+
+
+def test_a_form_of_a_loss_that_returns_constraints_is_named():
+    class Paired(Loss):
+        pass
+
+    reference.loss_form.register(Paired, lambda loss, y, f, c: (c @ cp.abs(y - f), []))
+    with pytest.raises(TypeError, match="form of Paired must return a CVXPY expression, got tuple"):
+        reference.solve(Problem(make_data(loss="squared"), Paired(), penalties.Ridge(1.0)))

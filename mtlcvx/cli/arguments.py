@@ -76,7 +76,7 @@ def _fit(command: ArgumentParser) -> None:
     command.add_argument(
         "--sample-weight",
         metavar="COLUMN",
-        help="a weight of 2 is a row twice; divide survey weights by the largest",
+        help="whole numbers count rows; with any others, only the ratios matter",
     )
     add = _model(
         command,

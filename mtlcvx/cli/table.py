@@ -17,7 +17,7 @@ from mtlcvx.data.task_order import natural_order
 from mtlcvx.estimators.columns import Levels, is_missing, why_no_category
 
 # What pandas, R and Parquet call a column of row names.
-UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
+UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__|[Rr]ow[._]?names?")
 DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 
 
@@ -73,7 +73,7 @@ class Table:
             elif any(map(str.strip, self.text(j))):
                 if j > 0 and not name:
                     raise ValueError(f"Column {j + 1} of {self.grid.file} has values but no name.")
-                note(f"{self.grid.file}: ignored column {j + 1}, which has no name")
+                note(f"{self.grid.file}: ignored column {j + 1}, which has row names or no name")
         return names
 
     def text(self, column: int) -> Array:

@@ -74,8 +74,8 @@ class SharedMeanAnswers:
             has the class first.
 
             - ``effect`` is the shared mean's weight, per unit of the feature. For the intercept, it
-              is the linear prediction at a typical row. The levels of a category are measured from
-              their average.
+              is the linear prediction at a typical row. A category with two levels gets their
+              difference. More levels are each measured from their average.
             - ``standard_error`` is that of the effect, or NaN unless the marginal likelihood chose
               the model. It is also NaN for intercepts that are not shrunk.
             - ``spread`` is the standard deviation of the weight across the tasks: the estimated one

@@ -125,8 +125,8 @@ class Training:
 
 
 def rows_counted(weights: Array) -> float:
-    """Weights count rows. Those below 1 are taken as relative, so their unit has no effect."""
-    return float(np.maximum(weights[weights > 0], 1.0).sum())
+    """Whole numbers count rows. Others, such as survey weights, are relative in any unit."""
+    return float(weights.sum() if (weights == np.round(weights)).all() else np.sum(weights > 0))
 
 
 def relates_tasks(formulation: Formulation, params: Mapping[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """The models of a comparison: the user's, and baselines that are set up like them."""
 
 from collections.abc import Hashable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from mtlcvx.estimators import tables
 from mtlcvx.estimators.base import Estimator
+from mtlcvx.model_selection.hierarchical import HierarchicalClassifierCV, HierarchicalRegressorCV
 from mtlcvx.model_selection.scoring import inner_estimator
 from mtlcvx.model_selection.tuned import MultiTaskClassifierCV, MultiTaskRegressorCV
 
@@ -90,14 +92,16 @@ def _tuned_like(
     else:
         values = pd.Series(np.asarray(tables.as_targets(y)).ravel()).dropna().infer_objects()
         classifier = values.nunique() <= 2 or values.dtype.kind not in "iuf"
-    tuned = MultiTaskClassifierCV if classifier else MultiTaskRegressorCV
+    tuned: Any = partial(MultiTaskClassifierCV if classifier else MultiTaskRegressorCV, formulation)
+    if formulation == "hierarchical":  # It has its own way to choose the strengths.
+        tuned = HierarchicalClassifierCV if classifier else HierarchicalRegressorCV
     inner = inner_estimator(model)
     if inner is None:
-        return tuned(formulation, task_column=task_column, **options)
+        return tuned(task_column=task_column, **options)
     options |= {name: getattr(inner, name) for name in INHERITED if hasattr(inner, name)}
     if not (isinstance(options.get("cv"), Integral) or hasattr(options.get("cv"), "split")):
         options.pop("cv", None)
-    return _in_place_of_last(model, tuned(formulation, **options))
+    return _in_place_of_last(model, tuned(**options))
 
 
 def _in_place_of_last(model: Any, estimator: Any) -> Any:

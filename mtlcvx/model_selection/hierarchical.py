@@ -26,7 +26,7 @@ from mtlcvx.estimators.marginal_likelihood import (
 from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.posterior import Posterior
 from mtlcvx.estimators.regressor import Regressor
-from mtlcvx.estimators.training import Formulation, Intercepts, Training
+from mtlcvx.estimators.training import Formulation, Intercepts, Training, rows_counted
 from mtlcvx.model_selection.content_folds import content_folds
 from mtlcvx.model_selection.search import folds, reweighted, without_empty_columns
 from mtlcvx.model_selection.splitting import NothingToScoreError
@@ -223,7 +223,7 @@ def _mean_and_error(values: Array, weights: Array) -> tuple[Array, Array]:
     """Of each row of values: its mean, and the standard error of that."""
     mean = np.average(values, axis=1, weights=weights)
     variance = np.average((values - mean[:, None]) ** 2, axis=1, weights=weights)
-    return mean, np.sqrt(variance / np.maximum(weights, 1.0).sum())
+    return mean, np.sqrt(variance / rows_counted(weights))
 
 
 @parameters

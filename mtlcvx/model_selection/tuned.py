@@ -97,7 +97,7 @@ class Tuned(Estimator):
             missing target.
         sample_weight : array of shape (n_rows,), optional
             The weight of each row. A weight of 2 equals a repeated row, and 0 a deleted one.
-            Divide survey weights by the largest, since only weights up to 1 are taken as relative.
+            Unless all are whole numbers, they are relative, as survey weights are.
         groups : array of shape (n_rows,), optional
             Passed to the splitter. If ``cv`` is a number, no group is split between folds.
         **params : dict

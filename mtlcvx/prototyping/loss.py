@@ -175,7 +175,7 @@ class CvxpyLoss(Loss):
         y = np.array([-1.0, 1.0] if self.classification else [0.25, 0.75])
         try:
             example = in_cvxpy(self._expression(y, cp.Variable(2, name="f"), np.ones(2)))
-            notes = (("loss", f"for y = {y.tolist()}, {example}"),)
+            notes = (("loss", f"on two made-up rows with y = {y.tolist()}, {example}"),)
         except (
             ValueError,
             IndexError,

@@ -1,5 +1,6 @@
 """What both kinds of penalty do with the functions that a user has written."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -52,6 +53,8 @@ class WrittenPenalty(Penalty):
 def in_cvxpy(expression: cp.Expression, constraints: Any = ()) -> str:
     """As CVXPY prints it, on one line."""
     text = f"{expression}{' subject to ' * bool(constraints)}{', '.join(map(str, constraints))}"
+    text = re.sub(r"Promote\(([^,()]+), \([\d, ]*\)\)", r"\1", text)
+    text = text.replace("Approx(", "(")  # Exponents are made exact before anything is solved.
     return f"in CVXPY: {' '.join(text.split())}"
 
 
