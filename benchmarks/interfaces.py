@@ -35,6 +35,7 @@ def calls(n_rows, folder):
     solution = mtlcvx.solve(problem, tol=1e-8)
     model = mtlcvx.MTRLClassifier(task_column=-1, **parameters).fit(X, y)
     tuned = mtlcvx.MTRLClassifierCV(task_column=-1)
+    default = mtlcvx.HierarchicalClassifierCV(task_column=-1)
     table, weights, saved = (folder / name for name in ("table.csv", "W.csv", "model.mtlcvx"))
     pd.DataFrame(data.X).add_prefix("x").assign(task=data.task_index, y=y).to_csv(
         table, index=False
@@ -44,15 +45,15 @@ def calls(n_rows, folder):
     given = (table, "--task", "task", "--target", "y")
     fixed = ("--lambda1", 1e-3, "--lambda2", 1e-2)
     return {
-        "`TaskData`": lambda: fresh(data),
         "`solve`, MTRL hinge": lambda: mtlcvx.solve(formulations.mtrl(fresh(data), **parameters)),
         "`certify`, an optimal W": lambda: mtlcvx.certify(problem, solution.W),
         "`MTRLClassifier.fit`": lambda: model.fit(X, y),
         "`MTRLClassifier.predict`": lambda: model.predict(X),
         "`save` and `load`": lambda: (mtlcvx.save(model, saved), mtlcvx.load(saved)),
+        "`HierarchicalClassifierCV.fit`": lambda: default.fit(X, y),
         "`MTRLClassifierCV.fit`": lambda: tuned.fit(X, y),
-        "`compare`, one model and four baselines": lambda: mtlcvx.compare(
-            {"MTRL": tuned}, X, y, task_column=-1, progress=False
+        "`compare`, the default model and four baselines": lambda: mtlcvx.compare(
+            default, X, y, task_column=-1, progress=False
         ),
         "`task_stability`": lambda: mtlcvx.task_stability(model, X, y, progress=False),
         "`mtlcvx fit`, tuned and compared": lambda: python(*command, "fit", *given, "-o", saved),
@@ -84,9 +85,7 @@ def interfaces():
         times = (timed(lambda m=matrix, p=plot: drawn(lambda: p(m))) for matrix in matrices)
         yield f"`plots.{plot.__name__}`, 20 and 200 tasks", *map(show, times)
     for name, call in (
-        ("`load_landmine`", datasets.load_landmine),
         ("`load_processed_acl`", datasets.load_processed_acl),
-        ("`import mtlcvx`, with Python's start", lambda: python("-c", "import mtlcvx")),
         ("`from mtlcvx import solve`", lambda: python("-c", "from mtlcvx import solve")),
         ("`mtlcvx demo`", lambda: python("-m", "mtlcvx", "demo")),
     ):

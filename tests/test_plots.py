@@ -56,6 +56,7 @@ NAMED = {
 
 @pytest.mark.parametrize("kind", plots.__all__)
 def test_names_are_drawn_as_typed_on_the_given_axes(kind):
+    plt.close("all")
     figure, ax = plt.subplots()
     assert NAMED[kind](ax) is ax
     assert plt.get_fignums() == [figure.number]

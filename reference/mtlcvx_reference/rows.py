@@ -13,6 +13,7 @@ from scipy import sparse
 from mtlcvx.arrays import Array, Matrix
 from mtlcvx.losses import Loss, Squared
 from mtlcvx.problem import Problem
+from mtlcvx.prototyping.written import as_expression
 from mtlcvx_reference.losses import loss_form, loss_of_task
 
 BY_ROW = "row", "task", "y", "weights", "offset", "mean_weights", "is_prior"
@@ -121,7 +122,8 @@ class Rows:
         batches = []
         for i in _grouped(np.array([id(loss) for loss in self.losses])[self.task] * ~self.is_prior):
             loss = Squared() if self.is_prior[i[0]] else self.losses[self.task[i[0]]]
-            shape = loss_form.of(loss)(loss, self.y[i], cp.Variable(len(i)), self.weights[i]).shape
+            stated = loss_form.of(loss)(loss, self.y[i], cp.Variable(len(i)), self.weights[i])
+            shape = as_expression(stated, f"The form of {type(loss).__name__}").shape
             if shape == (len(i),):
                 batches.append(Batch(loss, i, by_row=True))
             elif np.prod(shape) == 1:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.prototyping.atoms import as_written, called
-from mtlcvx.prototyping.written import as_expression
 from mtlcvx_reference.losses import loss_form
 from mtlcvx_reference.rows import Rows
 
@@ -17,8 +16,8 @@ GOLDEN = (3 - np.sqrt(5)) / 2
 
 def stated(loss: object, y: Array, f: cp.Expression, weights: Array) -> cp.Expression:
     """The loss's form, with nothing in it approximated."""
-    name = f"The form of {type(loss).__name__}"
-    return as_written(as_expression(called(loss_form.of(loss), loss, y, f, weights), name), name)
+    expression = called(loss_form.of(loss), loss, y, f, weights)
+    return as_written(expression, f"The form of {type(loss).__name__}")
 
 
 class LossValues:
