@@ -34,6 +34,7 @@ MOST_UPDATES = 40
 SETTLED, SETTLED_PER_ROW = 0.01, 4e-6  # A step's gain in log likelihood that ends the updates.
 WEAKEST, STRONGEST = 1e-8, 1e3  # Limits on a strength, relative to the curvature of a task's loss.
 FEW_FEATURES = 20
+LARGE_TASK = 10.0  # The curvature of a task's loss from which Laplace's approximation is good.
 MOST_HALVINGS, CLEARLY = 4, 2.0  # The second is in standard errors.
 
 
@@ -153,7 +154,8 @@ def fit_mixed_model(
         ridges = updates.next()
         if newton.step(ridges) < enough * updates.dispersion:
             break
-    if loss.classification and fixed is None:
+    smallest = design.varying.task_sums(newton.h)[design.varying.occupied].min()
+    if loss.classification and fixed is None and smallest < LARGE_TASK:
         newton = _with_wider_intercepts(newton)
 
     ridges = newton.system.ridges
