@@ -134,3 +134,8 @@ def test_many_sparse_tasks_agree_with_the_reference(case):
     exact, fast = mtlcvx_reference.solve(problem), mtlcvx.solve(problem, solver=solver)
     assert abs(fast.objective - exact.objective) <= 1e-6 * exact.scale
     assert fast.lower_bound <= exact.objective + 1e-11 * exact.scale
+
+
+def test_asap_with_many_more_tasks_than_features():
+    made = mtlcvx.datasets.make_clustered(n_tasks=120, n_features=4, n_train=6).train
+    assert mtlcvx.solve(formulations.asap(made, 0.1, 0.0), tol=1e-4).n_iter <= 400

@@ -35,6 +35,8 @@ def _sweeps(problem: Problem, corners: bool) -> float:
     design = problem.observations.design
     crowding = design.n_rows / design.n_tasks / design.n_features
     steps = tuning.SWEEPS[corners] * np.sqrt(max(crowding, tuning.LEAST_CROWDING))
+    if learns_entries(problem) and design.n_features < design.n_tasks:
+        steps *= tuning.LOW_RANK_SWEEPS
     return steps * (tuning.UNEVEN_SWEEPS if _has_uneven_features(problem) else 1)
 
 

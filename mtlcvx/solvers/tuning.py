@@ -27,6 +27,7 @@ OPTIMISM = 1.2  # Certify once the predicted gap is within this multiple of the 
 SECOND_ORDER_STEPS = (8, 12)
 QUADRATIC_STEPS = {True: 2, False: 5}  # Under a quadratic penalty: for least squares, or not.
 SWEEPS, LEAST_CROWDING = (30, 40), 0.25  # With as many rows per task as features; the least share.
+LOW_RANK_SWEEPS = 20  # A factor, for a constrained kernel of more tasks than features.
 SPLITTING_STEPS = (15, 100)
 NORM_STEPS, POLYHEDRAL_STEPS = (2, 1.3), (4, 20)  # Factors: beyond kernels; piecewise linear.
 INEXACT_STEPS, LEARNED_ENTRIES_STEPS = 2.5, 5  # For an inexact prox; for a kernel's constraints.
