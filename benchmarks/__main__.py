@@ -27,7 +27,8 @@ TABLES = {
     "blocks": (blocks.landmine, shared_mean.landmine),
     "peers": (jobs.fista, jobs.shared_x),
     "text": (jobs.acl,),
-    "many_tasks": (jobs.reviews_144, jobs.thousand_tasks),
+    "many_tasks": (jobs.reviews_144,),
+    "thousand_tasks": (jobs.thousand_tasks,),  # It takes minutes, and is only printed.
     "growth": (jobs.growth,),
 }
 
@@ -58,6 +59,7 @@ def gaps():
             mtlcvx.solve(build(data), solver=name, max_iter=10)  # Load the compiled code.
             solutions[name] = mtlcvx.solve(build(fresh(data)), solver=name, time_limit=5)
         plots.gap(solutions, x="seconds", ax=ax).set(title=title, xscale="log")
+        ax.tick_params(which="minor", labelbottom=False)
     figure.savefig(PAGE.parent / "images" / "performance-gaps.png", dpi=90)
 
 
