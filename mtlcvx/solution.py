@@ -157,7 +157,7 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        """The duality gap: the most by which the objective can exceed the optimum."""
+        """The duality gap, which is the most by which the objective can exceed the optimum."""
         return self.objective - self.lower_bound
 
     @property

@@ -240,7 +240,7 @@ def basis(W: Any, G: Any) -> Array:
     Returns
     -------
     array of shape (n_features, rank)
-        F. If G has too few rows to reproduce W, it is the least-squares fit.
+        The basis F. If G has too few rows to reproduce W, F is the least-squares fit.
 
     Examples
     --------

@@ -160,7 +160,7 @@ class Report:
 
     @property
     def scale(self) -> float:
-        """What the tolerance is relative to: the ``scale`` of the optimum."""
+        """The ``scale`` of the optimum, to which the tolerance is relative."""
         return self.optimum.scale
 
     @property

@@ -84,7 +84,7 @@ class Residuals:
 
     @property
     def by_intercept(self) -> Array:
-        """The size of each of ``intercepts``; zeros if the problem has none."""
+        """The size of each intercept's residual, or zeros if the problem has no intercepts."""
         return np.abs(self.intercepts)
 
     @property

@@ -111,7 +111,7 @@ def asap(
     must_link : list of pairs of task labels
         Tasks that must have the same weights. They keep their own intercepts.
     cannot_link : list of pairs of task labels
-        Tasks whose entry of E must be zero.
+        Tasks that must stay unrelated: their entry of the task matrix E is zero.
 
     Returns
     -------

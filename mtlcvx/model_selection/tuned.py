@@ -85,7 +85,7 @@ class Tuned(Estimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
-        """Choose the parameters on folds of these rows, then fit all the rows with them.
+        """Choose the parameters from these rows, then fit all the rows with them.
 
         Parameters
         ----------

@@ -81,6 +81,8 @@ def shamo(
         The number of starts. The best result is kept.
     max_iter : int
         The most rounds in each restart.
+    fit_intercept : bool or "shrunk"
+        True fits an unpenalised intercept per model, and "shrunk" draws these towards their mean.
 
     Returns
     -------

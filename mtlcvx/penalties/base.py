@@ -189,7 +189,7 @@ class Penalty:
         raise NotImplementedError(f"{type(self).__name__} has no closed-form prox.")
 
     def warm_prox(self, V: Array, step: Any, last: Witness) -> Witness:
-        """A witness whose W is the `prox`, or nearer to it than ``last`` would lead to."""
+        """A witness whose W is the `prox`, or an estimate of it that improves on ``last``."""
         return Witness(W=self.prox(V, step))
 
     def into_domain(self, W: Array) -> Array:
@@ -245,7 +245,7 @@ class Penalty:
         return np.zeros((n_tasks, 0))
 
     def free_entries(self, n_features: int, n_tasks: int) -> Array:
-        """True for each entry of W on which R does not depend. It broadcasts to D x T."""
+        """True for each entry of W on which R does not depend. It broadcasts to W's shape."""
         return NO_ENTRIES
 
     def open_sides(self, n_features: int, n_tasks: int) -> tuple[Array, Array]:
@@ -267,27 +267,30 @@ class Penalty:
         return None
 
     def kernel_form(self) -> KernelForm | None:
-        """R as a minimum over task kernels, which opens the kernel methods to it."""
+        """R as a minimum over task kernels, so that the kernel methods can solve it."""
         return None
 
     def group_form(self, n_features: int, n_tasks: int) -> GroupForm | None:
-        """R as a sum of norms of groups, which opens the sparse interior point to it."""
+        """R as a sum of norms of groups, so that the sparse interior-point method applies."""
         return None
 
     def graph_form(self) -> tuple[float, Graph] | None:
-        """s and a graph, if R is ``s / 2 * tr(W L W')``. It opens conjugate gradients to R."""
+        """The strength s and the graph, if R is ``s / 2 * tr(W L W')`` for its Laplacian L.
+
+        The method of conjugate gradients needs this form.
+        """
         return None
 
     def lasso_form(self) -> LassoForm | None:
-        """R as L1 or L2,1 and a ridge, which opens the active-set method to it."""
+        """R as L1 or L2,1 and a ridge, so that the active-set method can solve it."""
         return None
 
     def two_level_form(self, n_features: int) -> tuple[Array, Array] | None:
-        """Each feature's ridge on a shared mean and on the deviations from it, if that is all."""
+        """Each feature's ridges on a shared mean and on the deviations, if R is only these."""
         return None
 
     def neighbours(self, n_tasks: int) -> Matrix | None:
-        """The sparse edge weights by which a simple term ties tasks to their neighbours, if so."""
+        """The sparse edge weights, if R is a simple term that ties tasks to their neighbours."""
         return None
 
     def conic_form(self, n_features: int, n_tasks: int) -> ConicForm | None:
@@ -368,7 +371,7 @@ class Penalty:
         return next((matrix for matrix in matrices if matrix is not None), None)
 
     def shared_mean(self, W: Array, witness: Witness) -> Array:
-        """That vector, if R `has_shared_mean`."""
+        """The weight vector that the tasks are drawn towards, if R `has_shared_mean`."""
         for k, (term, part) in enumerate(zip(self.terms, self.parts(W, witness), strict=True)):
             if term.has_shared_mean:
                 return term.shared_mean(part, witness.term(k))

@@ -55,7 +55,7 @@ class FixedKernel(Quadratic, ABC):
         return int(np.isfinite(self.directions(n_tasks)[0]).sum())
 
     def exchangeable_precisions(self, n_tasks: int) -> tuple[float, float] | None:
-        """Those along the tasks' mean and across it, if there are only these two."""
+        """The precisions along the tasks' mean and across it, if there are only these two."""
         return None
 
     def kernel_form(self) -> KernelForm:

@@ -35,11 +35,14 @@ class LearnedKernel(Penalty, ABC):
 
     @abstractmethod
     def kernel_prox(self, R: Array, step: float) -> Array:
-        """Minimise ``step * cost(K) + ||K - R||^2 / 2`` under every constraint but psd."""
+        """Minimise ``step * cost(K) + ||K - R||^2 / 2`` under the constraints on K.
+
+        The result need not be positive semidefinite.
+        """
 
     @abstractmethod
     def feasible_kernel(self, K: Array) -> Array:
-        """A feasible kernel near the psd matrix K."""
+        """A feasible kernel near the positive semidefinite matrix K."""
 
     @abstractmethod
     def support(self, S: Array, multipliers: Array | None) -> float:
@@ -59,7 +62,7 @@ class LearnedKernel(Penalty, ABC):
         return task_matrix
 
     def correlation_set(self, n_tasks: int) -> CorrelationSet | None:
-        """The kernels, if they are of the kind that the interior point has a barrier for."""
+        """The kernels, if the interior-point method has a barrier for their constraints."""
         return None
 
     def affine_set(self, size: int) -> AffineSet | None:

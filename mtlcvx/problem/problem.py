@@ -200,7 +200,7 @@ class Problem:
     def with_intercept_prior(
         self, fit_intercept: FitIntercept, intercept_strength: float, mean_weights: Array
     ) -> Problem:
-        """A problem with free intercepts, under these arguments of `Problem` instead."""
+        """This problem with a prior on its free intercepts. The arguments are as in `Problem`."""
         return self._with(
             "observations",
             fit_intercept=fit_intercept,

@@ -79,7 +79,10 @@ class CvxpyLoss(Loss):
         return tuple(dense_value(parameter.value).tobytes() for parameter in self._parameters)
 
     def outside_domain(self, y: Array) -> tuple[Array, str]:
-        """The first target that spoils the expression. Raises if it is no use with any of them."""
+        """A mask of the first target that the loss cannot take, and in words what it needs.
+
+        It raises an error if the loss fails on the median and on both extreme targets.
+        """
         outside, wanted = np.zeros(len(y), dtype=bool), "a target that leaves it convex and bounded"
         if (fault := self._fault(y)) is None:
             self._require_separate_rows(y)

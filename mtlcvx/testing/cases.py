@@ -55,6 +55,7 @@ class Case:
 
     @cached_property
     def optimum(self) -> Solution:
+        """The solution that the CVXPY reference finds."""
         import mtlcvx_reference
 
         return mtlcvx_reference.solve(self.problem)
