@@ -38,8 +38,7 @@ def with_intercepts(
         return replace(training, intercepts=Intercepts("shrunk" if shrunk else True, strength))
     if not weak:
         return training
-    unit = training.observed_weights.sum() / rows_counted(training.observed_weights)
-    return replace(training, intercepts=Intercepts(True, unit * WEAK_PRIOR, per_weight=True))
+    return replace(training, intercepts=Intercepts(True, WEAK_PRIOR, per_weight=True))
 
 
 def _levels_are_comparable(training: Training) -> bool:
@@ -54,7 +53,8 @@ def with_estimated_strength(training: Training) -> Training:
         return training
     problem = training.unpenalised(average=False)
     mixed = fit_mixed_model(problem, _columns(problem))
-    strength = mixed.ridges.deviations[0] * training.observed_weights.sum() / problem.weights.sum()
+    mean_weight = problem.weights.sum() / rows_counted(training.observed_weights)
+    strength = mixed.ridges.deviations[0] / mean_weight
     record = record_of(training.formulation)
     strength *= relative_curvature(training, mixed, average=record is None or record.average)
     return replace(training, intercepts=Intercepts("shrunk", float(strength), per_weight=True))

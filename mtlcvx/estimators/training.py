@@ -29,7 +29,7 @@ class Intercepts(NamedTuple):
 
     kind: Literal["shrunk", True]
     strength: float | None
-    per_weight: bool = False  # Whether it is for summed losses, and follows the rows' weights.
+    per_weight: bool = False  # Whether it is in units of a row's mean weight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ class Training:
             return problem
         kind, strength, per_weight = self.intercepts
         assert strength is not None
-        strength *= problem.weights.sum() / weights.sum() if per_weight else 1.0
+        strength *= problem.weights.sum() / rows_counted(weights) if per_weight else 1.0
         return problem.with_intercept_prior(kind, strength, weights)
 
     def _formulated(self, params: Mapping[str, Any]) -> Problem:
