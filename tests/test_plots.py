@@ -125,7 +125,7 @@ def test_gains_match_series_by_task_and_respect_errors():
     ax = plots.gains(errors, baseline, higher_is_better=False)
     assert ticks(ax.yaxis) == ["d", "a", "b"]
     assert [bar.get_width() for bar in ax.patches] == [4, 1, -2]
-    assert ax.get_title() == "2 of 4 tasks gain, 1 lose, 1 unscored"
+    assert ax.get_title() == "2 of 4 tasks gain, 1 loses, 1 unscored"
 
 
 def test_bounds_and_gap_draw_the_history():

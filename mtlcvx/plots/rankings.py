@@ -96,7 +96,7 @@ def gains(
     --------
     >>> from mtlcvx import plots
     >>> plots.gains([0.9, 0.8, 0.6], baseline=[0.7, 0.7, 0.7]).get_title()
-    '2 of 3 tasks gain, 1 lose'
+    '2 of 3 tasks gain, 1 loses'
     """
     if hasattr(scores, "reindex"):
         names = scores.index if names is None else names
@@ -120,10 +120,10 @@ def gains(
     ax = style.axes(ax, 4.8 + style.room_for_names(labels), style.room_for_rows(len(gain)) + 0.4)
     _signed_bars(ax, gain[order], [labels[t] for t in scored[order]])
     ax.axvline(gain.mean(), color="0.2", linestyle="--", linewidth=1)
-    unscored = len(scores) - len(scored)
+    unscored, losers = len(scores) - len(scored), int((gain < 0).sum())
     ax.set_xlabel(f"gain over the baseline (dashed: mean {gain.mean():+.3g})")
     ax.set_title(
-        f"{(gain > 0).sum()} of {len(scores)} tasks gain, {(gain < 0).sum()} lose"
+        f"{(gain > 0).sum()} of {len(scores)} tasks gain, {losers} lose{'s' * (losers == 1)}"
         + (f", {unscored} unscored" if unscored else "")
     )
     return ax
