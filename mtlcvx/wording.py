@@ -13,3 +13,8 @@ def listed(names: Iterable[Any], most: int = 8, show: Callable[[Any], str] = rep
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def interval(ends: Iterable[float], spec: str) -> str:
+    """As in "2 to 5", or one number if the ends look the same in the format ``spec``."""
+    return " to ".join(dict.fromkeys(format(end, spec) for end in ends))

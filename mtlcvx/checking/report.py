@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -14,7 +14,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.checking.residuals import Residuals
 from mtlcvx.solution import Solution, unresolved
-from mtlcvx.wording import listed
+from mtlcvx.wording import interval, listed
 
 TASKS_SHOWN = 12
 
@@ -210,7 +210,7 @@ class Report:
 
     def _headline(self) -> str:
         ends = np.divide(self.excess, self.scale)
-        most, amount = f"{ends[1]:.3g}", interval(ends, 3)
+        most, amount = f"{ends[1]:.3g}", interval(ends, ".3g")
         detail = {
             Verdict.OPTIMAL: f"at most {most} above the optimum",
             Verdict.SUBOPTIMAL: f"{amount} above the optimum",
@@ -245,7 +245,7 @@ class Report:
             ("objective", f"{self.objective:.10g}"),
             ("lower bound", f"{self.lower_bound:.10g}"),
             ("gap", f"{self.gap:.3g}"),
-            ("excess", interval(self.excess, 4)),
+            ("excess", interval(self.excess, ".4g")),
         ]
 
     def _task_table(self) -> tuple[str, list[tuple[str, ...]]]:
@@ -260,8 +260,3 @@ class Report:
             label = label if label.isprintable() else repr(label)
             rows.append((label, f"{mine[t]:.6g}", f"{best[t]:.6g}", f"{mine[t] - best[t]:+.2g}"))
         return caption, rows
-
-
-def interval(ends: Iterable[float], digits: int) -> str:
-    """Its two ends, or one number if they agree to these digits."""
-    return " to ".join(dict.fromkeys(f"{end:.{digits}g}" for end in ends))

@@ -94,7 +94,7 @@ def is_tall(problem: Problem, n_linear: int) -> bool:
     data = problem.data
     if data.feature_map is not None or len(problem.loss_parts) > 1:
         return False
-    few = n_linear <= max(_n_rows(problem) / 2, FEW_FEATURES)
+    few = n_linear <= max(rows_counted(problem.mean_weights) / 2, FEW_FEATURES)
     return few and blocks_are_cheap(data.n_rows, data.n_tasks, n_linear, data.n_features)
 
 
@@ -133,7 +133,7 @@ def fit_mixed_model(
     data, loss = problem.data, _likelihood(problem)
     order = np.flatnonzero(problem.weights)
     order = order[np.argsort(data.task_index[order], kind="stable")]
-    n_rows = _n_rows(problem)
+    n_rows = rows_counted(problem.mean_weights)
     unit = problem.weights.sum() / n_rows
     rows = Rows(problem.targets, problem.weights / unit, data.task_index, problem.offset)
     rows = rows.only(order)
@@ -191,11 +191,6 @@ def _leave_one_out_losses(newton: DampedNewton) -> Array:
     variances = newton.system.inverse.of_predictions(design.columns, design.varying.task)
     remaining = np.maximum(rows - newton.h * variances, 1e-9)
     return newton.risk.values(newton.f - newton.theta * variances / remaining)
-
-
-def _n_rows(problem: Problem) -> float:
-    assert problem.mean_weights is not None
-    return rows_counted(problem.mean_weights)
 
 
 class _Updates:

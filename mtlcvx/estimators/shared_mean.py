@@ -202,7 +202,6 @@ def _prior_spreads(problem: Problem, steps: FeatureSteps) -> Array | None:
     form = problem.summed_penalty.two_level_form(problem.data.n_features)
     if form is None or problem.risk.form is None or problem.fit_intercept not in ("shrunk", False):
         return None
-    assert problem.mean_weights is not None
     unit = problem.weights.sum() / problem.mean_weights.sum()  # For losses that are summed.
     spreads = steps.as_coef(np.sqrt(unit / form[1])[:, None], np.zeros(1))[0][0]
     if not problem.fit_intercept:

@@ -24,9 +24,10 @@ def condensed(X: Matrix, row: Array) -> tuple[Matrix, bool]:
     uses, lengths = np.bincount(row, minlength=X.shape[0]), np.diff(X.indptr)
     repeated = (uses - 1) * lengths
     signed = bool(repeated.max() > HEAVY * (uses @ lengths))
-    heavy = int(repeated.argmax()) if signed else -1
-    x = as_dense(X[[heavy]])[0] if signed else np.zeros(0)
-    uses[heavy] *= not signed
+    heavy, x = -1, np.zeros(0)
+    if signed:
+        heavy = int(repeated.argmax())
+        x, uses[heavy] = as_dense(X[[heavy]])[0], 0
     parts = X.indptr.astype(np.int64), X.indices.astype(np.int64, copy=False), X.data
     number, n_kept = _numbers(*parts[:2], uses, X.shape[1])
     n_features, room = n_kept + X.shape[0] + 2, lengths[row[row != heavy]].sum() + 3 * len(row)

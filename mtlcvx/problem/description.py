@@ -20,7 +20,7 @@ from mtlcvx.notation import (
     tidied,
 )
 from mtlcvx.penalties import Penalty
-from mtlcvx.wording import counted, listed
+from mtlcvx.wording import counted, interval, listed
 
 if TYPE_CHECKING:
     from mtlcvx.problem.problem import Problem
@@ -90,7 +90,7 @@ def _row_weights(problem: Problem) -> str:
     if formulas:
         return min(formulas, key=len)
     totals = np.bincount(task, c)[problem.data.task_sizes > 0]
-    ends = " to ".join(dict.fromkeys(f"{end:.6g}" for end in (totals.min(), totals.max())))
+    ends = interval((totals.min(), totals.max()), ".6g")
     return f"{c.min():.6g} to {c.max():.6g}, adding up to {ends} per task"
 
 
@@ -171,9 +171,7 @@ def _data_notes(problem: Problem) -> Iterator[Line]:
     data = problem.data
     shape = f"{counted(data.n_features, 'feature')} j by {counted(data.n_tasks, 'task')} t"
     yield "W", f"{shape}: {listed(data.tasks.tolist())}"
-    sizes = " to ".join(
-        dict.fromkeys(f"{n:,}" for n in (data.task_sizes.min(), data.task_sizes.max()))
-    )
+    sizes = interval((data.task_sizes.min(), data.task_sizes.max()), ",")
     yield "i", f"{data.n_rows:,} rows. Row i is in task t(i), and task t has n_t rows: {sizes}"
     yield "c_i", f"the row's weight: {_row_weights(problem)}"
     if problem.classes is not None and len(problem.classes) == 2:

@@ -114,7 +114,7 @@ class Observations:
     @property
     def plain_least_squares(self) -> bool:
         """Whether the risk is a sum of squares of single rows."""
-        return self.risk.by_row and self.dual_table.least_squares
+        return self.risk.by_row and self.least_squares
 
     @cached_property
     def smooth(self) -> bool:

@@ -14,7 +14,7 @@ from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 
 def expected_seconds(name: str, problem: Problem, step: float) -> float:
     """Those of a whole solve by the method, if one of its iterations takes ``step``."""
-    corners = not problem.observations.dual_table.smooth
+    corners = not problem.observations.smooth
     if name == "splitting":
         return step * _splitting_steps(problem, corners) + _splitting_set_up(problem)
     if name == "dual_descent":
@@ -27,7 +27,7 @@ def _newton_steps(problem: Problem, corners: bool) -> float:
     quadratic = not form.learned if form else penalty.two_level_form(problem.data.n_features)
     if corners or not quadratic:
         return tuning.SECOND_ORDER_STEPS[corners]
-    return tuning.QUADRATIC_STEPS[problem.observations.dual_table.least_squares]
+    return tuning.QUADRATIC_STEPS[problem.observations.least_squares]
 
 
 def _sweeps(problem: Problem, corners: bool) -> float:

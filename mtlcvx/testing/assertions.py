@@ -8,13 +8,13 @@ import numpy as np
 from mtlcvx.arrays import require_positive
 from mtlcvx.checking.answer import read_answer
 from mtlcvx.checking.feasibility import Infeasible
-from mtlcvx.checking.report import interval
 from mtlcvx.checking.residuals import residuals_of
 from mtlcvx.checking.slips import find_slips
 from mtlcvx.checking.trial import Judge, Trial
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
 from mtlcvx.testing.cases import Case, battery
+from mtlcvx.wording import interval
 
 REFERENCE_ERROR = 3e-7  # Relative. Nothing finer can be held against a solver.
 
@@ -94,7 +94,7 @@ def faults_of(result: Any, case: Case, tol: float) -> Iterator[str]:
 
     slack = REFERENCE_ERROR * optimum.scale + optimum.gap
     if not trial.settle(judge.allowed(tol) + slack, precise=True):
-        yield f"It is {interval(np.divide(trial.excess, optimum.scale), 3)} above the optimum."
+        yield f"It is {interval(np.divide(trial.excess, optimum.scale), '.3g')} above the optimum."
         slips = find_slips(judge, answer, trial, max(tol, REFERENCE_ERROR), {})
         yield from (slip.message for slip in slips)
         if not slips:
