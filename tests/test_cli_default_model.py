@@ -103,11 +103,20 @@ def test_folds_forward_in_time_do_not_see_a_later_change(run):
     assert row_scores(out)["hierarchical"] == pytest.approx(5**0.5, rel=0.1)
 
 
+def test_the_order_of_the_rows_and_the_names_of_the_tasks_change_no_score(run):
+    command = f"{FIT} --model l21 --folds 2"
+    rewritten = TABLE.assign(site=TABLE.site * 5 % 13).sample(frac=1, random_state=0)
+    expected, found = (run(command, table).out for table in (TABLE, rewritten))
+    assert row_scores(found) == pytest.approx(row_scores(expected), rel=2e-3)
+    assert re.search(r"alpha=\S+", found)[0] == re.search(r"alpha=\S+", expected)[0]
+
+
 def test_folds_keep_groups_whole_and_times_in_order():
     groups = RNG.integers(9, size=120)
-    for train, test in Folds(3, "site").split(X, Y, groups):
+    training = mtlcvx.PooledRegressor(task_column="site")._training(X, Y, None)
+    for train, test in Folds(3).divide(training, groups):
         assert set(groups[train]).isdisjoint(groups[test])
-    splits = list(Folds(None, "site", forward=True).split(X, Y, groups))
+    splits = Folds(5, forward=True).divide(training, groups)
     assert [set(groups[test]) for _, test in splits] == [{8}, {7}, {6}, {5}, {4}]
     for train, test in splits:
         assert list(train) == list(np.flatnonzero(groups < groups[test].min()))
@@ -116,7 +125,8 @@ def test_folds_keep_groups_whole_and_times_in_order():
 def test_a_large_table_uses_only_the_first_folds():
     for n_rows, n_folds in ((100, 5), (15_000, 2), (30_000, 1)):
         table = pd.DataFrame({"x": 0.0, "task": np.arange(n_rows) % 3})
-        assert Folds(None, "task").get_n_splits(table, np.arange(n_rows)) == n_folds
+        model = mtlcvx.PooledRegressor(task_column="task")
+        assert len(Folds(5).divide(model._training(table, np.arange(n_rows), None))) == n_folds
 
 
 def test_two_rows_per_task_are_enough(run):

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import mtlcvx
 from mtlcvx.estimators.standardizing import origins_and_scales
-from mtlcvx.model_selection.content_folds import content_folds
+from mtlcvx.model_selection.content_folds import ContentFolds
 
 MODELS = {
     "mtrl": mtlcvx.MTRLRegressor(),
@@ -133,13 +133,70 @@ def test_the_default_folds_hold_out_the_same_rows(seed, targets):
 
     def held_out(X, rows, weights=None):
         table = X.iloc[rows].drop(columns=["site"] * (y.ndim == 2))
-        splits = content_folds(model._training(table, y[rows], weights), 3)
+        splits = ContentFolds(3).divide(model._training(table, y[rows], weights))
         return [set(rows[test]) & set(np.flatnonzero(counts)) for _, test in splits]
 
     expected = held_out(X, np.arange(N_RAW), counts)
     assert sum(map(len, expected)) == np.count_nonzero(counts) and all(expected)
     rows = np.random.default_rng(seed).permutation(np.arange(N_RAW).repeat(counts))
     assert held_out(rewritten(X), rows) == expected
+
+
+def discrete_table(seed):
+    """Two yes-or-no features and a noisy class, so that every row has many equals."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.integers(0, 2, (N_RAW, 2)), rng.integers(0, 4, N_RAW)]) * 1.0
+    return X, X[:, 0] - X[:, 1] + rng.normal(size=N_RAW) > 0
+
+
+def continuous_table(seed):
+    case = Case("logistic", seed, standardize=True)
+    return np.column_stack([case.X, case.task]), case.y
+
+
+@pytest.mark.parametrize("table", [discrete_table, continuous_table])
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize(
+    "search",
+    [
+        mtlcvx.MTRLClassifierCV(0.01, [0.01, 1.0], loss="logistic"),
+        mtlcvx.MultiTaskRegressorCV("l21", grid={"alpha": [0.3, 0.01]}),
+    ],
+    ids=["classifier", "regressor"],
+)
+def test_a_search_scores_the_same_however_the_table_is_written(search, table, grouped):
+    (X, y), rng = table(0), np.random.default_rng(1)
+    groups, weights = rng.integers(0, 20, len(y)), rng.choice([0.5, 1.5], len(y))
+    search = clone(search).set_params(task_column=-1, cv=3, search_tol=1e-10)
+
+    def scores(X, rows):
+        search.fit(X, y[rows] * 1.0, weights[rows], groups[rows] if grouped else None)
+        return search.cv_results_["score"]
+
+    expected, rows = scores(X, slice(None)), rng.permutation(len(y))
+    features = (X[:, :-1] + 1e4) * 10.0 ** rng.uniform(-6, 6, X.shape[1] - 1)
+    renamed = np.column_stack([features, rng.permutation(9)[X[:, -1].astype(int)]])
+    assert_allclose(scores(sparse.csr_array(renamed[rows]), rows), expected, rtol=1e-4)
+
+
+def test_the_level_of_a_task_changes_no_fold():
+    case = Case("mtrl", 0, standardize=False)
+    model, X = mtlcvx.MTRLRegressor(task_column=-1), np.column_stack([case.X, case.task])
+    raised = (case.task == 2) * 1e6
+    plain, shifted = (
+        [list(test) for _, test in ContentFolds(3).divide(model._training(*table, None))]
+        for table in [(X, case.y), (X + np.outer(raised, np.eye(7)[0]), case.y + raised)]
+    )
+    assert plain == shifted
+
+
+def test_equal_rows_of_a_discrete_table_are_separate_observations():
+    X, y = discrete_table(0)
+    cell = np.unique(np.column_stack([X, y]), axis=0, return_inverse=True)[1]
+    common = np.flatnonzero(np.bincount(cell) > 5)
+    training = mtlcvx.MTRLClassifier(task_column=-1)._training(X, y, None)
+    for train, _ in ContentFolds(5).divide(training):
+        assert np.isin(common, cell[train]).all()
 
 
 @pytest.mark.parametrize("name", ["mtrl", "l21", "asap", "rbf"])

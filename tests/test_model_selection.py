@@ -114,10 +114,10 @@ def test_a_one_class_task_has_no_auc():
 def test_the_search_equals_a_plain_grid_search(tuned, plain, table, metric):
     X, y = table()
     grid = {"lambda2": [10.0, 0.3, 0.01]}
-    ours = tuned(0.01, **grid, task_column="site", cv=3, search_tol=1e-10, standardize=False)
+    folds, model = TaskKFold(3, task_column="site"), plain(0.01, task_column="site", tol=1e-10)
+    ours = tuned(0.01, **grid, task_column="site", cv=folds, search_tol=1e-10, standardize=False)
     intercepts = {"fit_intercept": "shrunk", "intercept_strength": 0.05}
     ours.set_params(**intercepts).fit(X, y)
-    folds, model = TaskKFold(3, task_column="site"), plain(0.01, task_column="site", tol=1e-10)
     model.set_params(**intercepts)
     theirs = GridSearchCV(model, grid, scoring=task_scorer(metric), cv=folds).fit(X, y)
     assert_allclose(ours.cv_results_["score"], theirs.cv_results_["mean_test_score"], rtol=1e-4)

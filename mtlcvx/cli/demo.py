@@ -54,8 +54,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _tuned(model: str, train: Any) -> Any:
+    folds = mtlcvx.TaskKFold(N_FOLDS, task_column=-1)
     estimator = mtlcvx.MultiTaskClassifierCV(
-        model, grid=GRIDS.get(model), task_column=-1, loss="hinge", fit_intercept=False, cv=N_FOLDS
+        model, grid=GRIDS.get(model), task_column=-1, loss="hinge", fit_intercept=False, cv=folds
     )
     # The pixels are on one scale already, which GRIDS and the reference's problem assume.
     return estimator.set_params(standardize=False).fit(*mtlcvx.as_table(train))

@@ -11,7 +11,7 @@ import mtlcvx
 from mtlcvx.cli import findings, models, outputs, printing
 from mtlcvx.cli.dataset import Dataset, read_dataset
 from mtlcvx.cli.estimator_input import estimator_input, restore_labels, weight_rows
-from mtlcvx.cli.folds import Folds, row_options
+from mtlcvx.cli.folds import USUAL_FOLDS, Folds, row_options
 from mtlcvx.cli.held_out import report_held_out
 from mtlcvx.cli.pictures import PICTURES, draw_pictures
 from mtlcvx.model_selection.metrics import as_metric
@@ -35,7 +35,9 @@ def run(arguments: Namespace) -> int:
         search = getattr(mtlcvx, f"Hierarchical{kind}CV")(curves=arguments.curves, **options)
     else:
         search = getattr(mtlcvx, f"MultiTask{kind}CV")(arguments.model, params, **options)
-    folds = Folds(arguments.folds, columns["task_column"], arguments.seed, bool(arguments.time))
+    folds = Folds(
+        arguments.folds or USUAL_FOLDS, arguments.seed, bool(arguments.folds), bool(arguments.time)
+    )
     search.set_params(cv=folds, one_standard_error=arguments.one_standard_error)
     if arguments.save_summary and not search._has_shared_mean():
         raise ValueError(f"--save-summary needs a shared mean, which {arguments.model} lacks.")

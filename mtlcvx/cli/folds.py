@@ -1,7 +1,7 @@
 """The folds of ``fit``: within tasks, by group or forward in time."""
 
 from argparse import Namespace
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 from mtlcvx.arrays import Array, encode
 from mtlcvx.cli.dataset import Dataset
 from mtlcvx.cli.printing import quoted
-from mtlcvx.model_selection.splitting import deal, labels_only
+from mtlcvx.estimators.training import Training
+from mtlcvx.model_selection.content_folds import ContentFolds
 
 USUAL_FOLDS = 5
 ENOUGH_ROWS, ENOUGH_ROWS_A_TASK = 5_000, 20
@@ -18,37 +19,29 @@ MOST_ROWS = 10_000  # With very many tasks, their mean score is precise without 
 
 
 @dataclass(frozen=True)
-class Folds:
-    """A splitter that serves both the comparison and the tuning inside it.
+class Folds(ContentFolds):
+    """The folds of both the comparison and the tuning inside it.
 
     Attributes
     ----------
-    n_splits : None for the usual number, of which a large table needs only the first
+    every : whether to make all ``n_splits``, even of a large table or of few groups
     forward : whether the ``groups`` are times, so that each fold is predicted from earlier rows
     """
 
-    n_splits: int | None
-    task_column: Hashable
-    seed: int = 0
+    every: bool = False
     forward: bool = False
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        return len(list(self.split(X, y, groups)))
-
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        data, n_splits = labels_only(X, y, self.task_column), self.n_splits or USUAL_FOLDS
+    def divide(self, training: Training, groups: Any = None) -> list[tuple[Array, Array]]:
         if self.forward and len(np.unique(groups)) > 1:
-            splits = _forward(groups, n_splits)
+            splits = list(_forward(groups, self.n_splits))
         elif self.forward or groups is None:  # The earliest training part may be all of one time.
-            splits = deal(data, None, n_splits, self.seed, or_whole_tasks=True)
+            splits = super().divide(training)
         else:
-            n_splits = self.n_splits or int(np.clip(len(np.unique(groups)), 2, n_splits))
-            splits = deal(data, groups, n_splits, self.seed, or_whole_tasks=True)
-        enough, held = np.clip(ENOUGH_ROWS_A_TASK * data.n_tasks, ENOUGH_ROWS, MOST_ROWS), 0
-        for train, test in splits:
-            yield train, test
-            if self.n_splits is None and (held := held + len(test)) >= enough:
-                return
+            n_groups = self.n_splits if self.every else max(len(np.unique(groups)), 2)
+            splits = ContentFolds(min(self.n_splits, n_groups), self.seed).divide(training, groups)
+        enough = np.clip(ENOUGH_ROWS_A_TASK * training.data.n_tasks, ENOUGH_ROWS, MOST_ROWS)
+        held = np.cumsum([len(test) for _, test in splits])
+        return splits if self.every else splits[: np.searchsorted(held, enough) + 1]
 
 
 def _forward(times: Array, n_splits: int) -> Iterator[tuple[Array, Array]]:

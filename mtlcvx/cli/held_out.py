@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 
 from mtlcvx.cli import printing
 from mtlcvx.model_selection import compare
@@ -21,7 +21,8 @@ def report_held_out(
     own_units = search.task_column is None and is_regressor(search)
     metric = arguments.metric or ("r2" if own_units and not arguments.loss else None)
     try:
-        splits = list(search.cv.split(X, y, by_row.get("groups")))
+        training = clone(search)._training(X, y, by_row.get("sample_weight"))
+        splits = search.cv.divide(training, by_row.get("groups"))
         table = compare(
             {name: search}, X, y, cv=splits, scoring=metric, n_jobs=arguments.jobs, **by_row
         )

@@ -38,6 +38,7 @@ from mtlcvx.estimators.targets import TaskClasses, tasks_with
 from mtlcvx.estimators.training import (
     MATRICES,
     Formulation,
+    Splitter,
     Training,
     relates_tasks,
     with_nodes,
@@ -115,14 +116,14 @@ class Estimator(CommonOptions, RelationAttributes, SharedMeanAnswers, BaseEstima
         array([[-1.],
                [-2.]])
         """
-        return self._fit_all(self._training(X, y, sample_weight), [])
+        return self._fit_all(self._training(X, y, sample_weight), lambda _: [])
 
-    def _fit_all(self, training: Training, splits: list[Any]) -> Self:
+    def _fit_all(self, training: Training, splitter: Splitter) -> Self:
         """`_fit`, which a classifier runs once per class if there are more than two."""
-        return self._fit(training, splits)
+        return self._fit(training, splitter)
 
-    def _fit(self, training: Training, splits: list[Any]) -> Self:
-        """Choose the parameters, on the splits if there are any, and solve."""
+    def _fit(self, training: Training, splitter: Splitter) -> Self:
+        """Choose the parameters, on folds if they need any, and solve."""
         params = training.with_defaults(self._model()[1])
         return self._solve(with_estimated_strength(training), params)
 

@@ -21,7 +21,7 @@ from mtlcvx.estimators.base import Estimator
 from mtlcvx.estimators.conventions import SCORERS, ReadByTools
 from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.targets import class_index, classes_of, signs
-from mtlcvx.estimators.training import Training
+from mtlcvx.estimators.training import Splitter, Training
 from mtlcvx.losses import LossLike, as_loss
 
 
@@ -62,11 +62,11 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_ = classes_of(training.data.y)
         return training if len(self.classes_) > 2 else super()._with_targets(training)
 
-    def _fit_all(self, training: Training, splits: list[Any]) -> Self:
+    def _fit_all(self, training: Training, splitter: Splitter) -> Self:
         if len(self.classes_) == 2:
-            return self._fit(training, splits)
+            return self._fit(training, splitter)
         each = self._against_the_rest(training)
-        self._gather([model._fit(own, splits) for model, own in each])
+        self._gather([model._fit(own, splitter) for model, own in each])
         return self
 
     def _against_the_rest(self, training: Training) -> Iterator[tuple[Self, Training]]:

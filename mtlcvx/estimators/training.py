@@ -124,6 +124,10 @@ class Training:
         return problem
 
 
+# Gives the training and the held-out positions of each fold, for the fits that need them.
+Splitter: TypeAlias = Callable[[Training], list[tuple[Array, Array]]]
+
+
 def rows_counted(weights: Array) -> float:
     """Whole numbers count rows. Others, such as survey weights, are relative in any unit."""
     return float(weights.sum() if (weights == np.round(weights)).all() else np.sum(weights > 0))

@@ -1,8 +1,7 @@
 """The models of a comparison: the user's, and baselines that are set up like them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -99,7 +98,7 @@ def _tuned_like(
     if inner is None:
         return tuned(task_column=task_column, **options)
     options |= {name: getattr(inner, name) for name in INHERITED if hasattr(inner, name)}
-    if not (isinstance(options.get("cv"), Integral) or hasattr(options.get("cv"), "split")):
+    if isinstance(options.get("cv"), Iterable):  # Positions among other rows than a fold's.
         options.pop("cv", None)
     return _in_place_of_last(model, tuned(**options))
 

@@ -7,7 +7,6 @@
 """
 
 from dataclasses import KW_ONLY, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -26,8 +25,7 @@ from mtlcvx.estimators.marginal_likelihood import (
 from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.posterior import Posterior
 from mtlcvx.estimators.regressor import Regressor
-from mtlcvx.estimators.training import Formulation, Intercepts, Training, rows_counted
-from mtlcvx.model_selection.content_folds import content_folds
+from mtlcvx.estimators.training import Formulation, Intercepts, Splitter, Training, rows_counted
 from mtlcvx.model_selection.search import folds, reweighted, without_empty_columns
 from mtlcvx.model_selection.splitting import NothingToScoreError
 from mtlcvx.model_selection.tuned import Tuned, _Standardized
@@ -59,7 +57,7 @@ class _Hierarchical(Tuned):
         Whether to try MTRL's learned covariance for the deviations, which finds tasks that cluster.
         It is kept if it predicts held-out rows better. It is not tried with ``curves``.
     cv : int, splitter or iterable
-        A number of `mtlcvx.TaskKFold` folds, any scikit-learn splitter, or pairs of arrays of row
+        A number of folds within each task, any scikit-learn splitter, or pairs of arrays of row
         positions. The folds judge the learned covariance. They also choose the strengths where the
         marginal likelihood cannot: on wide data, under a kernel, or under a loss other than the
         squared, logistic or Poisson loss.
@@ -82,37 +80,22 @@ class _Hierarchical(Tuned):
     def _model(self) -> tuple[Formulation, Params]:
         return "hierarchical", {}
 
-    def _splits(self, X: Any, y: Any, metadata: Params) -> Any:
-        """None leaves them to `_dealt`, since most fits need no folds."""
-        if isinstance(self.cv, Integral) and int(self.cv) > 1 and metadata.get("groups") is None:
-            return None
-        try:
-            return super()._splits(X, y, metadata)
-        except NothingToScoreError:
-            return []
-
-    def _dealt(self, training: Training, splits: Any) -> list[Any]:
-        try:
-            return content_folds(training, self.cv) if splits is None else splits
-        except NothingToScoreError:
-            return []
-
-    def _fit(self, training: Training, splits: list[Any]) -> Self:
+    def _fit(self, training: Training, splitter: Splitter) -> Self:
         problem, curves = training.unpenalised(average=False), self._steps.curve_sources
         if is_tall(problem, problem.data.n_features - len(curves)):
-            return self._fit_tall(training, splits, problem)
+            return self._fit_tall(training, splitter, problem)
         if len(curves):
             raise ValueError(
                 f"curves=True needs one loss, and few features for the number of rows. The curves "
                 f"would add {len(curves):,} columns, to make {problem.data!r}."
             )
-        training, splits = with_estimated_strength(training), self._dealt(training, splits)
+        training, splits = with_estimated_strength(training), _splits(training, splitter)
         params = self._search(training, splits, ({}, {}))
         if self.learn_covariance and 2 < problem.data.n_tasks <= MOST_WIDE_TASKS:
             params = self._second_stage(without_empty_columns(training), splits, params, params)
         return self._solve(training, params)
 
-    def _fit_tall(self, training: Training, splits: list[Any], problem: Problem) -> Self:
+    def _fit_tall(self, training: Training, splitter: Splitter, problem: Problem) -> Self:
         curves, intercepts = self._steps.curve_sources, training.intercepts
         n_linear = problem.data.n_features - len(curves)
         shrunk = intercepts is not None and intercepts.kind == "shrunk"
@@ -128,11 +111,11 @@ class _Hierarchical(Tuned):
         params, common = _strengths(mixed, unit)
         if not is_likelihood(problem.loss_parts):
             betas = [multiple * params["beta"] for multiple in RIDGE_MULTIPLES]
-            splits = self._dealt(training, splits)
+            splits = _splits(training, splitter)
             params = self._search(training, splits, ({"alpha": params["alpha"]}, {"beta": betas}))
         has_room = mixed.slope_share > LEAST_SLOPE_SHARE and min(columns.n_slopes, data.n_tasks) > 1
         if self.learn_covariance and has_room and not len(curves):
-            params = self._second_stage(training, self._dealt(training, splits), params, common)
+            params = self._second_stage(training, _splits(training, splitter), params, common)
         self._solve(training, params)
 
         if is_likelihood(problem.loss_parts):
@@ -193,6 +176,14 @@ class _Hierarchical(Tuned):
             return holder
         best = int(np.argmax(gain))
         return rivals[best] if gain[best] > lead * error[best] else holder
+
+
+def _splits(training: Training, splitter: Splitter) -> list[Any]:
+    """None at all, if the tasks have too few rows."""
+    try:
+        return splitter(training)
+    except NothingToScoreError:
+        return []
 
 
 def _strengths(mixed: MixedModel, unit: float) -> tuple[Params, Params]:

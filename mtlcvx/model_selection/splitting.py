@@ -187,6 +187,18 @@ def make_splits(
     return splits
 
 
+def require_folds(n_splits: Any) -> None:
+    if not (isinstance(n_splits, Integral) and int(n_splits) >= 2):
+        raise ValueError(f"The number of folds must be a whole number >= 2, got {n_splits!r}.")
+
+
+def group_numbers(groups: Any, n_rows: int) -> Array:
+    group = encode(as_labels(groups, "groups"))[1]
+    if len(group) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but groups has {len(group)}.")
+    return group
+
+
 def deal(
     data: TaskData, groups: Any, n_splits: int, random_state: Any, or_whole_tasks: bool = False
 ) -> Iterator[tuple[Array, Array]]:
@@ -195,12 +207,9 @@ def deal(
     Without groups, each row is one. A group that is a whole task stays in the training part,
     unless every group is one and ``or_whole_tasks`` allows them to be held out.
     """
-    if not (isinstance(n_splits, Integral) and n_splits >= 2):
-        raise ValueError(f"The number of folds must be a whole number >= 2, got {n_splits!r}.")
+    require_folds(n_splits)
     n_rows = data.X.shape[0]
-    group = np.arange(n_rows) if groups is None else encode(as_labels(groups, "groups"))[1]
-    if len(group) != n_rows:
-        raise ValueError(f"X has {n_rows} rows but groups has {len(group)}.")
+    group = np.arange(n_rows) if groups is None else group_numbers(groups, n_rows)
     stratum = _group_strata(data, group)
     rng = check_random_state(random_state)
     order = np.lexsort((rng.permutation(len(stratum)), stratum))

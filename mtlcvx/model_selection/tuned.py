@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -18,9 +19,10 @@ from mtlcvx.estimators.intercepts import with_estimated_strength
 from mtlcvx.estimators.named import Links, Named
 from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.regressor import Regressor
-from mtlcvx.estimators.training import Formulation, Training, name_of
+from mtlcvx.estimators.training import Formulation, Splitter, Training, name_of
 from mtlcvx.formulations import FORMULATIONS
 from mtlcvx.model_selection.choosing import choose, climb, score_all
+from mtlcvx.model_selection.content_folds import ContentFolds
 from mtlcvx.model_selection.grids import Grid
 from mtlcvx.model_selection.metrics import Metric, as_metric
 from mtlcvx.model_selection.search import Fold, centred, folds, without_empty_columns
@@ -35,8 +37,8 @@ class Tuned(Estimator):
     Parameters
     ----------
     cv : int, splitter or iterable
-        A number of `mtlcvx.TaskKFold` folds, any scikit-learn splitter, or pairs of arrays of row
-        positions.
+        A number of folds, any scikit-learn splitter, or pairs of arrays of row positions. A number
+        splits within each task as `mtlcvx.TaskKFold` does, whatever the order of the rows.
     scoring : str, optional
         A metric of `mtlcvx.task_scores`, which is averaged over the tasks. By default it is the
         model's own loss, except that it is AUC under the hinge loss, MSE for a regressor under the
@@ -124,13 +126,14 @@ class Tuned(Estimator):
         elif params:
             raise TypeError(f"fit takes {', '.join(params)} only under metadata routing.")
         training = self._training(X, y, sample_weight)
-        return self._fit_all(training, self._splits(X, y, metadata))
+        cv = ContentFolds(int(self.cv)) if isinstance(self.cv, Integral) else self.cv
+        if isinstance(cv, ContentFolds):
+            return self._fit_all(training, partial(cv.divide, groups=metadata.get("groups")))
+        splits = make_splits(cv, X, y, self.task_column, **metadata)
+        return self._fit_all(training, lambda _: splits)
 
-    def _splits(self, X: Any, y: Any, metadata: Params) -> list[Any]:
-        return make_splits(self.cv, X, y, self.task_column, **metadata)
-
-    def _fit(self, training: Training, splits: list[Any]) -> Self:
-        training = with_estimated_strength(training)
+    def _fit(self, training: Training, splitter: Splitter) -> Self:
+        splits, training = splitter(training), with_estimated_strength(training)
         return self._solve(training, self._search(training, splits, self._candidates()))
 
     def get_metadata_routing(self) -> MetadataRouter:
