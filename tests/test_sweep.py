@@ -3,6 +3,7 @@
 import pytest
 
 import mtlcvx
+import mtlcvx_reference
 from benchmarks.sweep import fault
 from benchmarks.sweep_problems import draw
 
@@ -15,6 +16,11 @@ def test_free_weights_that_fit_some_rows_exactly_are_certified(seed):
 @pytest.mark.parametrize("seed", [230, 236], ids=["a tied timestamp", "a nearly free mean"])
 def test_hard_hierarchical_problems_are_certified(seed):
     assert mtlcvx.solve(draw(seed, most_tasks=25, family="hierarchical")[0]).converged
+
+
+def test_the_reference_never_values_a_sum_of_squares_below_zero():
+    exact = mtlcvx_reference.solve(draw(33, family="losses")[0])
+    assert exact.converged and exact.objective >= 0
 
 
 def test_a_nearly_free_mean_does_not_hide_the_deviations():

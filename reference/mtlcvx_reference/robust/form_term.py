@@ -76,7 +76,7 @@ class FormTerm(Term):
         def point() -> list[Array]:
             return [units.weights * solved(V), *(unit * solved(v) for v in own_variables(form, V))]
 
-        if not (self.own and form.expression.domain):
+        if not (self.own and any(edge.variables() for edge in form.expression.domain)):
             return Scaled(scaled, lambda W: self.settle(W, point(), units.weights))
         # The best point may be on the edge of the domain, where a formula such as matrix_frac
         # divides one rounding error by another. Then only the solver knows the value.
