@@ -18,6 +18,8 @@ from mtlcvx.penalties.base import Penalty, Witness
 from mtlcvx.penalties.kernel_form import KernelForm
 from mtlcvx.penalties.norms import Norm
 
+RESOLVED = 1e-6  # An eigenvalue of V'V above this share of the largest has ten correct digits.
+
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -108,8 +110,13 @@ class Spectral(Penalty, ABC):
     def prox(self, V: Array, step: Any) -> Array:
         if V.shape[0] < V.shape[1]:
             return self.prox(V.T, step).T
-        s, right = right_singular_pairs(V)
-        k = self.spectrum(len(s)).best(s, shift=step)
+        # V'V is decomposed in half the time, and will do if its faint directions are all clipped.
+        spectrum, (squares, right) = self.spectrum(V.shape[1]), np.linalg.eigh(V.T @ V)
+        floor = RESOLVED * squares[-1]
+        k = spectrum.best(np.sqrt(np.maximum(squares, floor)), shift=step)
+        if not floor > 1e-200 or (squares[0] < floor and k[0] > spectrum.low):
+            s, right = right_singular_pairs(V)
+            k = spectrum.best(s, shift=step)
         return V @ ((right * (k / (k + step))) @ right.T)
 
     def conjugate(self, U: Array) -> float:
