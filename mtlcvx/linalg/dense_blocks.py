@@ -37,16 +37,34 @@ def lay_out(X: Array, row: Array, start: Array) -> Blocks:
 def task_block(blocks: Blocks, t: int) -> Block:
     """Task t's rows: in place if they are adjacent, otherwise a copy."""
     place = blocks.place[blocks.start[t] : blocks.start[t + 1]]
+    if _adjacent(place):
+        return blocks.columns, place[0] if len(place) else 0
+    return task_features(blocks, t, np.arange(len(blocks.columns)))
+
+
+@compiled
+def task_features(blocks: Blocks, t: int, features: Array) -> Block:
+    """A copy of these features in task t's rows."""
+    place = blocks.place[blocks.start[t] : blocks.start[t + 1]]
+    copied, adjacent = np.empty((len(features), len(place))), _adjacent(place)
+    for j in range(len(features) if len(place) else 0):
+        column, row = blocks.columns[features[j]], copied[j]
+        if adjacent:
+            column = column[place[0] :]
+            for i in range(len(place)):
+                row[i] = column[i]
+        else:
+            for i in range(len(place)):
+                row[i] = column[place[i]]
+    return copied, 0
+
+
+@compiled
+def _adjacent(place: Array) -> bool:
     adjacent = True
     for i in range(1, len(place)):
         adjacent &= place[i] == place[i - 1] + 1
-    if adjacent:
-        return blocks.columns, place[0] if len(place) else 0
-    copied = np.empty((len(blocks.columns), len(place)))
-    for j in range(len(copied)):
-        for i in range(len(place)):
-            copied[j, i] = blocks.columns[j, place[i]]
-    return copied, 0
+    return adjacent
 
 
 @compiled

@@ -15,16 +15,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from mtlcvx import clock
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.cholesky import inverse_roots
 from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.conjugate_gradients import conjugate_gradients
 from mtlcvx.linalg.graph import Edges, Graph
 
 COARSE_STRENGTH = 0.5  # A step function has about twice the energy of the ramp that it stands for.
 PIVOT_FLOOR = 1e-14  # Of a block's diagonal.
 FEW_UNKNOWNS = 1_000  # Up to here a direct solve is quick on any graph, and compiles nothing.
-DIVERGED = 1e6  # Only rounding, in a singular system, lets the error grow so much.
 MOST_ITERATIONS = 2_000
 
 
@@ -53,23 +52,7 @@ class GraphSystem:
         The arrays are overwritten by the next iteration. ``times`` multiplies by another matrix,
         for which this system is then only the preconditioner.
         """
-        x, residual = np.zeros(b.shape), np.array(b, order="C")
-        direction = self._cycle(residual)
-        error = least = float(np.vdot(residual, direction))
-        while True:
-            yield x, residual, error
-            clock.check()
-            product = (times or self.times)(direction)
-            curvature = np.vdot(direction, product)
-            if not (0 < error <= DIVERGED * least and curvature > 0):
-                return
-            x += error / curvature * direction
-            residual -= error / curvature * product
-            preconditioned = self._cycle(residual)
-            error, previous = float(np.vdot(residual, preconditioned)), error
-            direction *= error / previous
-            direction += preconditioned
-            least = min(least, error)
+        return conjugate_gradients(times or self.times, b, self._cycle)
 
     def solve(self, b: Array, accuracy: float = 1e-13) -> Array:
         """x, with about this relative error in the system's norm."""

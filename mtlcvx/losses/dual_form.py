@@ -128,10 +128,11 @@ class DualTable(NamedTuple):
         """Whether every row's loss is squared, logistic or Poisson, so that it always curves."""
         return bool((self.squared | (self.family != QUADRATIC)).all())
 
-    def loss_curvature(self, g: Array) -> Array:
-        """For a `likelihood`, its second derivative where its slope is -g. That is 1 / psi''(g)."""
-        above = np.where(self.family == QUADRATIC, 1.0, self.high - g)
-        return np.maximum(above * np.where(self.family == LOGISTIC, g - self.low, 1.0), 0.0)
+    def curvatures(self, c: Array, theta: Array) -> Array:
+        """c times the loss's second derivative, where its slope is -theta / c."""
+        h = np.empty(len(c))
+        task_curvatures(self, 0, np.array(c), theta, 0.0, h)
+        return h
 
     def one_corner_each(self) -> tuple["DualTable", Any]:
         """The same loss as a sum of pieces without a kink, and the row of each piece.
@@ -269,10 +270,13 @@ def task_curvatures(
     table: DualTable, first: int, c: Array, theta: Array, smoothing: float, h: Array
 ) -> None:
     """Set h to c times the loss's curvature, 1 / (psi'' + smoothing), from row ``first`` on."""
-    low, high = table.low[first : first + len(h)], table.high[first : first + len(h)]
+    end = first + len(h)  # A loop over slices is vectorised.
+    low, high, family = table.low[first:end], table.high[first:end], table.family[first:end]
+    curvature, kink = table.curvature[first:end], table.kink[first:end]
     for i in range(len(h)):
-        shape = row_shape(table, first + i)
-        below, above = (theta[i] - c[i] * low[i]) / c[i], (c[i] * high[i] - theta[i]) / c[i]
-        inside = theta[i] != 0.0 or shape[2] == 0.0  # Not at a kink,
-        inside &= min(below, above) > ROUNDING * abs(theta[i] / c[i])  # nor at an end of the box.
-        h[i] = c[i] / (dual_curvature(shape, below, above) + smoothing) if inside else 0.0
+        unit = 1.0 / c[i]
+        below, above = (theta[i] - c[i] * low[i]) * unit, (c[i] * high[i] - theta[i]) * unit
+        inside = (theta[i] != 0.0) | (kink[i] == 0.0)  # Not at a kink,
+        inside &= min(below, above) > ROUNDING * abs(theta[i] * unit)  # nor at an end of the box.
+        second = dual_curvature((int(family[i]), curvature[i], kink[i]), below, above)
+        h[i] = c[i] / (second + smoothing) if inside else 0.0

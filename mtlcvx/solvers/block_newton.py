@@ -60,7 +60,7 @@ class DampedNewton:
     def _move_to(self, effects: Effects, f: Array) -> None:
         self.effects, self.f, self.theta = effects, f, self.risk.theta_at(f)
         if not self._least_squares:
-            self.h = self.risk.c * self.table.loss_curvature(self.theta / self.risk.c)
+            self.h = self.table.curvatures(self.risk.c, self.theta)
 
     def step(self, ridges: Effects) -> float:
         """Move towards the minimum under these ridges, and return the decrease expected."""

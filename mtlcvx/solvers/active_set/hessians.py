@@ -11,7 +11,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.linalg.dense_blocks import Blocks
+from mtlcvx.linalg.dense_blocks import Block, Blocks, correlate, gram, task_features
 from mtlcvx.problem.observations import Observations
 
 
@@ -56,43 +56,37 @@ def tables(rows: Observations, features: Array, h: Array) -> tuple[Array, Array]
 def _set_grams(blocks: Blocks, working: WorkingSet, h: Array, centred: bool, G: Array) -> None:
     for t in range(len(G)):
         own, weights = t % len(working.counts), h[blocks.start[t] : blocks.start[t + 1]]
-        A = np.empty((working.counts[own], len(weights)))
-        _gather(blocks, t, working.features[own], A)
-        roots, total = np.empty(len(weights)), 1e-300
-        for i in range(len(weights)):
-            roots[i] = np.sqrt(weights[i])
-            total += weights[i]
-        for j in range(len(A)):
-            row, mean = A[j], 0.0
-            for i in range(len(row) if centred else 0):
-                mean += weights[i] * row[i]
-            mean /= total
-            for i in range(len(row)):
-                row[i] = roots[i] * (row[i] - mean)
-        product = np.dot(A, A.T)
-        for j in range(len(A)):
-            for k in range(len(A)):
-                G[t, j, k] = product[j, k]
+        size = working.counts[own]
+        block, product = (
+            task_features(blocks, t, working.features[own, :size]),
+            np.empty((size, size)),
+        )
+        if centred:
+            _centre(block, weights)
+        gram(block, weights, product)
+        _copy(product, G[t])
+
+
+@compiled
+def _centre(block: Block, weights: Array) -> None:
+    sums, total = np.empty(len(block[0])), 1e-300
+    correlate(block, weights, sums)
+    for weight in weights:
+        total += weight
+    for j in range(len(sums)):
+        row, mean = block[0][j], sums[j] / total
+        for i in range(len(row)):
+            row[i] -= mean
 
 
 @compiled
 def _set_tables(blocks: Blocks, features: Array, X: Array) -> None:
     for t in range(len(X)):
-        _gather(blocks, t, features, X[t])
+        _copy(task_features(blocks, t, features)[0], X[t])
 
 
 @compiled
-def _gather(blocks: Blocks, t: int, features: Array, A: Array) -> None:
-    """Copy the first ``len(A)`` of the features, in task t's observations, to the rows of A."""
-    place, adjacent = blocks.place[blocks.start[t] : blocks.start[t + 1]], True
-    for i in range(1, len(place)):
-        adjacent &= place[i] == place[i - 1] + 1
-    for j in range(len(A) if len(place) else 0):
-        column, row = blocks.columns[features[j]], A[j]
-        if adjacent:
-            column = column[place[0] :]
-            for i in range(len(place)):
-                row[i] = column[i]
-        else:
-            for i in range(len(place)):
-                row[i] = column[place[i]]
+def _copy(matrix: Array, padded: Array) -> None:
+    for j in range(len(matrix)):
+        for k in range(matrix.shape[1]):
+            padded[j, k] = matrix[j, k]

@@ -23,10 +23,10 @@ from mtlcvx.penalties.lasso_form import LassoForm
 from mtlcvx.problem import Problem
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.active_set.curvature import Curvature
 from mtlcvx.solvers.active_set.extrapolation import extrapolated
 from mtlcvx.solvers.active_set.group_lasso import ROUNDING, lengths
-from mtlcvx.solvers.active_set.model import GroupLassoModel, LassoModel
+from mtlcvx.solvers.active_set.model import GroupLassoModel, LassoModel, with_best_mean
+from mtlcvx.solvers.curvature import Curvature
 from mtlcvx.solvers.method import Deferred
 
 
@@ -62,14 +62,14 @@ def active_set(problem: Problem, start: Iterate | None) -> Iterator[Iterate | De
     kind = GroupLassoModel if form.joint else LassoModel
     most = 2 * design.n_features if form.joint else tuning.LARGEST_LASSO
     expected = 1.0 if trail.entries is None else tuning.PATH_VIOLATION
-    curvature, model, previous = Curvature(rows, point.theta, expected), None, np.inf
+    curvature, model, previous = _curvature(rows, point.theta, expected), None, np.inf
     while True:
         theta, shift, U = _gradient(rows, point.theta, curvature)
         scores, violation = _violations(form, point, U)
         slow, crowded = not exact and violation > tuning.STALE_MODEL * previous, False
         if model is None or slow or ((scores > 1) & ~model.chosen).any():
             if model is not None and not exact:
-                curvature = Curvature(rows, point.theta, violation)
+                curvature = _curvature(rows, point.theta, violation)
                 if rows.fit_intercept:
                     theta, shift, U = _gradient(rows, point.theta, curvature)
             chosen, crowded = _working_set(scores, point.sizes > 0, most)
@@ -78,7 +78,7 @@ def active_set(problem: Problem, start: Iterate | None) -> Iterator[Iterate | De
             model = kind(rows, form, chosen, curvature.h)
         goal = _goal(violation, exact, crowded)
         minimiser = partial(model.minimiser, W=point.W, goal=goal)
-        W = curvature.with_best_mean(minimiser, U, point.W, goal * form.strengths)
+        W = with_best_mean(curvature, minimiser, U, point.W, goal * form.strengths)
 
         f_step = design.predict((W - point.W).T)
         if rows.fit_intercept:
@@ -120,6 +120,22 @@ def _point(rows: Observations, form: LassoForm, W: Array, intercept: Array, f: A
 
 def _sizes(form: LassoForm, V: Array) -> Array:
     return lengths(V)[None] if form.joint else np.abs(V)
+
+
+def _curvature(rows: Observations, theta: Array, violation: float) -> Curvature:
+    """Where the loss is nearly flat, h has a floor, which falls with the violation and theta."""
+    if rows.least_squares:
+        return Curvature(rows, np.array(rows.c))
+    h = rows.dual_table.curvatures(rows.c, theta)
+    unfitted = min(np.abs(theta).sum() / np.abs(rows.origin.theta).sum(), 1)
+    least, far = max(unfitted * rows.origin.curvature, 1e-100), min(violation, 1)
+    flat = np.flatnonzero(h == 0)
+    h[flat] = tuning.FLAT_CURVATURE * max(far, 1e-100) * least * rows.c[flat]
+    # This floor fades sooner, since it can push the model's theta out of its box.
+    np.maximum(h, tuning.FAINT_CURVATURE * far**4 * least * rows.c, out=h)
+    if rows.shrinkage:
+        h[rows.shrinkage.prior_rows] = rows.shrinkage.prior.c
+    return Curvature(rows, h)
 
 
 def _gradient(rows: Observations, theta: Array, curvature: Curvature) -> tuple[Array, Array, Array]:

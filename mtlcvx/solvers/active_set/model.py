@@ -14,6 +14,7 @@ from mtlcvx.solvers.active_set.group_lasso import GroupLasso
 from mtlcvx.solvers.active_set.hessians import WorkingSet, grams, tables
 from mtlcvx.solvers.active_set.lasso import minimise_lassos
 from mtlcvx.solvers.active_set.responses import ByFeatures, ByRows, Response
+from mtlcvx.solvers.curvature import Curvature
 
 
 class LassoModel:
@@ -72,6 +73,29 @@ class GroupLassoModel:
             U, W = U.take(own, axis=1), W.take(own, axis=1)
             found[:, own], self.violation = self.method.minimiser(U, W, goal)
         return found
+
+
+def with_best_mean(
+    loss: Curvature, minimiser: Callable[[Array], Array], U: Array, W: Array, allowed: Array
+) -> Array:
+    """The model's minimum over W and the mean m of shrunk intercepts, by the secant method.
+
+    ``minimiser`` maps U to the minimum with m held. U may be left off by ``allowed``.
+    """
+    m, found = 0.0, minimiser(U)
+    if not loss.shrunk:
+        return found
+    coupling = np.ascontiguousarray(loss.coupling.T)
+    reach = (np.abs(coupling) / allowed).max()
+    curvature, slope = loss.mean_curvature, -float(np.vdot(coupling, found - W))
+    for _ in range(tuning.MEAN_ROUNDS):
+        step = -slope / curvature
+        if not abs(step) * reach > 1:
+            break
+        m, found = m + step, minimiser(U + (m + step) * coupling)
+        previous, slope = slope, m * loss.mean_curvature - np.vdot(coupling, found - W)
+        curvature = max((slope - previous) / step, curvature / tuning.MEAN_SOFTENING)
+    return found
 
 
 def _most_for_grams(rows: Observations) -> float:

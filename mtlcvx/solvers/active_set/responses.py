@@ -13,6 +13,7 @@ from scipy.linalg.blas import dtrsm
 from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
 from mtlcvx.linalg.compiled import compiled
+from mtlcvx.linalg.conjugate_gradients import conjugate_gradients
 from mtlcvx.solvers import tuning
 
 Solver: TypeAlias = Callable[[Array, Array], Array]
@@ -95,28 +96,17 @@ class ByRows(Response):
             def times(x: Array) -> Array:
                 return dots(v, _through_rows(v * x.astype(np.float32), own_X, B)) + diagonal * x
 
-            return _conjugate_gradients(times, right * unit / enough) * enough * unit
+            steps = conjugate_gradients(times, right * unit / enough)
+            for count, (x, _, error) in enumerate(steps):  # noqa: B007
+                if not error > 1 or count == tuning.MOST_VARIATIONAL_GRADIENTS:
+                    break
+            return x * enough * unit
 
         return solve
 
 
 def _through_rows(V: Array, X: Array, B: Array) -> Array:
     return _times(_times(_times(_times(V, X), B.mT), B), X.mT)
-
-
-def _conjugate_gradients(times: Callable[[Array], Array], right: Array) -> Array:
-    """Until the residual is shorter than one."""
-    x, residual, direction = np.zeros(len(right)), right, right
-    size = right @ right
-    for _ in range(tuning.MOST_VARIATIONAL_GRADIENTS):
-        if not size > 1:
-            break
-        image = times(direction)
-        length = size / (direction @ image)
-        x, residual = x + length * direction, residual - length * image
-        previous, size = size, residual @ residual
-        direction = residual + size / previous * direction
-    return x
 
 
 @compiled

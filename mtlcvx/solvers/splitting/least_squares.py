@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from mtlcvx.arrays import Array, as_dense
+from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.design import Design
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.curvature import Curvature
 from mtlcvx.solvers.splitting.row_prox import RowProx, Start
 
 
@@ -25,23 +26,19 @@ class LeastSquares(RowProx):
     def __init__(self, rows: Observations, start: Start) -> None:
         super().__init__(rows, start)
         self.kept = rows.cache.setdefault("least squares", {})
+        self.curvature, self.m = self.kept.get("curvature") or Curvature(rows, rows.c), 0.0
         if not self.kept:
-            design, means = rows.design.dense(), np.zeros(start.W.shape)
-            totals = np.maximum(design.task_sums(rows.c), 1e-300)
-            if rows.fit_intercept:
-                means = design.correlate(rows.c) / totals
-            self.kept.update(means=means, totals=totals, **self._decompose(design, means, totals))
-        self.shares: Array | float = 0.0  # How far a unit of m moves each intercept.
-        self.m, self.shrinkage = 0.0, rows.shrinkage
+            self.kept.update(self._decompose(rows.design.dense()), curvature=self.curvature)
 
     @staticmethod
     def seconds(rows: Observations) -> float:
         D, T = rows.design.n_features, rows.design.n_tasks
         return tuning.LEAST_SQUARES_PRODUCT * T * D * min(D, rows.design.n_rows / T)
 
-    def _decompose(self, design: Design, means: Array, totals: Array) -> dict[str, Array]:
+    def _decompose(self, design: Design) -> dict[str, Array]:
         grams = design.grams(self.rows.c)
         if self.rows.fit_intercept:
+            means, totals = self.curvature.means, self.curvature.totals
             grams -= (means * totals).T[:, :, None] * means.T[:, None, :]
         return {"grams": grams}
 
@@ -52,13 +49,10 @@ class LeastSquares(RowProx):
         if not np.array_equal(known, rho):
             self.inverse = self._invert(rho)
             self.kept["inverse"] = rho, self.inverse
-        if self.shrinkage:
-            design = self.rows.design
-            strengths = np.bincount(design.occupied, self.shrinkage.prior.c, design.n_tasks)
-            self.shares = strengths / self.kept["totals"]
-            self.coupling = strengths * (as_dense(design.X[[-1]]).T - self.kept["means"])
-            self.response = self._solve(self.coupling)
-            self.schur = strengths @ (1 - self.shares) - np.vdot(self.coupling, self.response)
+        if self.curvature.shrunk:
+            coupling = self.curvature.coupling
+            self.response = self._solve(coupling)
+            self.schur = self.curvature.mean_curvature - np.vdot(coupling, self.response)
 
     def _invert(self, rho: Array) -> Array:
         roots = cholesky.inverse_roots(self.kept["grams"] + np.diag(rho))
@@ -66,8 +60,8 @@ class LeastSquares(RowProx):
 
     def __call__(self, centre: Array) -> Array:
         self.W = self._solve(self.rows.U_at_zero + self.rho * centre)
-        if self.shrinkage:
-            self.m = np.vdot(self.coupling, self.W) / self.schur
+        if self.curvature.shrunk:
+            self.m = np.vdot(self.curvature.coupling, self.W) / self.schur
             self.W += self.m * self.response
         return self.W
 
@@ -78,8 +72,9 @@ class LeastSquares(RowProx):
         rows = self.rows
         f, intercept = rows.design.predict(self.W), rows.origin.intercept
         if rows.fit_intercept:
-            means = self.kept["means"]
-            intercept = intercept + self.m * self.shares - np.einsum("jt,jt->t", means, self.W)
+            intercept = intercept - np.einsum("jt,jt->t", self.curvature.means, self.W)
+            if self.curvature.shrunk:
+                intercept += self.m * self.curvature.shares
             f += intercept[rows.design.task]
         return intercept, rows.risk.theta_at(f)
 
@@ -87,10 +82,11 @@ class LeastSquares(RowProx):
 class SharedLeastSquares(LeastSquares):
     """The squared loss where all tasks have the same rows and weights: one solve for them all."""
 
-    def _decompose(self, design: Design, means: Array, totals: Array) -> dict[str, Array]:
+    def _decompose(self, design: Design) -> dict[str, Array]:
         first = slice(design.start[1])
         X = design.X[design.row[first]]
-        X -= means[:, 0]
+        if self.rows.fit_intercept:
+            X -= self.curvature.means[:, 0]
         X *= np.sqrt(self.rows.c[first, None])
         return {"gram": X.T @ X} if X.shape[0] >= X.shape[1] else {"X": X}
 
