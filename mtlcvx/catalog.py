@@ -5,6 +5,7 @@ A formulation is declared once, by `declare` above its function in `mtlcvx.formu
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from inspect import Parameter, signature
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -81,7 +82,7 @@ class Record:
     task_ridge: str | None = None
     path_along: str | None = None
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """Its own, without the data, the loss and the options that all formulations take."""
         listed, shared = signature(self.build).parameters, signature(assemble).parameters
