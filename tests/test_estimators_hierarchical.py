@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
@@ -321,3 +321,36 @@ def test_which_estimators_shrink_their_intercepts():
     summed = strength(HierarchicalRegressorCV, learn_covariance=False)
     assert strength(mtlcvx.MultiTaskRegressor, "hierarchical") == pytest.approx(summed)
     assert strength(mtlcvx.MultiTaskRegressorCV, "pooled", cv=2) == pytest.approx(summed / 8)
+
+
+ADAPTERS = [
+    regressor(learn_covariance=False),
+    HierarchicalClassifierCV(task_column="site", learn_covariance=False),
+    mtlcvx.MTRLRegressor(task_column="site"),
+    mtlcvx.PooledRegressor(task_column="site"),
+    mtlcvx.PooledClassifier(task_column="site"),
+    mtlcvx.MultiTaskRegressor("mean_regularized", {"alpha": 1.0}, task_column="site"),
+    mtlcvx.MultiTaskRegressor(
+        "mean_regularized", {"alpha": 1.0}, task_column="site", fit_intercept=False
+    ),
+]
+
+
+def adapted(model, X, y, weights, path):
+    """Predictions for a task that is added after saving, and for one that is never seen."""
+    old = (X["site"] > 0).to_numpy()
+    mtlcvx.save(clone(model).set_params(tol=1e-10).fit(X[old], y[old], weights[old]), path)
+    model = mtlcvx.load(path).adapt(X[~old], y[~old], weights[~old])
+    sites = [0, 77 if model._has_shared_mean() else 1]
+    return model.linear_predictor(tasks(2, 1)[0].assign(site=sites))
+
+
+@pytest.mark.parametrize("model", ADAPTERS)
+def test_adapt_reads_weights_as_fit_does(model, tmp_path):
+    (X, y), path = (classes if is_classifier(model) else numbers)(10, 12), tmp_path / "model"
+    counts = 1 + np.arange(len(y)) % 4
+    small, large = (adapted(model, X, y, unit * counts, path) for unit in (1e-3, 123.4))
+    np.testing.assert_allclose(small, large, atol=1e-4)
+    rows = np.arange(len(y)).repeat(counts)
+    repeated = adapted(model, X.iloc[rows], y[rows], np.ones(len(rows)), path)
+    np.testing.assert_allclose(adapted(model, X, y, counts, path), repeated, atol=1e-4)

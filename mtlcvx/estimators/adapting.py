@@ -9,10 +9,12 @@ from scipy import sparse
 from mtlcvx.arrays import Array, Matrix, shifted
 from mtlcvx.data import TaskData
 from mtlcvx.estimators.targets import Parts
+from mtlcvx.estimators.training import rows_counted
 from mtlcvx.losses import Loss
 from mtlcvx.losses.risk import Rows
 from mtlcvx.penalties import Ridge
 from mtlcvx.problem import Problem
+from mtlcvx.solution import Solution
 from mtlcvx.solvers.solve import solve
 
 
@@ -28,15 +30,19 @@ class Prior:
     noise : for each task, the variance of a regression's residuals; 1 for classes and counts
     dispersion : for each task, the phi in the likelihood exp(-loss / phi). For a loss of the
         residual r it is the mean of r loss'(r), which under the squared loss is the variance
+    row_weight : the sample weight that counts as one row
     """
 
     tasks: Array
     centre: Array
     noise: Array
     dispersion: Array
+    row_weight: float
 
     @classmethod
-    def learn(cls, problem: Problem, W: Array, intercept: Array, centre: Array) -> "Prior":
+    def learn(cls, problem: Problem, solution: Solution, centre: Array, weights: Array) -> "Prior":
+        """``weights`` are the sample weights of the observations."""
+        W, intercept = solution.W, solution.intercept
         noise, dispersion = np.ones((2, problem.data.n_tasks))
         task, c = problem.data.task_index, problem.weights
         for loss, tasks in problem.loss_parts:
@@ -50,7 +56,10 @@ class Prior:
                     _spreads(loss, rows, f[own]), 1e-6 * _spreads(loss, rows, mean)
                 )
                 noise[tasks], dispersion[tasks] = np.where(floored > 0, floored, 1.0)
-        return cls(np.unique(problem.observations.design.task), centre, noise, dispersion)
+        row_weight = weights.sum() / rows_counted(weights)
+        return cls(
+            np.unique(problem.observations.design.task), centre, noise, dispersion, row_weight
+        )
 
     def among(self, peers: Array) -> "Prior":
         """With only the tasks of this mask to learn from."""

@@ -218,14 +218,14 @@ class Estimator(CommonOptions, RelationAttributes, SharedMeanAnswers, BaseEstima
     def _solve(self, training: Training, params: Mapping[str, Any]) -> Self:
         problem = training.problem(params)
         solution = solve(problem, tol=self.tol, solver=self.solver, max_iter=self.max_iter)
-        self._prior = Prior.learn(problem, solution.W, solution.intercept, self._centre)
+        self._prior = Prior.learn(problem, solution, self._centre, training.observed_weights)
         coef, intercept = self._steps.as_coef(solution.W, solution.intercept)
         unit = self._target_units(len(coef))
         self.coef_, self.intercept_ = coef * unit[:, None], intercept * unit
         self.tasks_, self.solution_ = solution.tasks, solution
         self._intercepts = problem.fit_intercept
         self.intercept_strength_ = problem.intercept_strength
-        self._learn_shared_mean(problem, solution)
+        self._learn_shared_mean(training, problem, solution)
         self._unreached = positions(solution.unreached_tasks, self.tasks_)
         self.params_: Any = {
             name: labelled(value, self.tasks_) if name in MATRICES else value
@@ -328,7 +328,7 @@ class Estimator(CommonOptions, RelationAttributes, SharedMeanAnswers, BaseEstima
         X, y : array or data frame
             The rows and the targets of the new tasks, laid out as in `fit`.
         sample_weight : array of shape (n_rows,), optional
-            The weight of each row.
+            The weight of each row, in the unit that the weights had in `fit`.
         ridge : float
             For a prior from the fitted weights, the fraction of each weight's mean square that is
             added to its variance.
@@ -356,6 +356,8 @@ class Estimator(CommonOptions, RelationAttributes, SharedMeanAnswers, BaseEstima
         if data.shared and not hasattr(y, "columns"):
             data.tasks = data.tasks + len(self.tasks_)
         weights = sample_weights(sample_weight, data.X.shape[0])[data.row_index]
+        if sample_weight is not None:
+            weights /= getattr(self, "estimators_", [self])[0]._prior.row_weight
         offset = None if rows.offset is None else rows.offset[data.row_index]
         self._add_tasks(data, weights, offset, ridge)
         return self

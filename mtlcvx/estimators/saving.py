@@ -139,6 +139,7 @@ def _taken_apart(estimator: Estimator) -> tuple[dict[str, Any], dict[str, Any]]:
         "prior_centre": prior.centre,
         "noise": prior.noise,
         "dispersion": prior.dispersion,
+        "row_weight": prior.row_weight,
     }
     if steps.kernel_map is not None:
         arrays |= {f"kernel_{name}": part for name, part in steps.kernel_map.to_arrays().items()}
@@ -205,7 +206,7 @@ def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[A
     added["encoding"] = {"n_columns": header["n_columns"] - (header["task_position"] is not None)}
     added |= {"intercept_strength": 0.0, "shared_intercept": None}
     added["intercepts"] = from_plain(header["options"])["fit_intercept"]
-    return header | added, arrays | {"noise": noise, "dispersion": noise}
+    return header | added, arrays | {"noise": noise, "dispersion": noise, "row_weight": np.ones(())}
 
 
 def _restore_all(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
@@ -237,7 +238,11 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Estimator:
     estimator._loaded = None if whole is None and G is None else Relations(whole, G, rest)
     estimator._target_scale = arrays.get("target_scale")
     estimator._prior = Prior(
-        arrays["prior_tasks"], arrays["prior_centre"], arrays["noise"], arrays["dispersion"]
+        arrays["prior_tasks"],
+        arrays["prior_centre"],
+        arrays["noise"],
+        arrays["dispersion"],
+        float(arrays["row_weight"]),
     )
     parts, tables = _under("kernel_", arrays), _under("curve_", arrays)
     posterior = _under("posterior_", arrays)

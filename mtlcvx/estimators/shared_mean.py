@@ -13,7 +13,7 @@ from mtlcvx.data.task_order import as_objects, find, positions
 from mtlcvx.errors import UnseenTaskWarning
 from mtlcvx.estimators.features import FeatureSteps
 from mtlcvx.estimators.posterior import Posterior
-from mtlcvx.estimators.training import record_of
+from mtlcvx.estimators.training import Training, record_of, rows_counted
 from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution
@@ -34,21 +34,25 @@ class SharedMeanAnswers:
             return formulation.has_shared_mean
         return bool((record := record_of(formulation)) and record.shared_mean)
 
-    def _learn_shared_mean(self: Any, problem: Problem, solution: Solution) -> None:
+    def _learn_shared_mean(
+        self: Any, training: Training, problem: Problem, solution: Solution
+    ) -> None:
         """Its level, the prediction at the mean of X, is the mean of the tasks' levels."""
         self.shared_coef_ = self.shared_intercept_ = self._posterior = self._spreads = None
-        penalty, data = problem.summed_penalty, problem.data
+        penalty, data = problem.summed_penalty, training.data
         if not penalty.has_shared_mean or len(problem.loss_parts) > 1:
             return
         mean, intercept = penalty.shared_mean(solution.W, solution.witness), 0.0
         if problem.fit_intercept:
-            weights = np.bincount(data.row_index, problem.mean_weights, data.X.shape[0])
+            weights = np.bincount(data.row_index, training.observed_weights, data.X.shape[0])
             levels = solution.intercept + (centre := weights / weights.sum() @ data.X) @ solution.W
             known = self._prior.tasks  # A free intercept for one class is arbitrary.
             intercept = (levels[known] if len(known) else levels).mean() - centre @ mean
         coef, intercept = self._steps.as_coef(mean[:, None], np.array([intercept]))
         self.shared_coef_, self.shared_intercept_ = coef[0], float(intercept[0])
-        self._spreads = _prior_spreads(problem, self._steps)
+        self._spreads = _prior_spreads(
+            problem, self._steps, rows_counted(training.observed_weights)
+        )
 
     def _task_positions(self: Any, labels: Array) -> Array:
         """Each row's position in ``tasks_``, or -1 where the shared mean stands in."""
@@ -197,12 +201,12 @@ class SharedMeanAnswers:
         return special.expit(ends) if loss.classification else loss.mean(ends)
 
 
-def _prior_spreads(problem: Problem, steps: FeatureSteps) -> Array | None:
+def _prior_spreads(problem: Problem, steps: FeatureSteps, n_rows: float) -> Array | None:
     """The standard deviations that ridges on the deviations and the levels stand for, if any."""
     form = problem.summed_penalty.two_level_form(problem.data.n_features)
     if form is None or problem.risk.form is None or problem.fit_intercept not in ("shrunk", False):
         return None
-    unit = problem.weights.sum() / problem.mean_weights.sum()  # For losses that are summed.
+    unit = problem.weights.sum() / n_rows  # For losses that are summed.
     spreads = steps.as_coef(np.sqrt(unit / form[1])[:, None], np.zeros(1))[0][0]
     if not problem.fit_intercept:
         return spreads
