@@ -23,6 +23,7 @@ TINY = 1e-300  # Keeps the logarithm in 0 log 0 finite.
 ROUNDING = 1e-13
 NEWTON_STEPS = 60
 NEWTON_TOL = 1e-5  # One more step follows, which squares the error.
+SHORT_STEP = 0.3  # Of the way to the edge of the box.
 
 Shape: TypeAlias = tuple[int, float, float]  # A family, a curvature and a kink.
 
@@ -177,6 +178,20 @@ def coordinate_step(
     if abs(residual) <= kink:
         return 0.0
     return min(max((residual - math.copysign(kink, residual)) / (curvature + q), low), high)
+
+
+@compiled
+def descent_step(
+    shape: Shape, target: float, low: float, high: float, old: float, f: float, q: float
+) -> float:
+    """`coordinate_step` for a sweep, which will be back: a short move takes one Newton step."""
+    below, above = old - low, high - old
+    if shape[0] != QUADRATIC and min(below, above) > 0.0:
+        slope = dual_slope(shape, target, old, below, above) + f
+        step = slope / (dual_curvature(shape, below, above) + q)
+        if abs(step) < SHORT_STEP * min(below, above):
+            return old - step
+    return coordinate_step(shape, target, low, high, old, f, q)
 
 
 @compiled

@@ -19,7 +19,7 @@ from mtlcvx.linalg.sparse_table import (
     row_dot,
     task_weights,
 )
-from mtlcvx.losses.dual_form import DualTable, coordinate_step, row_shape
+from mtlcvx.losses.dual_form import DualTable, descent_step, row_shape
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import NONE, FreeColumns
 from mtlcvx.solvers.large_columns import LargeColumns, Reflection
@@ -185,7 +185,7 @@ def descend_task(
                 f += free[i, k] * (multipliers[k] + free_gain * sums[k])
                 q += free_gain * free[i, k] ** 2
             shape = row_shape(table, i)
-            g = coordinate_step(shape, target[i], low[i], high[i], theta[i] / c[i], f, c[i] * q)
+            g = descent_step(shape, target[i], low[i], high[i], theta[i] / c[i], f, c[i] * q)
             moved = c[i] * g
             change = moved - theta[i]
             resting[i - first] = change == 0.0

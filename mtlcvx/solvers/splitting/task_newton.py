@@ -51,6 +51,7 @@ class Newton(RowProx):
         self.smoothed: Any = slice(None) if smoothed.all() else np.flatnonzero(smoothed)
         self.f, self.calls = np.empty(design.n_rows), 0
         self.roots = np.zeros((design.n_tasks, len(W), len(W)))
+        self.U, self.U_of = np.empty_like(self.weights), np.zeros(0)  # X' theta, and its theta.
 
     @staticmethod
     def seconds(rows: Observations) -> float:
@@ -64,15 +65,17 @@ class Newton(RowProx):
         self.stale = np.ones(len(self.roots), dtype=bool)
 
     def __call__(self, centre: Array) -> Array:
-        n, self.theta = len(centre), self.theta.copy()
+        n, resumed = len(centre), self.calls % tuning.REFRESH_PREDICTIONS > 0
+        unmoved, self.theta = self.theta is self.U_of, self.theta.copy()
         _minimise_tasks(
             self.blocks,
             self.losses,
             (self.rho, np.ascontiguousarray(centre.T)),
-            (self.weights, self.f, self.theta, self.roots, self.stale),
-            self.calls % tuning.REFRESH_PREDICTIONS > 0,
+            (self.weights, self.f, self.theta, self.U, self.roots, self.stale),
+            resumed,
+            unmoved,
         )
-        self.calls += 1
+        self.calls, self.U_of = self.calls + 1, self.theta
         if self.rows.fit_intercept:
             self.intercept = self.weights[:, n].copy()
         return self.weights[:, :n].T.copy()
@@ -105,16 +108,17 @@ def _minimise_tasks(
     blocks: Blocks,
     losses: TaskLosses,
     proximal: tuple[Array, Array],
-    state: tuple[Array, Array, Array, Array, Array],
+    state: tuple[Array, Array, Array, Array, Array, Array],
     resumed: bool,
+    unmoved: bool,
 ) -> None:
     """Minimise each task's loss plus its proximal term, until the gradient has fallen far enough.
 
     A feature beyond those of rho is an intercept. The inverse Cholesky factor of a task's Hessian
     is kept for as long as it gives good steps. When ``resumed``, the predictions, and a smooth
-    loss's theta, are still those of the weights.
+    loss's theta, are still those of the weights. If theta is ``unmoved``, U is still X' theta.
     """
-    (rho, centres), (weights, predictions, all_theta, roots, stale) = proximal, state
+    (rho, centres), (weights, predictions, all_theta, U, roots, stale) = proximal, state
     n = weights.shape[1]
     descent, step, hessian = np.empty(n), np.empty(n), np.empty((n, n))
 
@@ -122,16 +126,18 @@ def _minimise_tasks(
         first, end, smoothed = blocks.start[t], blocks.start[t + 1], losses.smoothing[t] > 0.0
         w, centre, block = weights[t], centres[t], task_block(blocks, t)
         theta, f, f_step = all_theta[first:end], predictions[first:end], np.zeros(end - first)
-        rows = TaskRows(losses, t, first, theta / losses.c[first:end], np.empty(end - first))
+        anchor = theta / losses.c[first:end] if smoothed else f_step  # Otherwise it is not used.
+        rows, u = TaskRows(losses, t, first, anchor, np.empty(end - first)), U[t]
         if not resumed:
             predict(block, w, f)
         if not resumed or smoothed:
             _set_theta(rows, f, f_step, 0.0, theta)
+        if not (resumed and unmoved) or smoothed:
+            correlate(block, theta, u)
         goal, previous = -1.0, np.inf
         for _ in range(MOST_STEPS):
-            correlate(block, theta, descent)
-            for j in range(len(rho)):
-                descent[j] -= rho[j] * (w[j] - centre[j])
+            for j in range(n):
+                descent[j] = u[j] - rho[j] * (w[j] - centre[j]) if j < len(rho) else u[j]
             decrement = np.inf if stale[t] else _newton_step(roots[t], descent, step)
             if decrement <= goal:
                 break
@@ -155,6 +161,7 @@ def _minimise_tasks(
                 w[j] += length * step[j]
             for i in range(len(f)):
                 f[i] += length * f_step[i]
+            correlate(block, theta, u)
             if settled:
                 break
 
