@@ -218,8 +218,9 @@ def row_add(layout: Layout, i: int, weight: float, w: Array) -> None:
     columns, values = layout.entry_column[first:end], layout.entry_value[first:end]
     for k in range(len(columns)):
         w[columns[k]] += weight * values[k]
-    if layout.signed:
-        w[columns[-1]] -= 2 * weight * values[-1]
+    # Under an `if`, Numba would count references to the arrays at every call.
+    for k in range(len(columns) - layout.signed, len(columns)):
+        w[columns[k]] -= 2 * weight * values[k]
 
 
 @compiled
