@@ -36,7 +36,9 @@ def block_newton(problem: Problem, start: Iterate | None) -> Iterator[Iterate]:
     rows = problem.observations
     equations = TwoLevelEquations(problem, with_mean_level=rows.dual_table.likelihood)
     if not rows.dual_table.likelihood:
-        steps = central_path(problem, LossBarrier(rows), equations, tuning.OVERSHOOT)
+        steps = central_path(
+            problem, LossBarrier(rows), equations, tuning.OVERSHOOT, tuning.LONG_STEP[0]
+        )
         yield from (step.build() for step in steps)
         return
     newton = DampedNewton(equations.design, rows.risk, equations.effects)
@@ -92,7 +94,7 @@ class TwoLevelEquations:
     mean by itself). A column that the problem has no use for is zero, with a ridge of 1.
     """
 
-    cones, recentrings = (), tuning.RECENTRINGS
+    cones = ()
 
     def __init__(self, problem: Problem, with_mean_level: bool) -> None:
         rows, design = problem.observations, problem.observations.design

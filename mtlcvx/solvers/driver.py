@@ -108,6 +108,8 @@ class Run:
                 self._certify(step.build())
                 schedule.record(step.residual, best.relative_gap)
             else:
+                if self.progress and np.isfinite(step.gap):
+                    self.progress(self.n_iter, step.gap)
                 continue
             if np.isfinite(best.gap):
                 goal = best.allowed(tol) / best.upper.scale

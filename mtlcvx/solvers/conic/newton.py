@@ -48,7 +48,7 @@ class Slacks(Cone):
         for cone, own in self.cones:
             cone.scale(self.s[own], self.y[own])
 
-    def correct(self, weight: float) -> None:
+    def correct(self, weight: float, mu: float) -> None:
         self.correction = [np.sqrt(weight) * change for change in self.scaled_changes]
 
     def aim(self, mu: float) -> None:
@@ -78,8 +78,6 @@ class Slacks(Cone):
 
 class ConicNewton:
     """The equations that `central_path` solves. ``share`` is the total weight of the cones."""
-
-    recentrings = 0
 
     def __init__(self, problem: Problem, form: ConicForm, share: float) -> None:
         rows = problem.observations

@@ -17,6 +17,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.interior_point.task_rows import TaskRows
 from mtlcvx.solvers.interior_point.term_hessian import HessianNewton
 
 
@@ -35,33 +36,23 @@ class BandedNewton(HessianNewton):
         n, T = len(self.z), self.shape[1]
         place = np.arange(n).reshape(T, -1).T.ravel()
         self.use_basis(sparse.csr_array((np.ones(n), place, np.arange(n + 1))))
-        self.h, self.regularisation = np.array(np.nan), self.regularisation @ self.basis
+        self.rows = TaskRows(self.design, self.fit_intercept)
+        self.regularisation = self.regularisation @ self.basis
         self.band = np.empty((n, self._best_width(self.spans) + 1))  # Each factor overwrites it.
 
     def linearise(self, h: Array) -> None:
-        if not np.array_equal(h, self.h):  # With the squared loss it never changes.
-            self._weigh(h)
+        self.rows.weigh(h)
         for inflation in 10.0 ** np.arange(-15, -4, 2):  # The diagonal is raised as needed.
             band = self.band
             band.fill(0.0)
             sizes, V, pivots = self.add_terms(band)
-            sizes += _add_blocks(band, self.A) + self.regularisation
+            sizes += _add_blocks(band, self.rows.A) + self.regularisation
             band[:, 0] += inflation * sizes + 1e-300
             root, failed = dpbtrf(band.T, lower=True, overwrite_ab=True)
             if not failed:
                 self.solve = _woodbury(root, V, pivots)
                 return
         raise np.linalg.LinAlgError("The matrix is far from positive definite.")
-
-    def _weigh(self, h: Array) -> None:
-        design, self.h = self.design, h
-        self.A = np.zeros(0)  # The last blocks may be large, so they go first.
-        self.A, self.totals = design.grams(h), np.maximum(design.task_sums(h), 1e-300)
-        self.means = np.zeros(self.shape[::-1])
-        if self.fit_intercept:
-            sums = design.correlate(h).T
-            self.means = sums / self.totals[:, None]
-            self.A -= sums[:, :, None] * self.means[:, None, :]
 
     def _best_width(self, spans: Array) -> int:
         least = max(self.shape[0] - 1, self.least_width)
@@ -74,24 +65,17 @@ class BandedNewton(HessianNewton):
         return int(widths[np.argmin(costs)])
 
     def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
-        design, (D, T), aimed = self.design, self.shape, theta + self.h * target
-        imbalance = design.task_sums(aimed) if self.fit_intercept else np.zeros(T)
-        gradient = design.correlate(aimed).T - self.means * imbalance[:, None]
+        rows, (D, T) = self.rows, self.shape
+        rows.load(theta, target)
         change = np.zeros((T, len(self.z) // T))
-        for _ in range(self.aim(mu)):
+        for again in range(self.aim(mu)):
             residual = -self.gradient().reshape(T, -1)
-            residual[:, :D] += gradient
-            if change.any():
-                residual[:, :D] -= (self.A @ change[:, :D, None])[:, :, 0]
+            residual[:, :D] += rows.descent(change[:, :D]) if again else rows.gradient
             change += self.solve(residual.ravel()).reshape(T, -1)
             self.respond(change.ravel())
-
         self.z_change = change.T.ravel()
-        self.intercept_change = imbalance / self.totals - (self.means * change[:, :D]).sum(axis=1)
-        f_change = design.predict(change[:, :D].T)
-        if self.fit_intercept:
-            f_change += self.intercept_change[design.task]
-        return self.h * (target - f_change), f_change, self.follow(self.changes)
+        theta_change, self.intercept_change, f_change = rows.changes(change[:, :D])
+        return theta_change, f_change, self.follow(self.changes)
 
 
 def _woodbury(root: Array, V: Any, pivots: Array) -> Callable[[Array], Array]:

@@ -24,7 +24,7 @@ class Box(Overshooting):
         self.slack = np.where(finite, np.abs(ends - g), 1.0)
         self.z, self.barrier_parameter = finite * mu / self.slack, float((finite @ c).sum())
         self.g_change = np.zeros_like(g)
-        self.z_change, self.goals = np.zeros_like(self.z), np.zeros_like(self.z)
+        self.z_change, self.goals, self.zeros = np.zeros((3, *self.z.shape))
 
     def aim(self, residual: Array, mu: float) -> Array:
         """``residual`` plus the next z_low - z_high, were g not to change."""
@@ -33,8 +33,9 @@ class Box(Overshooting):
             return residual
         return _aim(self.slack, self.z, self.correction, mu, residual, self.goals)
 
-    def correct(self, weight: float) -> None:
-        self.correction = _second_order(weight, self.g_change, self.z_change)
+    def correct(self, weight: float, mu: float) -> None:
+        changes = self.g_change, self.z_change
+        self.correction = _corrected(self.slack, self.z, changes, mu) if weight else self.zeros
 
     def recentre(self, length: float, mu: float) -> None:
         changes = self.g_change, self.z_change, length
@@ -57,11 +58,17 @@ class Box(Overshooting):
 
 
 @compiled
-def _second_order(weight: float, g_change: Array, z_change: Array) -> Array:
-    products = np.empty_like(z_change)
+def _corrected(slack: Array, z: Array, changes: tuple[Array, Array], mu: float) -> Array:
+    """The product of the changes that would take each pair to mu and keep ``z ds - s dz``.
+
+    Where the predictor goes far outside the box, this grows only linearly, unlike its ds dz.
+    """
+    (g_change, z_change), products = changes, np.empty_like(z)
     for end in range(2):
         for i in range(len(g_change)):
-            products[end, i] = weight * (1.0 - 2.0 * end) * g_change[i] * z_change[end, i]
+            now = slack[end, i] * z[end, i]
+            apart = (1.0 - 2.0 * end) * g_change[i] * z[end, i] - slack[end, i] * z_change[end, i]
+            products[end, i] = mu + now - np.sqrt(apart * apart + 4.0 * mu * now)
     return products
 
 

@@ -24,7 +24,7 @@ from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.interior_point.cones import Cone, Overshooting
-from mtlcvx.solvers.interior_point.cost import cheapest_hessian, sparse_seconds
+from mtlcvx.solvers.interior_point.cost import cheapest_hessian, cheapest_system, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import GraphNewton
 from mtlcvx.solvers.interior_point.kernel_newton import KernelNewton
 from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
@@ -42,9 +42,10 @@ SHORTEST_STEP = 1e-10
 def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For a ridge plus one kernel term. It starts from the centre, whatever ``start`` is."""
     steps: list[Deferred] = []
-    for step in _central_path(problem, KernelNewton, tuning.OVERSHOOT):
+    long_step = _long_step(problem, tuning.DENSE_OPERATION * cheapest_system(problem)[0])
+    for step in _central_path(problem, KernelNewton, tuning.OVERSHOOT, long_step):
         steps = [*steps, step][-tuning.KEPT_STEPS :]
-        yield step if step.gap < np.inf else Deferred(step.build)
+        yield Deferred(step.build, gap=step.gap)
     yield from (step.build() for step in reversed(steps))
 
 
@@ -52,18 +53,19 @@ def sparse_interior_point(problem: Problem, start: Iterate | None) -> Iterator[I
     """For any combination of terms that each have a kernel form or a group form."""
     (seconds, equations), sparse = cheapest_hessian(problem), sparse_seconds(problem)
     if seconds < sparse:
-        yield from certified_late(problem, equations)
+        yield from certified_late(problem, equations, _long_step(problem, seconds / 2))
     if sparse < np.inf:  # It keeps more digits, so it may finish what the other could not.
-        yield from _with_exact_zeros(problem, SparseNewton)
+        yield from _with_exact_zeros(problem, SparseNewton, _long_step(problem, sparse))
 
 
-def certified_late(problem: Problem, equations: Equations) -> Iterator[Iterate | Deferred]:
+def certified_late(
+    problem: Problem, equations: Equations, long_step: float = 0.0
+) -> Iterator[Iterate | Deferred]:
     """Its steps cost no more than a certificate, so only some of them get one."""
     steps: list[Deferred] = []
-    for step in _central_path(problem, equations, tuning.OVERSHOOT):
+    for step in _central_path(problem, equations, tuning.OVERSHOOT, long_step):
         steps, total = [*steps, step][-2 * tuning.KEPT_STEPS :], step.residual or 0.0
-        cleaned = partial(_cleaned, problem, step)
-        yield step._replace(build=cleaned) if step.gap < np.inf else Deferred(cleaned)
+        yield Deferred(partial(_cleaned, problem, step), gap=step.gap)
         if total < tuning.LEAST_COMPLEMENTARITY * problem.observations.least_scale:
             break
     for step in reversed(steps):
@@ -79,6 +81,12 @@ def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Ite
     return (step.build() for step in _central_path(problem, GraphNewton, tuning.OVERSHOOT))
 
 
+def _long_step(problem: Problem, factoring: float) -> float:
+    """A recentring is worth more, the more seconds of ``factoring`` it may save."""
+    rest = tuning.INTERIOR_STEP + tuning.INTERIOR_ROW * problem.observations.design.n_rows
+    return tuning.LONG_STEP[bool(factoring > tuning.DOMINANT_FACTORING * rest)]
+
+
 def _cleaned(problem: Problem, step: Deferred) -> Iterate:
     """The iterate with exact zeros."""
     iterate, penalty, tiny = step.build(), problem.summed_penalty, free_features(problem)
@@ -88,9 +96,11 @@ def _cleaned(problem: Problem, step: Deferred) -> Iterate:
     return replace(iterate, W=W, witness=witness)
 
 
-def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterate]:
+def _with_exact_zeros(
+    problem: Problem, equations: Equations, long_step: float = 0.0
+) -> Iterator[Iterate]:
     steps = []
-    for step in _central_path(problem, equations):
+    for step in _central_path(problem, equations, long_step=long_step):
         steps.append(step)
         yield _cleaned(problem, step)
         if (
@@ -101,17 +111,24 @@ def _with_exact_zeros(problem: Problem, equations: Equations) -> Iterator[Iterat
 
 
 def _central_path(
-    problem: Problem, equations: Equations, overshoot: float = 1.0
+    problem: Problem, equations: Equations, overshoot: float = 1.0, long_step: float = 0.0
 ) -> Iterator[Deferred]:
     rows = problem.observations
     newton = equations(problem, equations.share * rows.origin.loss_scale)
-    return central_path(problem, LossBarrier(rows), newton, overshoot)
+    return central_path(problem, LossBarrier(rows), newton, overshoot, long_step)
 
 
 def central_path(
-    problem: Problem, losses: LossBarrier, newton: Any, overshoot: float = 1.0
+    problem: Problem,
+    losses: LossBarrier,
+    newton: Any,
+    overshoot: float = 1.0,
+    long_step: float = 0.0,
 ) -> Iterator[Deferred]:
-    """``newton`` holds the penalty's cones, and solves the equations that join them to the rows."""
+    """``newton`` holds the penalty's cones, and solves the equations that join them to the rows.
+
+    Steps up to ``long_step`` are recentred. Each has its complementarity as the ``residual``.
+    """
     rows = problem.observations
     cones: list[Cone] = [losses, *newton.cones]
     barrier_parameter = sum(cone.barrier_parameter for cone in cones)
@@ -130,12 +147,12 @@ def central_path(
 
     def corrected(mu: float, weight: float) -> tuple[Array, float]:
         for cone in cones:
-            cone.correct(weight)
+            cone.correct(weight, mu)
         return direction(mu)
 
     def recentred(mu: float, f_change: Array, length: float) -> tuple[Array, float]:
-        for _ in range(newton.recentrings):
-            if length > tuning.LONG_STEP:
+        for _ in range(tuning.RECENTRINGS):
+            if length > long_step:
                 break
             corrections, last = [cone.correction for cone in cones], length
             for cone in cones:
@@ -150,7 +167,7 @@ def central_path(
         return f_change, length
 
     def next_step(total: float) -> tuple[Array, float]:
-        newton.linearise(losses.linearise(f))
+        newton.linearise(losses.row_h)
         clock.check()
         f_change, affine_length = corrected(0.0, weight=0.0)
         if not barrier_parameter:
@@ -165,6 +182,7 @@ def central_path(
         return recentred(sigma * mu, f_change, length)
 
     first = total = complementarity()
+    losses.linearise(f)
     for _ in range(tuning.MOST_NEWTON_STEPS):
         clock.check()
         for cone in cones:  # Overshooting spoils the dual point, so the last steps do without.
@@ -180,10 +198,13 @@ def central_path(
         for cone in cones:
             cone.move(length)
         newton.move(length)
-        f, total = f + length * f_change, complementarity()
-        gap = np.inf  # Far from the optimum, no certificate is worth its cost.
-        if total < tuning.FAR * rows.origin.loss_scale:  # There theta . f is about the penalty.
-            gap = total / max(rows.risk.total(f) + abs(losses.theta @ f), rows.least_scale)
+        f, of_penalty = f + length * f_change, sum(cone.complementarity() for cone in newton.cones)
+        total, gap = losses.complementarity() + of_penalty, losses.linearise(f) + of_penalty
+        if gap < tuning.FAR * rows.origin.loss_scale:  # There theta . f is about the penalty.
+            loss = rows.risk.total(f) - rows.origin.least.sum()
+            gap /= max(loss + abs(losses.theta @ f), rows.least_scale)
+        else:  # No certificate is worth its cost yet.
+            gap = np.inf
         yield Deferred(newton.iterate(losses.theta), total, gap)
 
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dsyev, dsyevr
+from scipy.linalg.lapack import dpotrf, dsyev
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.tuning import CENTRE_BAND
+from mtlcvx.solvers.tuning import CENTRE_BAND, EDGE_ACCURACY
 
 
 class Cone:
@@ -25,7 +25,7 @@ class Cone:
         """What the last step adds to the product, beyond the linear part."""
         raise NotImplementedError
 
-    def correct(self, weight: float) -> None:
+    def correct(self, weight: float, mu: float) -> None:
         self.correction = weight * self.second_order() if weight else 0.0
 
     def recentre(self, length: float, mu: float) -> None:
@@ -195,14 +195,13 @@ class Semidefinite(Orthant):
         self.root = _strict_root(self.slack)
         self.inverse_root = cholesky.invert(self.root)
         self.inverse = self.inverse_root.T @ self.inverse_root
-        self._multiplier_inverse_root = cholesky.invert(_strict_root(self.multiplier))
 
     def goal(self, mu: float) -> Array:
         self._goal = self.weight * mu * self.inverse - self.correction
         return self._goal
 
     def second_order(self) -> Array:
-        return self.inverse @ self.slack_change @ self.multiplier_change
+        return self.growth @ self.multiplier_change
 
     def recentre(self, length: float, mu: float) -> None:
         """Here the products are eigenvalues."""
@@ -214,14 +213,11 @@ class Semidefinite(Orthant):
             self.correction = self.correction + excess
 
     def follow(self, slack_change: Array) -> float:
-        following = self._goal - self.inverse @ slack_change @ self.multiplier
-        self.slack_change = slack_change
+        self.slack_change, self.growth = slack_change, self.inverse @ slack_change
+        following = self._goal - self.growth @ self.multiplier
         self.multiplier_change = (following + following.T) / 2 - self.multiplier
-        self.allowed = -1 / min(
-            _least_growth(self.inverse_root, slack_change),
-            _least_growth(self._multiplier_inverse_root, self.multiplier_change),
-            -1e-3,
-        )
+        self.allowed = _longest_step(self.slack, slack_change, 1 / tuning.STEP_FRACTION)
+        self.allowed = _longest_step(self.multiplier, self.multiplier_change, self.allowed)
         return self.allowed
 
 
@@ -232,6 +228,31 @@ def _strict_root(matrix: Array) -> Array:
     return root
 
 
-def _least_growth(inverse_root: Array, change: Array) -> float:
-    relative = inverse_root @ change @ inverse_root.T
-    return dsyevr(relative, compute_v=False, range="I", il=1, iu=1)[0][0]
+@compiled
+def _longest_step(matrix: Array, change: Array, most: float) -> float:
+    """Nearly the longest that keeps a matrix positive definite, up to ``most``, by bisection."""
+    root, inside, outside, length = np.empty_like(matrix), 0.0, most, most
+    while outside - inside > EDGE_ACCURACY * outside and outside > 1e-12:
+        if _is_definite(matrix, change, length, root):
+            inside = length
+        else:
+            outside = length
+        length = (inside + outside) / 2
+    return inside
+
+
+@compiled
+def _is_definite(matrix: Array, change: Array, length: float, root: Array) -> bool:
+    """Whether matrix + length * change has a Cholesky factor."""
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            total = matrix[i, j] + length * change[i, j]
+            for k in range(j):
+                total -= root[i, k] * root[j, k]
+            if j < i:
+                root[i, j] = total * root[j, j]
+            elif total > 0.0:  # The diagonal holds reciprocals.
+                root[i, i] = 1.0 / np.sqrt(total)
+            else:
+                return False
+    return True

@@ -45,7 +45,7 @@ def _is_nearly_diagonal(form: GroupForm | None, n_features: int) -> bool:
 class GraphNewton:
     """Weights are held transposed here, with one row per task."""
 
-    share, recentrings = tuning.PENALTY_SHARE, 0  # There is no factor to use again.
+    share = tuning.PENALTY_SHARE
 
     def __init__(self, problem: Problem, size: float) -> None:
         rows, self.equations = problem.observations, NormalEquations(problem)

@@ -4,6 +4,8 @@ At the optimum W = K U (with the kernel's side of both along the rows), and the 
 ``cost - U U'/2`` is balanced by the multipliers of the constraints on K.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,18 +45,18 @@ class MovingKernel(Cone):
         self.K, self.pairs, self.cost, self.fixed_trace = K, pairs, cost, fixed_trace
         self.trace = pairs.products(identity)
         self.normals = self.trace[:, None][:, : int(fixed_trace)]  # A step is orthogonal to these.
-        self.U = self.U_change = np.zeros((len(K), width))
-        self.K_change = 0 * K
+        self.U = np.zeros((len(K), width))
         slacks = [K - bounds[0] * identity]
         if np.isfinite(bounds[1]):
             slacks.append(bounds[1] * identity - K)
         self.psd_cones = [Semidefinite(s, weight / 2 * np.linalg.inv(s), weight) for s in slacks]
-        self.cones: tuple[Cone, ...] = tuple(self.psd_cones)
+        self.cones: tuple[Orthant, ...] = tuple(self.psd_cones)
 
     def linearise(self) -> Factors:
         """The barrier's curvature, for `Pairs.kronecker`."""
         for cone in self.psd_cones:
             cone.linearise()
+        self.product, self.descent = self.K @ self.U, self.U @ self.U.T / 2 - self.cost
         return [(cone.inverse, cone.multiplier) for cone in self.psd_cones]
 
     def entry_curvature(self) -> Array:
@@ -62,33 +64,40 @@ class MovingKernel(Cone):
             return np.zeros(len(self.pairs))
         return self.entries.multiplier / self.entries.slack
 
+    def correct(self, weight: float, mu: float) -> None:
+        """It has two products, K U and U U' / 2."""
+        self.correction = self.product, self.descent
+        if weight:
+            change = weight * self.U_change
+            product = self.product + self.K_change @ change
+            self.correction = product, self.descent + change @ self.U_change.T / 2
+
     def residuals(self, mu: float) -> tuple[Array, Array]:
         """What W should be, and minus the gradient in the kernel's coordinates."""
-        both, width = self._products(self.K, self.U) + self.correction, self.U.shape[1]
-        product, descent = both[:, :width], both[:, width:] - self.cost
-        for sign, cone in zip((1, -1), self.psd_cones, strict=False):
-            descent += sign * cone.goal(mu)
-        on_entries = self.entries.goal(mu) if self.entries else 0.0
-        return product, self.pairs.products(descent) + on_entries
+        (product, descent), (lower, *upper) = self.correction, self.psd_cones
+        descent = descent + lower.goal(mu)
+        for cone in upper:
+            descent -= cone.goal(mu)
+        right = self.pairs.products(descent)
+        return product, right + self.entries.goal(mu) if self.entries else right
 
-    def second_order(self) -> Array:
-        return self._products(self.K_change, self.U_change)
-
-    @staticmethod
-    def _products(K: Array, U: Array) -> Array:
-        return np.concatenate([K @ U, U @ U.T / 2], axis=1)
-
-    def follow(self, step: Array, U_change: Array) -> float:
+    def follow(self, step: Array, K_change: Array, U_change: Array) -> float:
         """Take in the changes, and return how much of them the cones allow."""
-        self.K_change, self.U_change = self.pairs.matrix(step), U_change
-        signed = zip((1, -1), self.psd_cones, strict=False)
-        length = min(cone.follow(sign * self.K_change) for sign, cone in signed)
+        self.K_change, self.U_change, (lower, *upper) = K_change, U_change, self.psd_cones
+        length = lower.follow(K_change)
+        for cone in upper:
+            length = min(length, cone.follow(-K_change))
         return min(length, self.entries.follow(step)) if self.entries else length
 
     def move(self, length: float) -> None:
         self.K, self.U = self.K + length * self.K_change, self.U + length * self.U_change
 
-    def witness(self) -> Witness:
+    def witness(self) -> Callable[[], Witness]:
+        """How to make that of the present point, once the kernel has moved on."""
+        multipliers = [cone.multiplier for cone in self.cones]
+        return partial(self._witness, self.K, self.U, *multipliers)
+
+    def _witness(self, K: Array, U: Array, *multipliers: Array) -> Witness:
         return Witness()
 
 
@@ -110,14 +119,13 @@ class CorrelationKernel(MovingKernel):
         self.entries = Orthant(slack, weight / 2 / slack, weight)
         self.cones += (self.entries,)
 
-    def witness(self) -> Witness:
-        assert self.entries is not None
+    def _witness(self, K: Array, U: Array, *multipliers: Array) -> Witness:
         # On the held entries, the multipliers are what the psd cone leaves of the gradient.
-        rest = self.cost - self.U @ self.U.T / 2 - self.psd_cones[0].multiplier
+        rest = self.cost - U @ U.T / 2 - multipliers[0]
         i, j = self.pairs.i, self.pairs.j
-        rest[i, j] = rest[j, i] = self.entries.multiplier / 2
+        rest[i, j] = rest[j, i] = multipliers[1] / 2
         tasks = np.ix_(self.group, self.group)
-        return Witness(kernel=self.K[tasks], multipliers=self.kappa - (rest / self.areas)[tasks])
+        return Witness(kernel=K[tasks], multipliers=self.kappa - (rest / self.areas)[tasks])
 
 
 class AffineKernel(MovingKernel):
@@ -134,9 +142,9 @@ class AffineKernel(MovingKernel):
         if len(allowed.normals):
             self.normals = orth(np.transpose([pairs.products(each) for each in allowed.normals]))
 
-    def witness(self) -> Witness:
-        multipliers = self.U @ self.U.T / 2 + self.psd_cones[0].multiplier
-        return Witness(kernel=self.term.feasible_kernel(self.K), multipliers=multipliers)
+    def _witness(self, K: Array, U: Array, *multipliers: Array) -> Witness:
+        kernel = self.term.feasible_kernel(K)
+        return Witness(kernel=kernel, multipliers=U @ U.T / 2 + multipliers[0])
 
 
 def kernel_barrier(

@@ -20,7 +20,7 @@ from mtlcvx.solvers.units import weight_scale
 
 
 class KernelNewton:
-    share, recentrings = tuning.PENALTY_SHARE, tuning.RECENTRINGS
+    share = tuning.PENALTY_SHARE
 
     def __init__(self, problem: Problem, size: float) -> None:
         rows, form = problem.observations, problem.summed_penalty.kernel_form()
@@ -51,11 +51,11 @@ class KernelNewton:
         system.factor(h, L, np.ones(len(kernel.K)))
         schur = system.schur(kernel.pairs, kernel.U, self.inverse_root, barrier)
         np.einsum("kk->k", schur)[:] += kernel.entry_curvature()
-        self.schur_root = cholesky.factor(schur)
+        self.schur_root, self.gradient = cholesky.factor(schur), self.root.T @ kernel.U
         if kernel.normals.size:
             # A step less this times its products with the normals keeps the linear equations.
             responses = np.array([cholesky.solve(self.schur_root, n) for n in kernel.normals.T])
-            self.correction = np.linalg.solve(responses @ kernel.normals, responses).T
+            self.correction = responses.T @ cholesky.inverse(responses @ kernel.normals)
 
     def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         kernel, system = self.kernel, self.system
@@ -65,21 +65,22 @@ class KernelNewton:
             self.W_change, length = system.expand(self.V_change), np.inf
         else:
             self.W_change, length = self._learn(kernel, mu)
-        whole_change = self.W_change + system.m_change
+        whole_change = self.W_change + system.m_change if system.mean else self.W_change
         theta_change, self.intercept_change, f_change = system.rows_change(whole_change)
         return theta_change, f_change, length
 
     def _learn(self, kernel: MovingKernel, mu: float) -> tuple[Array, float]:
         """U's response to the rows alone, then the kernel's step, then U's response to both."""
-        system, U, gradient = self.system, kernel.U, self.root.T @ kernel.U
+        system, U, gradient = self.system, kernel.U, self.gradient
         product, right = kernel.residuals(mu)
         response = self.inverse_root.T @ system.solve(self._offset(kernel, product), gradient)
         step = cholesky.solve(self.schur_root, right + kernel.pairs.products(response @ U.T))
         if kernel.normals.size:
             step -= self.correction @ (step @ kernel.normals)
-        offset = self._offset(kernel, product + kernel.pairs.matrix(step) @ U)
+        K_change = kernel.pairs.matrix(step)
+        offset = self._offset(kernel, product + K_change @ U)
         V = system.solve(offset, gradient)
-        return offset + system.expand(V), kernel.follow(step, self.inverse_root.T @ V)
+        return offset + system.expand(V), kernel.follow(step, K_change, self.inverse_root.T @ V)
 
     def _offset(self, kernel: MovingKernel, product: Array) -> Array:
         if self.system.on_features:
@@ -94,11 +95,11 @@ class KernelNewton:
 
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
         W, m, intercept, basis = self.W + self.m, self.m, self.intercept, self.basis
-        own = self.kernel.witness() if isinstance(self.kernel, MovingKernel) else Witness()
+        own = self.kernel.witness() if isinstance(self.kernel, MovingKernel) else Witness
 
         def build() -> Iterate:
             mean = basis.weights(m).repeat(W.shape[1], axis=1) if self.form.mean else None
-            witness = self.form.witness(own, Witness(W=mean))
+            witness = self.form.witness(own(), Witness(W=mean))
             return Iterate(*basis.restore(W, intercept), theta, witness)
 
         return build

@@ -30,12 +30,12 @@ class LossBarrier(Box):
         whole = isinstance(self.row, slice)
         return values if whole else np.bincount(self.row, values, self.n_rows)
 
-    def linearise(self, f: Array) -> Array:
-        """Return h."""
+    def linearise(self, f: Array) -> float:
+        """Set ``row_h``, and return about the rows' share of the duality gap."""
         point = self.g, self.slack, self.z
-        self.h, self.residual = _linearise(self.table, self.c, point, f[self.row])
+        self.h, self.residual, gap = _linearise(self.table, self.c, point, f[self.row])
         self.row_h = self._by_row(self.h)
-        return self.row_h
+        return gap
 
     def target(self, mu: float) -> Array:
         self.targets = self.aim(self.residual, mu)
@@ -69,11 +69,16 @@ def _centre(ends: Array, at_origin: Array) -> Array:
 @compiled
 def _linearise(
     table: DualTable, c: Array, point: tuple[Array, Array, Array], f: Array
-) -> tuple[Array, Array]:
-    (g, slack, z), h, residual = point, np.empty(len(f)), np.empty(len(f))
+) -> tuple[Array, Array, float]:
+    (g, slack, z), h, residual, gap = point, np.empty(len(f)), np.empty(len(f)), 0.0
     for i in range(len(f)):
         shape, below, above = row_shape(table, i), slack[LOW, i], slack[HIGH, i]
-        barrier = z[LOW, i] / below + z[HIGH, i] / above
-        h[i] = c[i] / (dual_curvature(shape, below, above) + barrier)
-        residual[i] = -f[i] - dual_slope(shape, table.target[i], g[i], below, above)
-    return h, residual
+        curvature = dual_curvature(shape, below, above)
+        h[i] = c[i] / (curvature + z[LOW, i] / below + z[HIGH, i] / above)
+        residual[i] = r = -f[i] - dual_slope(shape, table.target[i], g[i], below, above)
+        # The best g for this f lies where the curvature or an end of the box stops it.
+        room = table.high[i] - g[i] if r > 0.0 else g[i] - table.low[i]
+        gap += (
+            c[i] * abs(r) * (room if 2.0 * curvature * room <= abs(r) else abs(r) / curvature / 2)
+        )
+    return h, residual, gap

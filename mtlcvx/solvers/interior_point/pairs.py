@@ -14,23 +14,20 @@ class Pairs:
     def __init__(self, mask: Array) -> None:
         self.size = len(mask)
         self.i, self.j = np.array(np.nonzero(np.triu(mask)), dtype=np.uint64)
-        self._flat = (self.i * self.size + self.j).astype(np.intp)
-        self._upper = np.triu_indices(self.size)
+        self._upper = np.flatnonzero(np.tri(self.size).T)
         place = np.zeros(mask.shape, dtype=np.uint64)
-        place[self._upper] = np.arange(len(self._upper[0]))
+        place.flat[self._upper] = np.arange(len(self._upper))
         self._place = np.maximum(place, place.T)
 
     def __len__(self) -> int:
         return len(self.i)
 
     def matrix(self, coordinates: Array) -> Array:
-        half = np.zeros((self.size, self.size))
-        half.put(self._flat, coordinates)
-        return half + half.T
+        return _matrix(coordinates, self.i, self.j, self.size)
 
     def products(self, matrix: Array) -> Array:
         """<B_k, matrix> for each k."""
-        return (matrix + matrix.T).take(self._flat)
+        return _products(np.ascontiguousarray(matrix), self.i, self.j)
 
     def outer(self, lefts: Array, rights: Array) -> Array:
         """The matrix of lefts[n]' B_k rights[n]."""
@@ -47,9 +44,26 @@ class Pairs:
 
     def long_kronecker(self, lefts: Array, rights: Array) -> Array:
         """`kronecker` for many factors, which one matrix product sums."""
-        rows, columns = self._upper
-        products = lefts[:, rows, columns].T @ rights[:, rows, columns]
+        lefts, rights = (each.reshape(len(each), -1)[:, self._upper] for each in (lefts, rights))
+        products = lefts.T @ rights
         return _gather(products + products.T, self._place, self.i, self.j)
+
+
+@compiled
+def _matrix(coordinates: Array, i: Array, j: Array, size: int) -> Array:
+    matrix = np.zeros((size, size))
+    for k in range(len(i)):
+        matrix[i[k], j[k]] += coordinates[k]
+        matrix[j[k], i[k]] += coordinates[k]
+    return matrix
+
+
+@compiled
+def _products(matrix: Array, i: Array, j: Array) -> Array:
+    products = np.empty(len(i))
+    for k in range(len(i)):
+        products[k] = matrix[i[k], j[k]] + matrix[j[k], i[k]]
+    return products
 
 
 @compiled

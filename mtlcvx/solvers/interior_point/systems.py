@@ -21,6 +21,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.linalg import cholesky
 from mtlcvx.linalg.design import Design
 from mtlcvx.solvers.interior_point.pairs import Factors, Pairs
+from mtlcvx.solvers.interior_point.task_rows import TaskRows
 
 
 class System(ABC):
@@ -68,6 +69,8 @@ class System(ABC):
 
     def _penalty_descent(self, offset: Array, penalty_gradient: Array) -> Array:
         """Minus its gradient at V = 0."""
+        if not self.ridge:
+            return -penalty_gradient
         return -self.ridge * self.reduce(self.W + offset) - penalty_gradient
 
     L: Array
@@ -76,36 +79,15 @@ class System(ABC):
 class _ByWeights(System):
     """Eliminates theta and the intercepts, which leaves one D x D matrix per task."""
 
-    _h = np.array(np.nan)
-
-    def _weigh(self, h: Array) -> None:
-        if np.array_equal(h, self._h):  # As it always is with the squared loss.
-            return
-        design, self._h = self.design, h
-        self.A = design.grams(h)
-        if self.fit_intercept:
-            self.totals = np.maximum(design.task_sums(h), 1e-300)
-            sums = design.correlate(h).T
-            self.means = sums / self.totals[:, None]
-            self.A -= sums[:, :, None] * self.means[:, None, :]
+    def __init__(self, design: Design, fit_intercept: bool, ridge: float, mean: float) -> None:
+        super().__init__(design, fit_intercept, ridge, mean)
+        self.rows = TaskRows(design, fit_intercept)
 
     def _load_rows(self, theta: Array) -> None:
-        aimed = theta + self._h * self.target
-        self.gradient = self.design.correlate(aimed)
-        if self.fit_intercept:
-            self.imbalance = self.design.task_sums(aimed)
-            self.gradient -= self.means.T * self.imbalance
-
-    def _rows_descent(self, offset: Array) -> Array:
-        """G, were the weights to change by ``offset`` alone."""
-        return self.gradient - (self.A @ offset.T[:, :, None])[:, :, 0].T
+        self.rows.load(theta, self.target)
 
     def rows_change(self, W_change: Array) -> tuple[Array, Array, Array]:
-        f_change, b_change = self.design.predict(W_change), np.zeros(self.design.n_tasks)
-        if self.fit_intercept:
-            b_change = self.imbalance / self.totals - np.einsum("tj,jt->t", self.means, W_change)
-            f_change += b_change[self.design.task]
-        return self._h * (self.target - f_change), b_change, f_change
+        return self.rows.changes(W_change.T)
 
 
 class TaskBlocks(_ByWeights):
@@ -117,8 +99,8 @@ class TaskBlocks(_ByWeights):
     on_features = True
 
     def factor(self, h: Array, L: Array, prior: Array) -> None:
-        self._weigh(h)
-        self.L, reduced = L, L.T @ self.A
+        self.rows.weigh(h)
+        self.L, reduced = L, L.T @ self.rows.A
         precision = self._precision(prior)
         self.inverse_roots = cholesky.inverse_roots(reduced @ L + precision)
         if self.mean:
@@ -133,8 +115,8 @@ class TaskBlocks(_ByWeights):
 
     def solve(self, offset: Array, penalty_gradient: Array) -> Array:
         descent = self._penalty_descent(offset, penalty_gradient)
-        right = self.reduce(self._rows_descent(offset)) + descent
-        whitened = self.inverse_roots @ right.T[:, :, None]
+        right = self.rows.descent(offset.T) @ self.L + descent.T
+        whitened = self.inverse_roots @ right[:, :, None]
         if self.mean:
             # With the mean held, G equals the penalty's gradient, which has less rounding in it.
             V_total = np.tensordot(whitened[:, :, 0], self.inverse_roots, 2)
@@ -167,7 +149,7 @@ class AllWeights(_ByWeights):
     """
 
     def factor(self, h: Array, L: Array, prior: Array) -> None:
-        self._weigh(h)
+        self.rows.weigh(h)
         self.L, self.columns = L, L
         precision = self._precision(prior)
         if self.mean:
@@ -177,7 +159,7 @@ class AllWeights(_ByWeights):
             precision = self.rotation.T @ block_diag(precision, 1.0) @ self.rotation
         n, rank = self.design.n_features, L.shape[1]
         products = (L[:, :, None] * L[:, None, :]).reshape(len(L), -1)
-        M = (products.T @ self.A.reshape(len(L), -1)).reshape(rank, rank, n, n)
+        M = (products.T @ self.rows.A.reshape(len(L), -1)).reshape(rank, rank, n, n)
         np.einsum("stjj->jst", M)[:] += precision
         M = M.transpose(0, 2, 1, 3).reshape(rank * n, -1)
         # A free direction that no row holds either would drift far on rounding errors.
@@ -188,7 +170,7 @@ class AllWeights(_ByWeights):
         descent = self._penalty_descent(offset, penalty_gradient)
         if self.mean:
             descent = self.rotation.T @ np.vstack([descent, -self.m.T / np.sqrt(self.mean)])
-        right = self.columns.T @ self._rows_descent(offset).T + descent
+        right = self.columns.T @ self.rows.descent(offset.T) + descent
         V = cholesky.solve(self.root, right.ravel()).reshape(right.shape)
         if self.mean:
             V, last = np.split(self.rotation @ V, [-1])

@@ -51,10 +51,11 @@ class Kernel(TermBarrier):
 
     def follow(self, change: Array) -> float:
         self.dual_change, step = np.split(change[:-1], [len(self.dual)])
-        return self.kernel.follow(step, self.dual_change.reshape(self.kernel.U.shape))
+        U_change = self.dual_change.reshape(self.kernel.U.shape)
+        return self.kernel.follow(step, self.kernel.pairs.matrix(step), U_change)
 
     def witness(self) -> Witness:
-        return self.kernel.witness()
+        return self.kernel.witness()()
 
 
 def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:

@@ -23,7 +23,7 @@ from mtlcvx.solvers.units import weight_scale
 
 
 class TermNewton:
-    share, recentrings = tuning.NORM_SHARE, tuning.RECENTRINGS
+    share = tuning.NORM_SHARE
     z_change: Array
     intercept_change: Array
 
