@@ -17,7 +17,7 @@ class Schedule:
         if residual is None:
             return False
         self.count += 1
-        waited, fall = self.count - self.last_count, tuning.OPTIMISM * goal / self.gap
+        waited, fall = self.count - self.last_count, tuning.GOAL_SHARE * goal / self.gap
         if residual <= self.residual * fall ** (1 / self.power):
             return waited > self.count // tuning.CERTIFICATE_SHARE or self.count >= self.next_count
         # A gap seldom falls faster than the residual's square, so until then a look is wasted.

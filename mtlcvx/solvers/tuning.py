@@ -21,7 +21,7 @@ FIRST_CERTIFICATE = 4
 CERTIFICATE_SPACING = (5, 50)  # Iterations between certificates, when the residual calls for none.
 CERTIFICATE_SHARE = 30  # Late in a run, at most one iteration in this many is certified.
 SQUARE_SLACK, LONGEST_WAIT = 2.0, 25  # For skipping one that cannot succeed.
-OPTIMISM = 1.2  # Certify once the predicted gap is within this multiple of the goal.
+GOAL_SHARE = 0.5  # Certify once the predicted gap is this share of the goal: a miss costs more.
 
 # The choice of method: iterations expected, under a smooth loss and under one with corners.
 SECOND_ORDER_STEPS = (8, 12)
