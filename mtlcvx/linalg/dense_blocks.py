@@ -4,6 +4,7 @@ The rows are stored feature by feature, so that the inner loops run along a task
 observations and not along its few features.
 """
 
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
 
 CHUNK = 1024  # Observations at a time, to stay in the cache.
+LARGE, LONG_TASK = 2e7, 1e5  # Entries of X, in all and per task.
 
 Block: TypeAlias = tuple[Array, int]  # Features by rows, and the column at which a task begins.
 
@@ -22,6 +24,44 @@ class Blocks(NamedTuple):
     columns: Array
     place: Array
     start: Array
+
+    def predict(self, W: Array) -> Array:
+        return _predict_all(self, np.ascontiguousarray(W.T))
+
+    def correlate(self, theta: Array) -> Array:
+        return _correlate_all(self, theta).T
+
+    def grams(self, weights: Array) -> Array:
+        return _gram_all(self, weights)
+
+
+class RowBlocks:
+    """The products of `Blocks`, on an X that is left where it lies."""
+
+    def __init__(self, X: Array, start: Array) -> None:
+        self.X, self.tasks = X, [slice(*ends) for ends in pairwise(start)]
+
+    @staticmethod
+    def suits(X: Array, row: Array, n_tasks: int) -> bool:
+        """Whether X is in order, and too large for `Blocks` to pay for its copy."""
+        return X.size > max(LARGE, LONG_TASK * n_tasks) and np.array_equal(row, np.arange(len(X)))
+
+    def predict(self, W: Array) -> Array:
+        return np.concatenate([self.X[rows] @ W[:, t] for t, rows in enumerate(self.tasks)])
+
+    def correlate(self, theta: Array) -> Array:
+        return np.array([theta[rows] @ self.X[rows] for rows in self.tasks]).T
+
+    def grams(self, weights: Array) -> Array:
+        return np.array([_gram_of_rows(self.X[rows], weights[rows]) for rows in self.tasks])
+
+
+def _gram_of_rows(X: Array, weights: Array) -> Array:
+    G, roots = np.zeros((X.shape[1],) * 2), np.sqrt(weights)[:, None]
+    for first in range(0, len(X), CHUNK):
+        scaled = X[first : first + CHUNK] * roots[first : first + CHUNK]
+        G += scaled.T @ scaled
+    return G
 
 
 def lay_out(X: Array, row: Array, start: Array) -> Blocks:
@@ -123,7 +163,7 @@ def gram(block: Block, weights: Array, G: Array) -> None:
 
 
 @compiled
-def predict_all(blocks: Blocks, weights_by_task: Array) -> Array:
+def _predict_all(blocks: Blocks, weights_by_task: Array) -> Array:
     f = np.empty(len(blocks.place))
     for t in range(len(weights_by_task)):
         predict(task_block(blocks, t), weights_by_task[t], f[blocks.start[t] : blocks.start[t + 1]])
@@ -140,7 +180,7 @@ def predict_shared(columns: Array, weights_by_task: Array) -> Array:
 
 
 @compiled
-def correlate_all(blocks: Blocks, theta: Array) -> Array:
+def _correlate_all(blocks: Blocks, theta: Array) -> Array:
     by_task = np.empty((len(blocks.start) - 1, len(blocks.columns)))
     for t in range(len(by_task)):
         correlate(task_block(blocks, t), theta[blocks.start[t] : blocks.start[t + 1]], by_task[t])
@@ -148,7 +188,7 @@ def correlate_all(blocks: Blocks, theta: Array) -> Array:
 
 
 @compiled
-def gram_all(blocks: Blocks, weights: Array) -> Array:
+def _gram_all(blocks: Blocks, weights: Array) -> Array:
     n = len(blocks.columns)
     grams = np.empty((len(blocks.start) - 1, n, n))
     for t in range(len(grams)):

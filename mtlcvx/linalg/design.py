@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +15,6 @@ from mtlcvx.linalg.sparse_table import FeatureTable, Layout, lay_out
 
 STRIP = 512  # Rows.
 WIDE, FEW = 100, 0.15  # With more features, and a smaller share of W in use, zeros are skipped.
-LARGE, LONG_TASK = 2e7, 1e5  # Entries of X, in all and per task.
 
 
 class Design:
@@ -79,9 +77,7 @@ class Design:
         if self.is_sparse:
             W = np.ascontiguousarray(W)
             return _predict_sparse(*self._csr, self.row, self.task, W)
-        if self._in_place:
-            return np.concatenate([self.X[rows] @ W[:, t] for t, rows in enumerate(self._in_place)])
-        return dense_blocks.predict_all(self.blocks, np.ascontiguousarray(W.T))
+        return self._dense.predict(W)
 
     def correlate(self, theta: Array) -> Array:
         """U, whose column t is the sum of theta_i x_i over task t."""
@@ -91,9 +87,7 @@ class Design:
             U = np.zeros((self.n_features, self.n_tasks))
             _correlate_sparse(*self._csr, self.row, self.task, theta, U)
             return U
-        if self._in_place:
-            return np.array([theta[rows] @ self.X[rows] for rows in self._in_place]).T
-        return dense_blocks.correlate_all(self.blocks, theta).T
+        return self._dense.correlate(theta)
 
     def by_task(self, values: Array) -> Array:
         """The observations' values as a table of tasks by rows of X, with zeros in its gaps."""
@@ -103,9 +97,7 @@ class Design:
 
     def grams(self, weights: Array) -> Array:
         """X_t' diag(weights) X_t for each task of a dense design, as a T x D x D array."""
-        if self._in_place:
-            return np.array([_gram(self.X[rows], weights[rows]) for rows in self._in_place])
-        return dense_blocks.gram_all(self.blocks, weights)
+        return self._dense.grams(weights)
 
     def task_sums(self, values: Array) -> Array:
         sums = np.zeros(self.n_tasks)
@@ -146,12 +138,11 @@ class Design:
         return dense_blocks.lay_out(self.X, self.row, self.start)
 
     @cached_property
-    def _in_place(self) -> list[slice]:
-        """Each task's rows, if X is in order and too large for `blocks` to pay for its copy."""
-        large = self.n_entries > LARGE and self.n_entries > LONG_TASK * self.n_tasks
-        if large and np.array_equal(self.row, np.arange(len(self.X))):
-            return [slice(*ends) for ends in pairwise(self.start)]
-        return []
+    def _dense(self) -> dense_blocks.Blocks | dense_blocks.RowBlocks:
+        """The layout that takes the products of a dense X."""
+        if dense_blocks.RowBlocks.suits(self.X, self.row, self.n_tasks):
+            return dense_blocks.RowBlocks(self.X, self.start)
+        return self.blocks
 
     @cached_property
     def by_column(self) -> Matrix:
@@ -195,15 +186,6 @@ def row_gram(X: Matrix) -> Array:
     _add_rare(
         (X.indptr, X.indices, X.data), (columns.indptr, columns.indices, columns.data), common, gram
     )
-    return gram
-
-
-def _gram(X: Array, weights: Array) -> Array:
-    """X' diag(weights) X, a strip at a time to stay in the cache."""
-    gram, roots = np.zeros((X.shape[1],) * 2), np.sqrt(weights)[:, None]
-    for first in range(0, len(X), STRIP):
-        scaled = X[first : first + STRIP] * roots[first : first + STRIP]
-        gram += scaled.T @ scaled
     return gram
 
 

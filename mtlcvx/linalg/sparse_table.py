@@ -6,6 +6,7 @@ only those (feature, task) pairs, so W = U K can be used one task at a time.
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -50,6 +51,18 @@ class FeatureTable:
         self.signs[-1] = -1.0
         self._negative = np.flatnonzero(self.layout.pair_feature == rows.shape[1] - 1)
 
+    def summed(self) -> FeatureTable:
+        """The same with one slot per feature, which holds the sum of that row of U."""
+        other, layout = copy(self), self.layout
+        other.layout = layout._replace(
+            shared_end=layout.pair_start[1:],
+            pair_slot=layout.pair_feature,
+            pair_first=layout.pair_feature,
+            pair_count=np.ones_like(layout.pair_count),
+            slot_task=np.zeros(len(self.signs), np.uint32),
+        )
+        return other
+
     def by_row(self, theta: Array) -> Matrix:
         """The sparse matrix P for which U = X'P."""
         return sparse.csr_array((theta, (self._row, self._task)), (self.X.shape[0], self.n_tasks))
@@ -78,8 +91,8 @@ class FeatureTable:
 
     def combine(self, theta: Array, K: Array) -> KernelWeights:
         """W = U K, with its predictions."""
-        U, f = self.spread(theta), np.empty(len(theta))
-        _predict(self.layout, *U, np.ascontiguousarray(K.T), f)
+        U = self.spread(theta)
+        f = predict(self.layout, *U, np.ascontiguousarray(K.T), 0.0)
         return KernelWeights(self, theta, K, gram_root(self.gram(*U)), f)
 
 
@@ -224,13 +237,15 @@ def row_add(layout: Layout, i: int, weight: float, w: Array) -> None:
 
 
 @compiled
-def task_weights(layout: Layout, t: int, by_task: Array, by_feature: Array, k: Array) -> Array:
-    """U k, on task t's own features."""
+def task_weights(
+    layout: Layout, t: int, by_task: Array, by_feature: Array, k: Array, own: float
+) -> Array:
+    """U k + own u_t, on task t's own features. Of a `summed` table, k has one entry."""
     begin = layout.pair_start[t]
     w = np.empty(layout.pair_start[t + 1] - begin)
     for pair in range(begin, layout.shared_end[t]):
         first, count = layout.pair_first[pair], layout.pair_count[pair]
-        total = 0.0
+        total = own * by_task[pair]
         if count == len(k):
             for s in range(np.uint64(count)):
                 total += by_feature[first + s] * k[s]
@@ -239,25 +254,29 @@ def task_weights(layout: Layout, t: int, by_task: Array, by_feature: Array, k: A
                 total += by_feature[slot] * k[layout.slot_task[slot]]
         w[pair - begin] = total
     for pair in range(layout.shared_end[t], layout.pair_start[t + 1]):
-        w[pair - begin] = k[t] * by_task[pair]
+        w[pair - begin] = (k[t] + own) * by_task[pair]
     return w
 
 
 @compiled
-def publish(layout: Layout, t: int, by_task: Array, by_feature: Array) -> None:
-    """Copy task t's column of U to where the other tasks read it."""
-    for pair in range(layout.pair_start[t], layout.shared_end[t]):
-        by_feature[layout.pair_slot[pair]] = by_task[pair]
+def column_add(layout: Layout, t: int, change: Array, by_task: Array, by_feature: Array) -> None:
+    """u_t += change, in both copies of U."""
+    first = layout.pair_start[t]
+    u, slots = by_task[first : first + len(change)], layout.pair_slot[first : layout.shared_end[t]]
+    for k in range(len(u)):
+        u[k] += change[k]
+    for k in range(len(slots)):
+        by_feature[slots[k]] += change[k]
 
 
 @compiled
 def _spread(layout: Layout, theta: Array, by_task: Array, by_feature: Array) -> None:
     for t in range(len(layout.shared_end)):
-        u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
+        u = np.zeros(layout.pair_start[t + 1] - layout.pair_start[t])
         for i in range(layout.row_start[t], layout.row_start[t + 1]):
             if theta[i] != 0.0:
                 row_add(layout, i, theta[i], u)
-        publish(layout, t, by_task, by_feature)
+        column_add(layout, t, u, by_task, by_feature)
 
 
 @compiled
@@ -278,8 +297,11 @@ def _rare_gram(layout: Layout, by_task: Array, by_feature: Array) -> Array:
 
 
 @compiled
-def _predict(layout: Layout, by_task: Array, by_feature: Array, K: Array, f: Array) -> None:
+def predict(layout: Layout, by_task: Array, by_feature: Array, K: Array, own: float) -> Array:
+    """x_i . w_t(i), where w_t is the `task_weights` of row t of K."""
+    f = np.empty(layout.row_start[-1])
     for t in range(len(K)):
-        w = task_weights(layout, t, by_task, by_feature, K[t])
+        w = task_weights(layout, t, by_task, by_feature, K[t], own)
         for i in range(layout.row_start[t], layout.row_start[t + 1]):
             f[i] = row_dot(layout, i, w)
+    return f

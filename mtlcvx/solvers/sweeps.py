@@ -14,7 +14,7 @@ from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.sparse_table import (
     KernelWeights,
     Layout,
-    publish,
+    column_add,
     row_add,
     row_dot,
     task_weights,
@@ -58,7 +58,7 @@ class KernelSweeps:
     The last multipliers are the z of the ``large`` features.
     """
 
-    passes = tuning.SWEEP_PASSES
+    passes, coupled = tuning.SWEEP_PASSES, True  # Whether K, without the mean, joins the tasks.
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class KernelSweeps:
         self.mean, self.S = mean, np.zeros((0, 0))
         if self.swept.free.size and design.n_rows < tuning.SMALL_TASK * design.n_tasks:
             self.passes = max(self.passes, tuning.FREE_COLUMN_PASSES)
-        self.visits = _visits(design.n_tasks, mean > 0)
+        self.rounds = _rounds(design.n_tasks, mean > 0, self.coupled)
         self._allocate()
         theta = np.zeros(design.n_rows) if theta is None else theta
         z = np.zeros_like(self.large.scales) if W is None else W[large]
@@ -95,18 +95,20 @@ class KernelSweeps:
     def sweep(self, K: Array, passes: int = 3, gains: Array | None = None) -> None:
         """Visit the tasks, making ``passes`` over the rows of each, and update S = U'U.
 
+        Where it has several ``rounds``, each makes half as many.
         ``gains`` above the diagonal of K shorten the steps without moving the optimum.
         """
         gains = (np.diag(K) if gains is None else gains) + self.mean
         gains = np.maximum(gains, tuning.LEAST_GAIN * gains.max() or 1.0)
         self.theta, self.multipliers = self.theta.copy(), self.multipliers.copy()
         self._sweep(K, gains, gains * self.free_gains, passes)
+        U = np.zeros((0, len(gains)))
         if len(self.large.features):
             z = self.multipliers[:, self.swept.n_free :]
             self.reflection = self.large.reflect(z, self.theta, gains * self.free_gains)
             y, U = self.reflection.prox(partial(self.solve_shifted, K))
             z[:] = self.large.moved(z, self.reflection, y)
-            self._add_to_gram(U)
+        self.S = self._gram(U)
 
     def solve_shifted(self, K: Array, shift: Array, v: Array) -> Array:
         return np.linalg.solve(K + self.mean + np.diag(shift), v)
@@ -120,43 +122,38 @@ class KernelSweeps:
             return None
         return np.linalg.lstsq(K + self.mean, np.full(len(K), self.mean), rcond=1e-15)[0]
 
-    def _add_to_gram(self, U: Array) -> None:
-        self.S = self.S + U.T @ U
-
     def _allocate(self) -> None:
         self.table = self.rows.design.by_feature
 
     def _load(self) -> None:
-        self.by_task, self.by_feature = self.table.spread(self.theta)
+        self.U = self.table.spread(self.theta)
+
+    def _coupling(self, K: Array) -> tuple[Array, float]:
+        """The kernel as `task_weights` takes it."""
+        return np.ascontiguousarray(K + self.mean), 0.0
 
     def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
-        state = (self.theta, self.multipliers, self.by_task, self.by_feature)
-        K = np.ascontiguousarray(K + self.mean)
-        layout = self.table.layout
-        _sweep_tasks(layout, self.swept, self.visits, state, K, gains, free_gains, passes)
-        self.S = self.table.gram(self.by_task, self.by_feature)
+        state, kernel = (self.theta, self.multipliers, *self.U), self._coupling(K)
+        layout, rounds = self.table.layout, self.rounds
+        passes = passes if len(rounds) == 1 else (passes + 1) // 2
+        _sweep_tasks(layout, self.swept, rounds, state, kernel, gains, free_gains, passes)
+
+    def _gram(self, large: Array) -> Array:
+        """S, given the rows of U of the large features."""
+        return self.table.gram(*self.U) + large.T @ large
 
 
-def _visits(n_tasks: int, shared_mean: bool) -> Array:
-    """The tasks in the order in which a sweep visits them.
+def _rounds(n_tasks: int, shared_mean: bool, coupled: bool) -> Array:
+    """The tasks in the order in which a sweep visits them, with a row for each round.
 
-    Where all tasks share a mean, one order repeated for ever converges far more slowly than
-    shuffled ones (Lee and Wright, 2019). So a sweep is then a few rounds, in different orders.
+    Coupled tasks undo each other's steps, so two short visits gain more than a long one. But each
+    gathers the task's weights, which is cheap only among few tasks. Where all tasks share a mean,
+    one order repeated for ever converges far more slowly than shuffled ones (Lee and Wright, 2019).
     """
-    if not shared_mean or n_tasks <= tuning.FEW_TASKS:
-        return np.arange(n_tasks)
-    rng = np.random.default_rng(0)
-    return np.concatenate([rng.permutation(n_tasks) for _ in range(tuning.SHUFFLED_ROUNDS)])
-
-
-@compiled
-def free_sums(rows: SweptRows, first: int, end: int, theta: Array) -> Array:
-    """The product of a task's theta with each free column, which must end at zero."""
-    sums = np.zeros(rows.free.shape[1])
-    for k in range(len(sums)):
-        for i in range(first, end):
-            sums[k] += theta[i] * rows.free[i, k]
-    return sums
+    if shared_mean:
+        rng = np.random.default_rng(0)
+        return np.array([rng.permutation(n_tasks) for _ in range(tuning.SHUFFLED_ROUNDS)])
+    return np.tile(np.arange(n_tasks), (2 if coupled and 1 < n_tasks <= tuning.FEW_TASKS else 1, 1))
 
 
 @compiled
@@ -169,16 +166,23 @@ def descend_task(
     multipliers: Array,
     gain: float,
     free_gain: float,
-    passes: int,
+    passes: tuple[int, int],
+    resting: Array,
 ) -> None:
-    """Update task t's theta and ``multipliers``, and ``w`` by ``gain`` times the change in u."""
+    """Update task t's theta and ``multipliers``, and ``w`` by ``gain`` times the change in u.
+
+    ``passes`` is a range. A row that did not move is ``resting``, and most passes skip it.
+    """
     table, c, squares, free, orders, n_free = rows
     target, low, high = table[:3]
     first, end = layout.row_start[t], layout.row_start[t + 1]
-    resting, sums = np.zeros(end - first, np.bool_), free_sums(rows, first, end, theta)
-    for sweep in range(passes):
+    sums = np.zeros(free.shape[1])  # Of theta times each free column. They must end at zero.
+    for k in range(len(sums)):
+        for i in range(first, end):
+            sums[k] += theta[i] * free[i, k]
+    for sweep in range(*passes):
         for i in orders[sweep % len(orders), first:end]:
-            if resting[i - first] and sweep % WAKE_EVERY > 0:
+            if resting[i] and sweep % WAKE_EVERY > 0:
                 continue
             f, q = row_dot(layout, i, w), gain * squares[i]
             for k in range(len(sums)):
@@ -188,8 +192,8 @@ def descend_task(
             g = descent_step(shape, target[i], low[i], high[i], theta[i] / c[i], f, c[i] * q)
             moved = c[i] * g
             change = moved - theta[i]
-            resting[i - first] = change == 0.0
-            if not resting[i - first]:
+            resting[i] = change == 0.0
+            if not resting[i]:
                 row_add(layout, i, gain * change, w)
                 theta[i] = moved
                 for k in range(len(sums)):
@@ -202,21 +206,23 @@ def descend_task(
 def _sweep_tasks(
     layout: Layout,
     rows: SweptRows,
-    visits: Array,
+    rounds: Array,
     state: tuple[Array, Array, Array, Array],
-    K: Array,
+    kernel: tuple[Array, float],
     gains: Array,
     free_gains: Array,
     passes: int,
 ) -> None:
-    theta, multipliers, by_task, by_feature = state
-    for t in visits:
-        w = task_weights(layout, t, by_task, by_feature, K[t])
-        u = by_task[layout.pair_start[t] : layout.pair_start[t + 1]]
-        inverse_gain = 1.0 / gains[t]  # u moves by this times as much as w.
-        for k in range(len(u)):
-            u[k] -= inverse_gain * w[k]
-        descend_task(layout, rows, t, theta, w, multipliers[t], gains[t], free_gains[t], passes)
-        for k in range(len(u)):
-            u[k] += inverse_gain * w[k]
-        publish(layout, t, by_task, by_feature)
+    (theta, multipliers, by_task, by_feature), (K, own) = state, kernel
+    resting = np.zeros(len(theta), np.bool_)
+    for done, tasks in enumerate(rounds):
+        span = done * passes, (done + 1) * passes
+        for t in tasks:
+            w = task_weights(layout, t, by_task, by_feature, K[t], own)
+            before, gain = w.copy(), gains[t]
+            descend_task(
+                layout, rows, t, theta, w, multipliers[t], gain, free_gains[t], span, resting
+            )
+            for k in range(len(w)):
+                w[k] = (w[k] - before[k]) * (1.0 / gain)
+            column_add(layout, t, w, by_task, by_feature)

@@ -115,7 +115,7 @@ LONGEST_EXTRAPOLATION = 2.0  # Along a path, in lengths of its last step.
 # Dual coordinate descent.
 N_ORDERS = 4
 SWEEP_PASSES, GRAM_PASSES, MOST_PASSES = 2, 4, 16  # Over each task's rows.
-SHUFFLED_ROUNDS, FEW_TASKS = 4, 8  # Rounds in a sweep under a shared mean, if there are more tasks.
+SHUFFLED_ROUNDS, FEW_TASKS = 4, 8  # Rounds of a sweep under a shared mean; tasks that get two.
 FREE_COLUMN_PASSES, SMALL_TASK = 4, 300  # With two, intercepts can circle if tasks have fewer rows.
 WAKE_EVERY = 8  # Passes between visits to a row that stayed at its bound.
 GRAM_REFRESH = 25  # Sweeps between exact computations of the products.

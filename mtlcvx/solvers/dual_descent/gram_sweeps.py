@@ -1,49 +1,62 @@
-"""The sweeps of `KernelSweeps`, from the Gram matrix of the rows.
+"""The sweeps of `KernelSweeps`, from the Gram matrix G of the rows.
 
 With many small tasks, each feature is shared by many of them, and one pass over an N x N
 matrix is cheaper than gathering the features.
 """
 
+from itertools import pairwise
+
 import numpy as np
+from scipy import sparse
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.losses.dual_form import coordinate_step, row_shape
+from mtlcvx.linalg.sparse_table import Layout, gram_root, lay_out
 from mtlcvx.problem.observations import Observations
-from mtlcvx.solvers.sweeps import KernelSweeps, SweptRows, free_sums
+from mtlcvx.solvers.sweeps import KernelSweeps, SweptRows, descend_task
 from mtlcvx.solvers.tuning import GRAM_PASSES, GRAM_REFRESH, LARGEST_MATRIX
 
 
 class GramSweeps(KernelSweeps):
-    """Keeps Z[s, i] = x_i . u_s.
+    """Memory traffic sets the pace, so a sweep reads half of G, once, in single precision.
 
-    A sweep needs the new u_s at the rows of later tasks, and the old u_s at the others. Each
-    part of Z remembers the theta that it stands for, and is updated by the rows that changed.
-    Memory traffic sets the pace, so those updates read a single-precision copy: their error
-    shrinks with the changes, and is cleared now and then.
+    What the rounding takes from the predictions and from S changes ever more slowly as the method
+    converges. So it is computed now and then, and added back.
     """
 
     passes = GRAM_PASSES
 
     def _allocate(self) -> None:
         design = self.rows.design
-        self.grams = design.row_gram, design.row_gram.astype(np.float32)
-        self.count = 0
+        G, self.count = design.row_gram, 0
+        self.unit = 2.0 ** np.frexp(np.diag(G).max(initial=0.0))[1]  # Keeps G within range.
+        self.rounded, self.rest = _upper_strips(G, design.start, self.unit)
+        # Within a task, any rows with the same inner products will do.
+        roots = [gram_root(G[first:end, first:end]).T for first, end in pairwise(design.start)]
+        self.layout = lay_out(sparse.block_diag(roots, format="csr"), design.start)[0]
+        self.Z = np.empty((design.n_tasks, design.n_rows))
 
     def _load(self) -> None:
-        """The next sweep brings Z up to date."""
+        """A sweep needs nothing but theta."""
 
     def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
-        design, K = self.rows.design, np.ascontiguousarray(K + self.mean)
-        self.S = np.empty_like(K)
+        K = self.unit * np.ascontiguousarray(K + self.mean)
+
+        def swept(strips: Array, f: Array, passes: int) -> Array:
+            state = self.theta, self.multipliers, f, self.Z
+            table = self.swept.table
+            rows = self.swept._replace(table=table._replace(target=table.target.copy()))
+            _sweep_strips(strips, self.layout, rows, state, K, gains, free_gains, passes)
+            return self.unit * _task_gram(self.Z, self.layout.row_start, self.theta)
+
         if self.count % GRAM_REFRESH == 0:
-            self.Z, self.seen_before = np.zeros((len(K), design.n_rows)), np.zeros(design.n_rows)
-            for z, first, end in zip(self.Z, design.start, design.start[1:], strict=False):
-                _catch_up(design.row_gram, first, end, 0, len(z), self.theta, self.seen_before, z)
-            self.seen_after = self.seen_before.copy()
+            self.lost_f = np.zeros(len(self.theta))
+            self.lost_S = swept(self.rest, self.lost_f, 0)
         self.count += 1
-        state = (self.theta, self.multipliers, self.Z, self.seen_before, self.seen_after, self.S)
-        _sweep_tasks(self.grams, design.start, self.swept, state, K, gains, free_gains, passes)
+        self.S = swept(self.rounded, self.lost_f.copy(), passes) + self.lost_S
+
+    def _gram(self, large: Array) -> Array:
+        return self.S + large.T @ large if len(large) else self.S
 
 
 def cheapest_sweeps(rows: Observations) -> type[KernelSweeps]:
@@ -55,64 +68,87 @@ def cheapest_sweeps(rows: Observations) -> type[KernelSweeps]:
 
 
 @compiled
-def _catch_up(
-    gram: Array, first: int, end: int, left: int, right: int, theta: Array, seen: Array, z: Array
-) -> None:
-    """Bring z[left:right] up to date with theta[first:end]."""
-    z = z[left:right]
-    for i in range(first, end):
-        change = theta[i] - seen[i]
-        if change != 0.0:
-            seen[i], products = theta[i], gram[i, left:right]
-            for k in range(len(z)):
-                z[k] += change * products[k]
+def _upper_strips(G: Array, start: Array, unit: float) -> tuple[Array, Array]:
+    """Each task's rows of G / unit from its own columns on, as a sum of two in single precision."""
+    size, place = 0, 0
+    for t in range(len(start) - 1):
+        size += (start[t + 1] - start[t]) * (len(G) - start[t])
+    rounded, rest = np.empty(size, np.float32), np.empty(size, np.float32)
+    for t in range(len(start) - 1):
+        for i in range(start[t], start[t + 1]):
+            exact, high, low = G[i, start[t] :], rounded[place:], rest[place:]
+            for k in range(len(exact)):
+                high[k] = exact[k] * (1.0 / unit)
+                low[k] = exact[k] * (1.0 / unit) - high[k]
+            place += len(exact)
+    return rounded, rest
 
 
 @compiled
-def _sweep_tasks(
-    grams: tuple[Array, Array],
-    start: Array,
+def _sweep_strips(
+    strips: Array,
+    layout: Layout,
     rows: SweptRows,
-    state: tuple[Array, Array, Array, Array, Array, Array],
+    state: tuple[Array, Array, Array, Array],
     K: Array,
     gains: Array,
     free_gains: Array,
     passes: int,
 ) -> None:
-    (gram, rough), (table, c, _, free, orders, n_free) = grams, rows
-    target, low, high = table[:3]
-    theta, multipliers, Z, seen_before, seen_after, S = state
+    """Add to f each row's prediction when its task is visited, and set Z[t, i] = x_i . u_t.
+
+    Z is set for the rows of task t and later ones. The targets of ``rows`` are overwritten.
+    """
+    (theta, multipliers, f, Z), start, place = state, layout.row_start, 0
+    k, weighted, resting = np.empty(len(f)), np.empty(len(f)), np.zeros(len(f), np.bool_)
     for t in range(len(K)):
-        _catch_up(rough, start[t], start[t + 1], 0, start[t + 1], theta, seen_before, Z[t])
-    for t in range(len(K)):
-        first, end = start[t], start[t + 1]
-        f, own = np.zeros(end - first), Z[t, first:end].copy()
-        for s in range(len(K)):
-            z, weight = Z[s, first:end], K[t, s]
-            for k in range(len(f)):
-                f[k] += weight * z[k]
-        sums = free_sums(rows, first, end, theta)
-        for sweep in range(passes):
-            for i in orders[sweep % len(orders), first:end]:
-                now, q = f[i - first] + gains[t] * (own[i - first] - Z[t, i]), gains[t] * gram[i, i]
-                for k in range(len(sums)):
-                    now += free[i, k] * (multipliers[t, k] + free_gains[t] * sums[k])
-                    q += free_gains[t] * free[i, k] ** 2
-                shape, old = row_shape(table, i), theta[i] / c[i]
-                moved = c[i] * coordinate_step(
-                    shape, target[i], low[i], high[i], old, now, c[i] * q
-                )
-                change, products = moved - theta[i], gram[i, first:end]
-                theta[i] = moved
-                for k in range(len(sums)):
-                    sums[k] += change * free[i, k]
-                for k in range(len(own) if change != 0.0 else 0):
-                    own[k] += change * products[k]
-            for k in range(n_free):
-                multipliers[t, k] += free_gains[t] * sums[k]
-        _catch_up(rough, first, end, end, len(theta), theta, seen_after, Z[t])
-        for s in range(t + 1):
-            z, product = Z[s, first:end] if s < t else own, 0.0
-            for k in range(len(z)):
-                product += theta[first + k] * z[k]
+        first, end, width = start[t], start[t + 1], len(f) - start[t]
+        strip = strips[place : place + (end - first) * width].reshape(end - first, width)
+        place += strip.size
+        for s in range(t, len(K)):
+            for i in range(np.uint64(start[s]), np.uint64(start[s + 1])):
+                k[i], weighted[i] = K[t, s], K[t, s] * theta[i]
+        _add_products(strip, weighted[first:], f[first:end])
+        for i in range(first, end):  # A step depends only on the prediction less the target.
+            rows.table.target[i] -= f[i]
+        w = np.zeros(end - first)
+        descend_task(
+            layout, rows, t, theta, w, multipliers[t], gains[t], free_gains[t], (0, passes), resting
+        )
+        _combine_rows(strip, theta[first:end], Z[t, first:])
+        later, z, kernel = f[end:], Z[t, end:], k[end:]
+        for i in range(len(later)):
+            later[i] += kernel[i] * z[i]
+
+
+@compiled
+def _add_products(A: Array, v: Array, sums: Array) -> None:
+    """sums += A v, in double precision."""
+    for i in range(len(A)):
+        row, total = A[i], 0.0
+        for j in range(len(v)):
+            total += row[j] * v[j]
+        sums[i] += total
+
+
+@compiled
+def _combine_rows(A: Array, weights: Array, z: Array) -> None:
+    """z = A' weights, in double precision."""
+    for j in range(len(z)):
+        z[j] = 0.0
+    for i in range(len(A)):
+        row, weight = A[i], weights[i]
+        for j in range(len(z) if weight != 0.0 else 0):
+            z[j] += weight * row[j]
+
+
+@compiled
+def _task_gram(Z: Array, start: Array, theta: Array) -> Array:
+    S = np.empty((len(Z), len(Z)))
+    for t in range(len(Z)):
+        for s in range(t, len(Z)):
+            product = 0.0
+            for i in range(np.uint64(start[s]), np.uint64(start[s + 1])):
+                product += theta[i] * Z[t, i]
             S[s, t] = S[t, s] = product
+    return S

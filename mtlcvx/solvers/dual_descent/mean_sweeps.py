@@ -11,19 +11,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtlcvx.arrays import Array, as_dense
-from mtlcvx.linalg.compiled import compiled
-from mtlcvx.linalg.sparse_table import FeatureTable, KernelWeights, Layout, row_dot
-from mtlcvx.solvers.sweeps import KernelSweeps, SweptRows, descend_task
+from mtlcvx.linalg.sparse_table import FeatureTable, KernelWeights, predict
+from mtlcvx.solvers.sweeps import KernelSweeps
 
 
 class MeanSweeps(KernelSweeps):
     """Its K is the one number ``own``."""
 
+    coupled = False
+
     def weights(self, theta: Array, K: Array) -> MeanWeights:
-        table, layout = self.table, self.table.layout
-        by_task, total = _columns_and_total(table, theta)
-        f = _predict(layout, K * by_task + self.mean * total[layout.pair_feature])
-        return MeanWeights(table, theta, np.r_[K, self.mean], _root(table, by_task, total), f)
+        table, U = self.table, self.table.spread(theta)
+        f = predict(table.layout, *U, *self._coupling(K))
+        return MeanWeights(table, theta, np.r_[K, self.mean], _root(table, *U), f)
 
     def mixture(self, K: Array) -> None:
         """The penalty needs no help to find the mean."""
@@ -32,17 +32,15 @@ class MeanSweeps(KernelSweeps):
         inverse = 1 / (K + shift)  # By the formula of Sherman and Morrison.
         return inverse * (v - self.mean * (inverse @ v) / (1 + self.mean * inverse.sum()))
 
-    def _add_to_gram(self, U: Array) -> None:
+    def _allocate(self) -> None:
+        self.table = self.rows.design.by_feature.summed()
+
+    def _coupling(self, K: Array) -> tuple[Array, float]:
+        return np.full((self.table.n_tasks, 1), float(self.mean)), float(K)
+
+    def _gram(self, U: Array) -> Array:
         """A fixed kernel has no use for S."""
-
-    def _load(self) -> None:
-        self.by_task, self.total = _columns_and_total(self.table, self.theta)
-
-    def _sweep(self, K: Array, gains: Array, free_gains: Array, passes: int) -> None:
-        state = (self.theta, self.multipliers, self.by_task, self.total)
-        kernel = (float(K), float(self.mean))
-        layout = self.table.layout
-        _sweep_tasks(layout, self.swept, self.visits, state, kernel, gains, free_gains, passes)
+        return self.S
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class MeanWeights(KernelWeights):
         return self.root * np.array([[own + mean * self.table.n_tasks], [own]])
 
     def root_at(self, theta: Array) -> Array:
-        return _root(self.table, *_columns_and_total(self.table, theta))
+        return _root(self.table, *self.table.spread(theta))
 
     def dense(self) -> Array:
         own, mean = self.K
@@ -67,12 +65,6 @@ class MeanWeights(KernelWeights):
         W *= own
         W += mean * total
         return W
-
-
-def _columns_and_total(table: FeatureTable, theta: Array) -> tuple[Array, Array]:
-    by_task = table.spread(theta)[0]
-    total = np.bincount(table.layout.pair_feature, by_task, len(table.signs))
-    return by_task, total.astype(float, copy=False)
 
 
 def _root(table: FeatureTable, by_task: Array, total: Array) -> Array:
@@ -90,38 +82,3 @@ def _root(table: FeatureTable, by_task: Array, total: Array) -> Array:
 def _signed_sum(table: FeatureTable, squares: Array) -> float:
     """Raised by what the subtraction may lose."""
     return max(table.signs @ squares, 0.0) + 1e-15 * squares[-1]
-
-
-@compiled
-def _predict(layout: Layout, weights: Array) -> Array:
-    f = np.empty(layout.row_start[-1])
-    for t in range(len(layout.shared_end)):
-        w = weights[layout.pair_start[t] : layout.pair_start[t + 1]]
-        for i in range(layout.row_start[t], layout.row_start[t + 1]):
-            f[i] = row_dot(layout, i, w)
-    return f
-
-
-@compiled
-def _sweep_tasks(
-    layout: Layout,
-    rows: SweptRows,
-    visits: Array,
-    state: tuple[Array, Array, Array, Array],
-    kernel: tuple[float, float],
-    gains: Array,
-    free_gains: Array,
-    passes: int,
-) -> None:
-    (theta, multipliers, by_task, total), (own, mean) = state, kernel
-    for t in visits:
-        first, end = layout.pair_start[t], layout.pair_start[t + 1]
-        u, feature, w = by_task[first:end], layout.pair_feature[first:end], np.empty(end - first)
-        for k in range(len(u)):
-            w[k] = own * u[k] + mean * total[feature[k]]
-        before = w.copy()
-        descend_task(layout, rows, t, theta, w, multipliers[t], gains[t], free_gains[t], passes)
-        for k in range(len(u)):
-            change = (w[k] - before[k]) / gains[t]
-            u[k] += change
-            total[feature[k]] += change

@@ -155,6 +155,7 @@ class Saddle:
         self.sdca = KernelSweeps(
             FreeColumns(problem.observations), start.theta, None, start.intercept
         )
+        self.sdca.rounds = self.sdca.rounds[:1]  # An epoch visits each task once.
         self.multipliers = np.zeros_like(self.E)  # Those of the entries' constraints.
 
     @property

@@ -74,6 +74,7 @@ def _descend_tasks(
     layout: Layout, rows: SweptRows, state: tuple[Array, Array, Array], gains: Array, passes: int
 ) -> None:
     theta, W, multipliers = state
+    resting = np.zeros(len(theta), np.bool_)
     for t in range(W.shape[1]):
         features = layout.pair_feature[layout.pair_start[t] : layout.pair_start[t + 1]]
         w = np.empty(len(features))
@@ -81,6 +82,6 @@ def _descend_tasks(
             w[k] = W[features[k], t]
         for i in range(layout.row_start[t], layout.row_start[t + 1]):
             row_add(layout, i, theta[i], w)
-        descend_task(layout, rows, t, theta, w, multipliers[t], 1.0, gains[t], passes)
+        descend_task(layout, rows, t, theta, w, multipliers[t], 1.0, gains[t], (0, passes), resting)
         for k in range(len(w)):
             W[features[k], t] = w[k]
