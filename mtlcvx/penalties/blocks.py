@@ -153,19 +153,21 @@ class Blocks:
     def entries(self) -> Image:
         """The map A, without the blocks of zero weight."""
         (_, n_slots), (n_runs, n_columns) = self.membership.shape, self._run_shape
-        members = self.members.tocoo()
+        groups = self.membership.ravel()
+        slot = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
+        group, n_groups = groups[slot], max(groups.max() + 1, len(np.atleast_2d(self.weights)))
         run = np.repeat(np.arange(n_runs), np.diff(self.run_start))
-        weights = np.broadcast_to(self.weights, (members.shape[0], n_runs))[members.row][:, run]
+        weights = np.broadcast_to(self.weights, (n_groups, n_runs))[group][:, run]
         kept, n_tasks, each = np.flatnonzero(weights), self.B.shape[0], 1 + self.compares
-        first = members.col[:, None, None].astype(np.int64) // n_slots * n_tasks
+        first = slot[:, None, None] // n_slots * n_tasks
         columns = (first + self.B.indices.reshape(-1, each)).reshape(-1, each)[kept]
         entries = (weights[:, :, None] * self.B.data.reshape(-1, each)).reshape(-1, each)[kept]
         map = sparse.csr_array(
             (entries.ravel(), columns.ravel(), each * np.arange(len(kept) + 1)),
             (len(kept), len(self.membership) * n_tasks),
         )
-        block = (members.row[:, None].astype(np.int64) * n_runs + run).ravel()[kept]
-        place = (members.col[:, None].astype(np.int64) * n_columns + np.arange(n_columns)).ravel()
+        block = (group[:, None].astype(np.int64) * n_runs + run).ravel()[kept]
+        place = (slot[:, None] * n_columns + np.arange(n_columns)).ravel()
 
         def lay_out(dual: Array) -> Array:
             Z = np.zeros(self.dual_shape)

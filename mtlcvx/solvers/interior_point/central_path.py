@@ -166,14 +166,14 @@ def central_path(
                 break
         return f_change, length
 
-    def next_step(total: float) -> tuple[Array, float]:
+    def next_step(total: float, least_sigma: float) -> tuple[Array, float]:
         newton.linearise(losses.row_h)
         clock.check()
         f_change, affine_length = corrected(0.0, weight=0.0)
         if not barrier_parameter:
             return f_change, affine_length
         affine = complementarity(min(affine_length / tuning.STEP_FRACTION, 1.0))
-        sigma, mu = min(max(affine, 0) / total, 1.0) ** 3, total / barrier_parameter
+        sigma, mu = max(min(affine / total, 1.0) ** 3, least_sigma), total / barrier_parameter
         # The error of a short step is far less than that of the whole predictor.
         f_change, length = corrected(sigma * mu, weight=min(2 * affine_length, 1.0))
         if _corrector_failed(length, affine_length):
@@ -182,15 +182,19 @@ def central_path(
         return recentred(sigma * mu, f_change, length)
 
     first = total = complementarity()
+    spoilt = overshoot > 1
     losses.linearise(f)
     for _ in range(tuning.MOST_NEWTON_STEPS):
         clock.check()
-        for cone in cones:  # Overshooting spoils the dual point, so the last steps do without.
+        # Overshooting spoils the dual point. So the last steps do without, and are modest until
+        # a whole one has met the equations again.
+        late = total <= tuning.LATE * first
+        for cone in cones:
             if isinstance(cone, Overshooting):
-                cone.overshoot = overshoot if total > tuning.LATE * first else 1.0
+                cone.overshoot = 1.0 if late else overshoot
         try:
             with np.errstate(all="raise", under="ignore"):
-                f_change, length = next_step(total)
+                f_change, length = next_step(total, tuning.MODEST_SIGMA * (late and spoilt))
         except (np.linalg.LinAlgError, FloatingPointError, ZeroDivisionError):
             return  # Rounding has taken over.
         if not (np.isfinite(f_change).all() and length > SHORTEST_STEP):
@@ -198,6 +202,7 @@ def central_path(
         for cone in cones:
             cone.move(length)
         newton.move(length)
+        spoilt &= not (late and length == 1)
         f, of_penalty = f + length * f_change, sum(cone.complementarity() for cone in newton.cones)
         total, gap = losses.complementarity() + of_penalty, losses.linearise(f) + of_penalty
         if gap < tuning.FAR * rows.origin.loss_scale:  # There theta . f is about the penalty.

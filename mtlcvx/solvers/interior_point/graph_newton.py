@@ -107,7 +107,7 @@ class GraphNewton:
     def iterate(self, theta: Array) -> Callable[[], Iterate]:
         W, intercept = self.W, self.intercept
         shares = {
-            k: replace(norm.witness(), W=W.T, U=norm.as_weights(norm.dual).T)
+            k: replace(norm.witness()(), W=W.T, U=norm.as_weights(norm.dual).T)
             for k, norm in self.norms.items()
         }
 
@@ -124,7 +124,7 @@ class EliminatedLengths(GroupLengths):
 
     def __init__(self, form: GroupForm, sizes: Array, size: float, shape: tuple[int, int]) -> None:
         super().__init__(form.strength, form.build(), sizes, size)
-        self.shape, self.single = shape, self.members.shape[0] == len(self.group)
+        self.shape, self.single = shape, self.cone.n == len(self.group)
 
     def as_weights(self, values: Array) -> Array:
         return (self.map.T @ values).reshape(self.shape).T
@@ -137,7 +137,7 @@ class EliminatedLengths(GroupLengths):
 
     def off_diagonal(self, W_change: Array) -> Array:
         """The rest of it, which has rank one in each group, times a change in the weights."""
-        along = self.members @ (self.ratios * (self.map @ W_change.T.ravel())) / self.pivots
+        along = self.sums(self.ratios * (self.map @ W_change.T.ravel())) / self.pivots
         return self.as_weights(-self.ratios * along[self.group])
 
     def next_dual(self, W: Array, mu: float) -> Array:

@@ -11,16 +11,20 @@ e are eliminated group by group, which leaves a Hessian in y of diagonal less ra
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
+from mtlcvx.linalg.compiled import compiled
 from mtlcvx.penalties import GroupForm, Witness
 from mtlcvx.penalties.group_form import Image
 from mtlcvx.solvers.interior_point.box import Box
-from mtlcvx.solvers.interior_point.cones import Cone, Orthant, OvershootingOrthant, SecondOrder
+from mtlcvx.solvers.interior_point.cones import Cone, Orthant, OvershootingOrthant
+from mtlcvx.solvers.interior_point.second_order import SecondOrder
+from mtlcvx.solvers.interior_point.sparse_rows import SparseRows
 
 
 class TermBarrier(ABC):
@@ -48,8 +52,9 @@ class TermBarrier(ABC):
         """The cones have moved already."""
         self.dual = self.dual + length * self.dual_change
 
-    def witness(self) -> Witness:
-        return Witness()
+    def witness(self) -> Callable[[], Witness]:
+        """How to make that of the present point, once the term has moved on."""
+        return Witness
 
 
 class Entrywise(TermBarrier):
@@ -79,7 +84,7 @@ class Limits(Entrywise):
 
     def __init__(self, map: Matrix, limits: Array, sizes: Array, size: float) -> None:
         self.map, self.limits = map, limits
-        slack, weight = np.maximum(np.abs(limits), abs(map) @ sizes), size / len(limits)
+        slack, weight = np.maximum(np.abs(limits), _reach(map, sizes)), size / len(limits)
         self.cone = Orthant(slack, weight / 2 / slack, weight)
         self.cones, self.dual = (self.cone,), self.cone.multiplier
 
@@ -100,7 +105,7 @@ class Absolutes(Entrywise):
 
     def __init__(self, price: float, map: Matrix, sizes: Array, size: float) -> None:
         self.map, self.dual = map, np.zeros(n := map.shape[0])
-        c = np.full(n, max(size / n, price * (abs(map) @ sizes).min()) / 2)
+        c = np.full(n, max(size / n, price * _reach(map, sizes).min()) / 2)
         self.box = Box(np.zeros(n), np.array([-price / c, price / c]), c, 0.5)
         self.cones = (self.box,)
 
@@ -131,8 +136,6 @@ class Levels(Entrywise):
 
     def __init__(self, price: float, map: Matrix, group: Array) -> None:
         self.price, self.map, self.group = price, map, group
-        n_groups, n = group.max() + 1, len(group)
-        self.members = sparse.csr_array((np.ones(n), (group, np.arange(n))), (n_groups, n))
 
     def sums(self, values: Array) -> Array:
         return np.bincount(self.group, values)
@@ -142,16 +145,15 @@ class Levels(Entrywise):
         self.pivots = self.curvature + self.sums(self.coupling * self.ratios)
 
     def block(self) -> Matrix:
-        coupling, curvature = self.members * self.coupling, self.curvature + 0 * self.pivots
+        coupling = sparse.coo_array((self.coupling, (self.group, np.arange(len(self.group)))))
+        curvature = self.curvature + 0 * self.pivots
         return sparse.block_array(
             [[super().block(), -coupling.T], [-coupling, sparse.diags_array(curvature)]]
         )
 
     def eliminate(self, right: Array, seen_change: Any) -> Array:
-        n = len(self.dual)
-        moved = seen_change - right[:n]
-        e = (right[n:] + self.sums(self.ratios * moved)) / self.pivots
-        return np.concatenate([moved / self.inverse_hessian - self.ratios * e[self.group], e])
+        moved = seen_change - right[: len(self.dual)]
+        return _eliminate(moved, right, self.inverse_hessian, self.ratios, self.pivots, self.group)
 
     def rank_ones(self) -> tuple[Array, Array, Any]:
         """The Hessian is ``diag(1 / inverse_hessian)`` less ``v v' / pivot`` for each group.
@@ -162,14 +164,29 @@ class Levels(Entrywise):
         return self.ratios, self.pivots, None
 
 
+@compiled
+def _eliminate(
+    moved: Array, right: Array, inverse_hessian: Array, ratios: Array, pivots: Array, group: Array
+) -> Array:
+    change = right.copy()
+    e = change[len(group) :]
+    for k, g in enumerate(group):
+        e[g] += ratios[k] * moved[k]
+    for g in range(len(e)):
+        e[g] /= pivots[g]
+    for k, g in enumerate(group):
+        change[k] = moved[k] / inverse_hessian[k] - ratios[k] * e[g]
+    return change
+
+
 class LargestEntries(Levels):
     """Each group's largest |entry|: its level e lies above +entry and -entry."""
 
     def __init__(self, price: float, image: Image, sizes: Array, size: float) -> None:
         map = sparse.vstack([image.map, -image.map], format="csr")
         super().__init__(price, map, np.tile(np.asarray(image.group), 2))
-        self.base, self.coupling = np.zeros(self.members.shape[0]), np.ones(len(self.group))
-        np.maximum.at(self.base, self.group, abs(map) @ sizes)
+        self.base, self.coupling = np.zeros(self.group.max() + 1), np.ones(len(self.group))
+        np.maximum.at(self.base, self.group, _reach(map, sizes))
         slack = self.base[self.group]
         weight = max(size, price * self.base.min() * len(self.base)) / len(slack)
         self.cone = OvershootingOrthant(slack, weight / 2 / slack, weight)
@@ -201,7 +218,7 @@ class GroupLengths(Levels):
 
     def __init__(self, price: float, image: Image, sizes: Array, size: float) -> None:
         super().__init__(price, image.map, np.asarray(image.group))
-        levels = np.sqrt(self.members @ (abs(self.map) @ sizes) ** 2)
+        levels = np.sqrt(self.sums(_reach(self.map, sizes) ** 2))
         weight = 2 * max(size / len(levels), price * levels.min())
         self.cone = SecondOrder(levels, weight / 2 / levels, self.group, weight)
         self.cones, self.dual, self.lay_out = (self.cone,), np.zeros(len(self.group)), image.lay_out
@@ -229,8 +246,9 @@ class GroupLengths(Levels):
         cone.multiplier_change = np.concatenate([prices, -self.dual_change])
         return cone.follow(np.concatenate([levels - cone.split(cone.slack)[0], y]))
 
-    def witness(self) -> Witness:
-        return Witness(Z=self.lay_out(self.dual) if self.lay_out else None)
+    def witness(self) -> Callable[[], Witness]:
+        dual, lay_out = self.dual, self.lay_out
+        return lambda: Witness(Z=lay_out(dual) if lay_out else None)
 
 
 class Budget(Entrywise):
@@ -251,6 +269,7 @@ class Budget(Entrywise):
         self.corner = np.sum(levels.give) - cone.slack[0] / cone.multiplier[0]
         self.shares = self.gains / levels.pivots
         self.pivot = self.corner - self.gains @ self.shares
+        self.response = np.concatenate([levels.ratios * self.shares[levels.group], -self.shares])
 
     def block(self) -> Matrix:
         border = sparse.csr_array(np.r_[0 * self.dual, self.gains][None])
@@ -259,16 +278,13 @@ class Budget(Entrywise):
     def right_side(self, seen: Array, mu: float) -> Array:
         right, cone = self.levels.right_side(seen, mu), self.cone
         self.goal = cone.goal(mu)
-        return np.r_[
-            right, self.total - self.levels.base.sum() - self.goal * cone.slack / cone.multiplier
-        ]
+        slack = self.total - self.levels.base.sum() - self.goal * cone.slack / cone.multiplier
+        return np.concatenate([right, slack])
 
     def eliminate(self, right: Array, seen_change: Any) -> Array:
-        levels = self.levels
-        change = levels.eliminate(right[:-1], seen_change)
+        change = self.levels.eliminate(right[:-1], seen_change)
         price = (right[-1] - self.gains @ change[len(self.dual) :]) / self.pivot
-        response = np.concatenate([levels.ratios * self.shares[levels.group], -self.shares])
-        return np.r_[change + price * response, price]
+        return np.concatenate([change + price * self.response, [price]])
 
     def rank_ones(self) -> tuple[Array, Array, Any]:
         return self.levels.ratios, self.levels.pivots, (self.shares, self.pivot)
@@ -284,7 +300,7 @@ class Budget(Entrywise):
         self.levels.price += length * self.cone.multiplier_change[0]
         self.dual = self.levels.dual
 
-    def witness(self) -> Witness:
+    def witness(self) -> Callable[[], Witness]:
         return self.levels.witness()
 
 
@@ -302,6 +318,12 @@ def group_barrier(form: GroupForm, sizes: Array, size: float) -> Entrywise:
         return Absolutes(price, image.map, sizes, size)
     levels = (LargestEntries if form.kind == "largest" else GroupLengths)(price, image, sizes, size)
     return levels if form.radius is None else Budget(levels, form.radius / form.strength)
+
+
+def _reach(map: Matrix, sizes: Array) -> Array:
+    """How large each entry of the image can be, for weights of these sizes."""
+    rows = SparseRows.of(map)
+    return rows._replace(entry=np.abs(rows.entry)).times(sizes)
 
 
 def affordable(sizes: Array, size: float, strength: float) -> Array:

@@ -53,10 +53,10 @@ class RowNewton(HessianNewton):
 
     def __init__(self, problem: Problem, size: float) -> None:
         super().__init__(problem, size)
-        design, x = self.design, np.arange(len(self.z)).reshape(-1, self.n_parts)
-        columns = np.r_[x.ravel(), x[:, 1:].T.ravel()]
-        starts = np.r_[x[:, 0], np.arange(x.size, len(columns) + 1)]
-        self.use_basis(sparse.csr_array((np.ones(len(columns)), columns, starts)))
+        design, x = self.design, np.arange(self.z.size).reshape(-1, self.n_parts)
+        mix = np.eye(self.n_parts)
+        mix[0] = 1.0
+        self.use_unknowns(mix, x.T)
         by_task, whole = (
             row_operations(
                 design, self.n_parts, len(self.spans[self.spans >= side]), side == self.n_parts
@@ -76,7 +76,7 @@ class RowNewton(HessianNewton):
         self.R_back = self.R.T  # It shares R's entries.
 
     def linearise(self, h: Array) -> None:
-        design, band = self.design, np.zeros((len(self.z), self.side))
+        design, band = self.design, np.zeros((self.z.size, self.side))
         sizes, self.V, pivots = self.add_terms(band)
         band[:, 0] += 4e-15 * sizes
         in_weights = _invert(band, self.n_parts, self.R.data.reshape(-1, self.side, self.side))
@@ -87,13 +87,14 @@ class RowNewton(HessianNewton):
 
         n, border = len(pivots), np.vstack([np.zeros((len(pivots), len(h))), self.members])
         if n:
-            VC = self.V @ self.R_back @ self.R
+            V = sparse.csr_array((self.V.entry, self.V.column, self.V.start), (n, self.z.size))
+            VC = V @ self.R_back @ self.R
             weights = np.divmod(VC.indices // self.n_parts, design.n_tasks)
             _predict_each(VC.indptr, *weights, VC.data, design.columns, design.start, border)
         self.whitened = self._solve_roots(border)
         schur = self.whitened @ self.whitened.T
         if n:
-            schur[:n, :n] += np.diag(pivots * (1 + 1e-15)) - (VC @ self.V.T).toarray()
+            schur[:n, :n] += np.diag(pivots * (1 + 1e-15)) - (VC @ V.T).toarray()
         self.factors = dgetrf(schur)[:2] if len(schur) else None
 
     def _products(self, C: Array) -> Iterator[Array]:
@@ -119,7 +120,7 @@ class RowNewton(HessianNewton):
 
     def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         design, passes = self.design, self.aim(mu)
-        change, self.intercept_change = np.zeros(len(self.z)), np.zeros(design.n_tasks)
+        change, self.intercept_change = np.zeros(self.z.size), np.zeros(design.n_tasks)
         theta_change, f_change = np.zeros((2, design.n_rows))
         for _ in range(passes):
             moved, error = theta + theta_change, target - theta_change / self.h - f_change
@@ -128,7 +129,7 @@ class RowNewton(HessianNewton):
             self.intercept_change[self.balanced] += steps[2]
             f_change = self._predict(change) + self.intercept_change[design.task]
             self.respond(change)
-        self.z_change = self.basis @ change
+        self.x_change = change
         return theta_change, f_change, self.follow(self.changes)
 
     def _solve(self, r: Array, target: Array, theta: Array) -> tuple[Array, Array, Array]:
@@ -138,11 +139,11 @@ class RowNewton(HessianNewton):
         half = self._solve_roots((target - self._predict(alone))[None])
         e = np.zeros(0)
         if self.factors:
-            own = np.concatenate([self.V @ alone if n else e, self.members @ theta])
+            own = np.concatenate([self.V.times(alone) if n else e, self.members @ theta])
             e = dgetrs(*self.factors, self.whitened @ half[0] + own)[0]
             half -= e @ self.whitened
         theta_change = self._solve_roots(half, back=True)[0]
-        r = r + self._correlate(theta_change) + (e[:n] @ self.V if n else 0.0)
+        r = r + self._correlate(theta_change) + (self.V.transpose_times(e[:n]) if n else 0.0)
         return self.R_back @ (self.R @ r), theta_change, e[n:]
 
     def _predict(self, x: Array) -> Array:

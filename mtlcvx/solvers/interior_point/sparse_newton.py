@@ -24,10 +24,11 @@ class SparseNewton(TermNewton):
         entries = sparse.csr_array(design.X)[design.row].tocoo()
         columns = entries.col.astype(np.int64) * n_tasks + design.task[entries.row]
         self.X = sparse.csr_array(
-            (entries.data, (entries.row, columns)), shape=(design.n_rows, len(self.z))
+            (entries.data, (entries.row, columns)), shape=(design.n_rows, self.z.size)
         )
         self.balanced = np.flatnonzero(np.diff(design.start) * rows.fit_intercept)
         ones = sparse.eye_array(n_tasks, format="csr")[design.task][:, self.balanced]
+        self.maps = [sparse.kron(signs[None], term.map, format="csr") for term, signs in self.terms]
         self.predict = sparse.hstack([self.X, ones], format="csr")
         self.regularisation = np.r_[self.regularisation, np.full(len(self.balanced), 1e-20 * size)]
 
@@ -37,7 +38,7 @@ class SparseNewton(TermNewton):
         blocks = [term.block() for term, _ in self.terms]
         self.ends = np.cumsum([self.predict.shape[1], len(h), *(b.shape[0] for b in blocks)])
         sides = [-self.predict]
-        for block, (_, map) in zip(blocks, self.terms, strict=True):
+        for block, map in zip(blocks, self.maps, strict=True):
             sides.append(map.copy())
             sides[-1].resize(block.shape[0], self.predict.shape[1])
         side = sparse.vstack(sides)
@@ -47,20 +48,21 @@ class SparseNewton(TermNewton):
         )
         # Left to equilibration, a dominant feature's scale would spread to the rows that have it.
         scale = np.ones(matrix.shape[0])
-        scale[: len(self.z)] = np.resize(self.shrinkage, len(self.z))
+        scale[: self.z.size] = np.resize(self.shrinkage, self.z.size)
         self.solve = _factor(matrix.tocsc(), scale)
 
     def direction(self, theta: Array, target: Array, mu: float) -> tuple[Array, Array, float]:
         unbalanced = self.predict.T @ theta
         rights = [unbalanced, -target]
-        for term, map in self.terms:
-            unbalanced[: len(self.z)] -= map.T @ term.dual
-            rights.append(term.right_side(map @ self.z, mu))
+        for (term, _), map in zip(self.terms, self.maps, strict=True):
+            unbalanced[: self.z.size] -= map.T @ term.dual
+            rights.append(term.right_side(map @ self.z.ravel(), mu))
         change, theta_change, *changes = np.split(
             self.solve(np.concatenate(rights)), self.ends[:-1]
         )
-        self.z_change, self.intercept_change = change[: len(self.z)], np.zeros(self.shape[1])
-        self.intercept_change[self.balanced] = change[len(self.z) :]
+        self.z_change = change[: self.z.size].reshape(self.z.shape)
+        self.intercept_change = np.zeros(self.shape[1])
+        self.intercept_change[self.balanced] = change[self.z.size :]
         return theta_change, self.predict @ change, self.follow(changes)
 
 

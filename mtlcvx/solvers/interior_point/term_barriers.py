@@ -3,6 +3,8 @@
 A learned kernel has the equations of `group_barriers`, with matrices for their coefficients.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -54,8 +56,8 @@ class Kernel(TermBarrier):
         U_change = self.dual_change.reshape(self.kernel.U.shape)
         return self.kernel.follow(step, self.kernel.pairs.matrix(step), U_change)
 
-    def witness(self) -> Witness:
-        return self.kernel.witness()()
+    def witness(self) -> Callable[[], Witness]:
+        return self.kernel.witness()
 
 
 def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:

@@ -5,22 +5,23 @@ group's rows of the term's map. The sparse matrix and the narrow groups are kept
 entry (i + k, i) is at [i, k]. The other groups are kept apart from it.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mtlcvx.arrays import Array, Matrix
-from mtlcvx.linalg.compiled import compiled
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
+from mtlcvx.solvers.interior_point.sparse_rows import SparseRows, stacked
 from mtlcvx.solvers.interior_point.term_newton import TermNewton
 
 
 class HessianNewton(TermNewton):
-    """A subclass solves for the unknowns x, where z = ``basis @ x``, and uses a dense X."""
+    """A subclass solves for the unknowns x, where z = ``mix @ x[place]``, and uses a dense X."""
 
-    terms: list[tuple[Any, Matrix]]  # Each is `Entrywise`.
+    terms: list[tuple[Any, Array]]  # Each is `Entrywise`.
+    x_change: Array
 
     def __init__(self, problem: Problem, size: float) -> None:
         super().__init__(problem, size)
@@ -29,13 +30,13 @@ class HessianNewton(TermNewton):
             rows.cache["dense design"] = rows.design.dense()
         self.design, self.fit_intercept = rows.cache["dense design"], rows.fit_intercept
 
-    def use_basis(self, basis: Matrix) -> None:
-        self.basis, self.maps = basis, [map @ basis for _, map in self.terms]
-        self.transposed = [map.T for map in self.maps]
+    def use_unknowns(self, mix: Array, place: Array) -> None:
+        self.mix, self.place, self.x = mix, place, np.zeros(place.size)
+        self.maps = [_on_unknowns(term.map, signs @ mix, place) for term, signs in self.terms]
         pairs = zip(self.terms, self.maps, strict=True)
         self.groups = [Groups(term, map) for (term, _), map in pairs if term.group is not None]
         self.spans = np.concatenate([np.zeros(0, int), *(each.spans for each in self.groups)])
-        self.least_width = max(_spans(map).max(initial=0) for map in self.maps)
+        self.least_width = max(map.spans().max(initial=0) for map in self.maps)
 
     def add_terms(self, band: Array) -> tuple[Array, Any, Array]:
         """Linearise the terms, and add to the band all of the Hessian that fits in it.
@@ -43,22 +44,25 @@ class HessianNewton(TermNewton):
         Returns the sizes of the numbers that were summed on the diagonal, which tell its rounding
         errors, and the other groups: their v as the rows of a matrix, and their pivots.
         """
+        self.seen = [map.times(self.x) for map in self.maps]
         for (term, _), map in zip(self.terms, self.maps, strict=True):
             term.linearise()
-            _add_outer(band, map.indptr, map.indices, map.data, 1 / term.inverse_hessian)
+            map.add_outer(band, 1 / term.inverse_hessian)
         sizes = np.abs(band[:, 0])
         apart = [part for groups in self.groups for part in groups.subtract(band)]
         if not apart:
             return sizes, None, np.zeros(0)
         rows, pivots = zip(*apart, strict=True)
-        return sizes, rows[0] if len(rows) == 1 else sparse.vstack(rows), np.concatenate(pivots)
+        return sizes, stacked(rows), np.concatenate(pivots)
 
     def aim(self, mu: float) -> int:
         """Set the right sides of the terms' equations, and say how many passes to solve them in.
 
         As mu falls, forming the matrix loses digits. A second pass wins them back.
         """
-        self.rights = [term.right_side(map @ self.z, mu) for term, map in self.terms]
+        self.rights = [
+            term.right_side(y, mu) for (term, _), y in zip(self.terms, self.seen, strict=True)
+        ]
         self.respond(None)
         self.largest_mu = max(self.largest_mu, mu)
         return 1 + (0 < mu < tuning.LATE * self.largest_mu or not self.largest_mu)
@@ -66,60 +70,57 @@ class HessianNewton(TermNewton):
     def respond(self, change: Array | None) -> None:
         """Set ``changes`` to those of the terms' own unknowns that go with a change in x."""
         self.changes = [
-            term.eliminate(right, 0.0 if change is None else map @ change)
+            term.eliminate(right, 0.0 if change is None else map.times(change))
             for (term, _), right, map in zip(self.terms, self.rights, self.maps, strict=True)
         ]
 
     def gradient(self) -> Array:
         """The penalty's, in x, after the ``changes``."""
-        each = zip(self.terms, self.transposed, self.changes, strict=True)
-        first, *rest = (back @ (term.dual + own[: len(term.dual)]) for (term, _), back, own in each)
+        first, *rest = (
+            map.transpose_times(term.dual + own[: len(term.dual)])
+            for (term, _), map, own in zip(self.terms, self.maps, self.changes, strict=True)
+        )
         return sum(rest, first)
+
+    def move(self, length: float) -> None:
+        self.x, self.z_change = (
+            self.x + length * self.x_change,
+            self.mix @ self.x_change[self.place],
+        )
+        super().move(length)
+
+
+def _on_unknowns(map: Matrix, signs: Array, place: Array) -> SparseRows:
+    """The map that takes x to ``map @ (signs @ x[place])``."""
+    used = np.flatnonzero(signs)
+    start, column = len(used) * map.indptr.astype(np.uint32), place[used].T[map.indices]
+    entry = np.outer(map.data, signs[used])
+    return SparseRows(start, column.astype(np.uint32).ravel(), entry.ravel(), place.size)
 
 
 class Groups:
-    """The rank-one parts of one term."""
+    """The rank-one parts of one term. ``V`` has the places of their entries."""
 
-    def __init__(self, term: Any, map: Matrix) -> None:
-        self.term, self.entries, self.n = term, map.tocoo(), map.shape[1]
-        places = term.group[self.entries.row].astype(np.int64) * self.n + self.entries.col
+    def __init__(self, term: Any, map: SparseRows) -> None:
+        self.term, self.map, self.map_row, n = term, map, map.row, map.n_columns
+        places = term.group[self.map_row].astype(np.int64) * n + map.column
         places, self.place = np.unique(places, return_inverse=True)
-        self.row, column = np.divmod(places, self.n)
+        self.row, column = np.divmod(places, n)
         start = np.searchsorted(self.row, np.arange(term.group.max() + 2))
-        self.start, self.column = start.astype(map.indptr.dtype), column.astype(map.indices.dtype)
-        self.spans = self.column[self.start[1:] - 1] - self.column[self.start[:-1]]
+        self.V = SparseRows(start.astype(np.uint32), column.astype(np.uint32), 0.0 * column, n)
+        self.spans = self.V.spans()
 
-    def subtract(self, band: Array) -> list[tuple[Matrix, Array]]:
-        """Take from the band those that fit in it, and return the other v with their pivots."""
+    def subtract(self, band: Array) -> Iterator[tuple[SparseRows, Array]]:
+        """Take from the band those that fit in it, and give the other v with their pivots."""
         ratios, pivots, whole = self.term.rank_ones()
-        values = np.bincount(self.place, ratios[self.entries.row] * self.entries.data)
-        outside, apart = self.spans >= band.shape[1], []
-        _add_outer(band, self.start, self.column, values, (outside - 1.0) / pivots)
+        V = self.V._replace(entry=np.bincount(self.place, ratios[self.map_row] * self.map.entry))
+        outside = self.spans >= band.shape[1]
+        V.add_outer(band, (outside - 1.0) / pivots)
         if outside.any():
-            V = sparse.csr_array((values, self.column, self.start), (len(pivots), self.n))
-            apart.append((V if outside.all() else V[outside], pivots[outside]))
-        if whole is not None:
+            yield V.take(outside), pivots[outside]
+        if whole is not None:  # One row with all the entries, of which those in a column add up.
             shares, pivot = whole
-            mixed = np.bincount(self.column, values * shares[self.row], self.n)
-            apart.append((sparse.csr_array(mixed[None]), np.array([pivot])))
-        return apart
-
-
-def _spans(V: Matrix) -> Array:
-    """How far apart the first and the last entry of each row are."""
-    spans, filled = np.zeros(V.shape[0], dtype=int), np.flatnonzero(np.diff(V.indptr))
-    starts = V.indptr[filled]
-    spans[filled] = np.maximum.reduceat(V.indices, starts) - np.minimum.reduceat(V.indices, starts)
-    return spans
-
-
-@compiled
-def _add_outer(band: Array, start: Array, column: Array, entry: Array, weights: Array) -> None:
-    """Add the outer product of each row of a CSR matrix with itself, times its weight."""
-    for r in range(len(weights)):
-        if weights[r] != 0.0:
-            for a in range(start[r], start[r + 1]):
-                i, weighted = column[a], weights[r] * entry[a]
-                for b in range(start[r], start[r + 1]):
-                    if column[b] >= i:
-                        band[i, column[b] - i] += weighted * entry[b]
+            yield (
+                V._replace(start=V.start[[0, -1]], entry=V.entry * shares[self.row]),
+                np.array([pivot]),
+            )

@@ -1,16 +1,15 @@
 """The unknowns of the central path under any combination of penalties.
 
-They are z = (W, and P for each W = P + Q), the intercepts, and each term's own variables. A
-subclass solves Newton's equations for them.
+They are z, whose rows are W and the P of each W = P + Q; the intercepts; and each term's own
+variables. A term sees the sum ``signs @ z``. A subclass solves Newton's equations for them.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from mtlcvx.arrays import Array, Matrix
+from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties import Penalty, Witness
 from mtlcvx.penalties.constraints import within_constraints
@@ -18,6 +17,7 @@ from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.interior_point.group_barriers import TermBarrier
+from mtlcvx.solvers.interior_point.sparse_rows import SparseRows
 from mtlcvx.solvers.interior_point.term_barriers import term_barrier
 from mtlcvx.solvers.units import weight_scale
 
@@ -39,44 +39,39 @@ class TermNewton:
         self.room = self.sizes.copy()
         self.room[free_features(problem)] = weight_scale(rows)
 
-        n_weights, n_parts = self.sizes.size, 1 + count_splits(self.penalty)
-        self.z, self.intercept = np.zeros(n_parts * n_weights), np.zeros(n_tasks)
-        self.n_parts = n_parts
-        parts = (
-            sparse.eye_array(n_weights, len(self.z), k=k * n_weights, format="csr")
-            for k in range(n_parts)
-        )
-        self.terms: list[tuple[TermBarrier, Matrix]] = []
+        self.n_parts = 1 + count_splits(self.penalty)
+        self.z, self.intercept = np.zeros((self.n_parts, self.sizes.size)), np.zeros(n_tasks)
+        self.terms: list[tuple[TermBarrier, Array]] = []
+        parts = iter(np.eye(self.n_parts))
         self._witness = self._add(self.penalty, next(parts), parts, size)
         self.cones = tuple(cone for term, _ in self.terms for cone in term.cones)
         # A little regularisation makes the system regular where nothing holds a weight in place.
-        self.regularisation = 1e-20 * size / np.tile(self.sizes.ravel(), n_parts) ** 2
+        self.regularisation = 1e-20 * size / np.tile(self.sizes.ravel(), self.n_parts) ** 2
 
     def _add(
-        self, penalty: Penalty, argument: Matrix, parts: Iterator[Matrix], size: float
+        self, penalty: Penalty, signs: Array, parts: Iterator[Array], size: float
     ) -> Callable[[], Callable[[], Witness]]:
         """Add the terms of ``penalty``, and return how to note a point for its witness."""
         readers, barrier = [], None
         if penalty.terms:
-            arguments = [argument] * len(penalty.terms)
+            arguments = [signs] * len(penalty.terms)
             if penalty.splits:
-                arguments = [P := next(parts), argument - P]
+                arguments = [P := next(parts), signs - P]
             pairs = zip(penalty.terms, arguments, strict=True)
             readers = [self._add(term, own, parts, size) for term, own in pairs]
         elif not penalty.is_zero:
             barrier = term_barrier(penalty, self.room, size)
-            self.terms.append((barrier, barrier.map @ argument))
-
-        back = None if barrier is None else barrier.map.T
+            self.terms.append((barrier, signs))
 
         def read() -> Callable[[], Witness]:
             z, later = self.z, [reader() for reader in readers]
-            own, dual = (Witness(), None) if barrier is None else (barrier.witness(), barrier.dual)
+            own, dual = (barrier.witness(), barrier.dual) if barrier else (Witness, z)
 
             def witness() -> Witness:
-                W = (argument @ z).reshape(self.shape)
-                if back is not None:
-                    return replace(own, W=W, U=(back @ dual).reshape(self.shape))
+                W = (signs @ z).reshape(self.shape)
+                if barrier:
+                    U = SparseRows.of(barrier.map).transpose_times(dual)
+                    return replace(own(), W=W, U=U.reshape(self.shape))
                 terms = tuple(each() for each in later)
                 duals = [term.U for term in terms if term.U is not None]
                 shared = duals[:1] if penalty.splits else duals
