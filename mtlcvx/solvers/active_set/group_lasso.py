@@ -32,12 +32,14 @@ class GroupLasso:
     def minimiser(self, U: Array, W: Array, goal: float) -> tuple[Array, float]:
         """A W and its violation, of about ``goal``. U is minus the gradient at the given W."""
         alpha, ridge = self.alpha, self.ridge
-        trial_r, trial_U, trial_W = lengths(W), U, W
+        trial_r, push = lengths(W), None
         damping, reached = tuning.LEAST_DAMPING, np.inf
         for count in range(tuning.MOST_VARIATIONAL_STEPS):
             clock.check()
             k = trial_r / (alpha + ridge * trial_r)
-            trial_M = self._response_near(k, damping)
+            trial_M, trial_U, trial_W = self._response_near(k, damping), U, W
+            if push is not None and trial_M.k is not k:  # Old factors can only correct a guess.
+                trial_U, trial_W = _moved(trial_M, U, W, push)
             trial_U, trial_W = _moved(trial_M, trial_U, trial_W, k * trial_U - trial_W)
             penalty = self._penalty_bound(trial_W, trial_r)
             gain = np.vdot(U + trial_U, trial_W - W) / 2  # In the loss.
@@ -61,7 +63,7 @@ class GroupLasso:
             accuracy = np.clip(max(violation, goal / violation / 3), *tuning.VARIATIONAL_ACCURACY)
             step = _bounded_step(M, u, ridge / slope, total, excess, -r * slope, moving, accuracy)
             trial_r = np.where(step > -r * slope, r + step / slope, 0.0)
-            trial_U, trial_W = _moved(M, U, W, u * step + r * slope / alpha * U - W)
+            push = u * step + r * slope / alpha * U - W
         return W * (r > 0), violation
 
     def _response_near(self, k: Array, damping: float) -> Response:
@@ -103,8 +105,7 @@ def _bounded_step(
     for _ in range(tuning.BOUND_ROUNDS):
         if not len(own := np.flatnonzero(free)):
             break
-        right = excess - dots(u, M(u * step)) - extra * step if step.any() else excess
-        step[own] += solve(right[own], own)
+        step[own] += solve(excess, step, own)
         if not (below := step < least).any():
             break
         step, free = np.maximum(step, least), free & ~below

@@ -13,7 +13,7 @@ from mtlcvx.solvers import tuning
 from mtlcvx.solvers.active_set.group_lasso import GroupLasso
 from mtlcvx.solvers.active_set.hessians import WorkingSet, grams, tables
 from mtlcvx.solvers.active_set.lasso import minimise_lassos
-from mtlcvx.solvers.active_set.responses import ByFeatures, ByRows, Response
+from mtlcvx.solvers.active_set.responses import ByFeatures, ByRows, Response, Tables
 from mtlcvx.solvers.curvature import Curvature
 
 
@@ -50,7 +50,7 @@ class GroupLassoModel:
         if (whole := _whole_grams(rows, chosen)) is not None:
             response = partial(ByFeatures, whole.take(own, axis=1).take(own, axis=2))
         elif len(own) > _most_for_grams(rows):
-            response = partial(ByRows, *tables(rows, own, h), rows.fit_intercept)
+            response = partial(ByRows, Tables(*tables(rows, own, h), rows.fit_intercept))
         else:
             response = partial(ByFeatures, grams(rows, WorkingSet.of(chosen), h))
         self.method = GroupLasso(response, form.strengths[own], form.ridge)

@@ -5,6 +5,7 @@ Newton's matrix for the variational weights is H = sum_t M_t * (u_t u_t'), entry
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.conjugate_gradients import conjugate_gradients
 from mtlcvx.solvers import tuning
 
-Solver: TypeAlias = Callable[[Array, Array], Array]
+Solver: TypeAlias = Callable[[Array, Array, Array], Array]
 
 
 class Response(ABC):
@@ -29,9 +30,9 @@ class Response(ABC):
 
     @abstractmethod
     def solver(self, u: Array, extra: Array, allowed: Array) -> Solver:
-        """A function that solves (H + diag(extra)) x = right in the given entries of x alone.
+        """A function of ``right``, x and some entries: their change that solves A x = right there.
 
-        It may leave a residual about as large as ``allowed``.
+        A is H + diag(extra). It may leave a residual about as large as ``allowed``.
         """
 
 
@@ -53,54 +54,67 @@ class ByFeatures(Response):
         H = self.M[0] * (u.T @ u) if len(self.M) == 1 else _newton_matrix(self.M, u)
         H = _plus_diagonal(H, extra)
 
-        def solve(right: Array, own: Array) -> Array:
-            return cholesky.solve(cholesky.factor(H.take(own, axis=0).take(own, axis=1)), right)
+        def solve(right: Array, x: Array, own: Array) -> Array:
+            rows = H.take(own, axis=0)
+            return cholesky.solve(cholesky.factor(rows.take(own, axis=1)), right[own] - rows @ x)
 
         return solve
 
 
+class Tables:
+    """Each X_t' and its h, and what `ByRows` takes from them whatever k is."""
+
+    def __init__(self, X: Array, h: Array, centred: bool) -> None:
+        self.X, self.roots, self.centred = X, np.sqrt(h), centred
+        self.single, self.squares = X.astype(np.float32), X * X
+
+
 class ByRows(Response):
-    """M = X' (diag(1 / h) + X diag(k) X')^-1 X, for many features. It is given each X' and h.
+    """M = X' (diag(1 / h) + X diag(k) X')^-1 X, for many features.
 
     The inverse in the middle is kept as B' B.
     """
 
-    def __init__(self, X: Array, h: Array, centred: bool, k: Array) -> None:
-        self.X, self.k, used = X, k, np.flatnonzero(k)
-        self.B, pivots = np.empty((*h.shape, h.shape[1])), np.empty(h.shape)
-        for t, scales in enumerate(np.sqrt(h)):
+    def __init__(self, tables: Tables, k: Array) -> None:
+        self.tables, self.k, used = tables, k, np.flatnonzero(k)
+        X, shape = tables.X, tables.roots.shape
+        self.B, pivots = np.empty((*shape, shape[1])), np.empty(shape)
+        for t, scales in enumerate(tables.roots):
             if t < len(X):
-                scaled = X[t, used] * np.sqrt(k[used, None])
+                scaled = X[t, used]
+                scaled *= np.sqrt(k[used, None])
                 kernel = scaled.T @ scaled
             matrix = _plus_diagonal(kernel * scales * scales[:, None], 1.0)
             self.B[t] = B = cholesky.invert(cholesky.factor(matrix)) * scales
             pivots[t] = B.diagonal() ** 2
-            if centred and (ones := B.sum(axis=1)).any():  # The intercept makes theta sum to zero.
+            if tables.centred and (ones := B.sum(axis=1)).any():  # Then theta must sum to zero.
                 self.B[t] -= np.outer(ones, ones @ B / (ones @ ones))
         # An estimate, which takes the features to point in all directions alike.
-        alone = _times(pivots[: len(X)], (X * X).mT)
+        alone = _times(pivots[: len(X)], tables.squares.mT)
         self.diagonal = alone / (1 + k * alone)
 
     def __call__(self, V: Array) -> Array:
-        return _through_rows(V, self.X, self.B)
+        return _through_rows(V, self.tables.X, self.B)
 
     def solver(self, u: Array, extra: Array, allowed: Array) -> Solver:
         """Conjugate gradients, in single precision and in the units that make the diagonal one."""
         units, B = (dots(u, self.diagonal * u) + extra) ** -0.5, self.B.astype(np.float32)
-        X, enough = self.X.astype(np.float32), np.linalg.norm(allowed * units) or 1.0
+        X, enough = self.tables.single, np.linalg.norm(allowed * units) or 1.0
+        v, diagonal = (u * units).astype(np.float32), extra * units**2
 
-        def solve(right: Array, own: Array) -> Array:
-            own_X, unit = X.take(own, axis=1), units[own]
-            v, diagonal = (u.take(own, axis=1) * unit).astype(np.float32), extra[own] * unit**2
+        def times(X: Array, v: Array, diagonal: Array, x: Array) -> Array:
+            return dots(v, _through_rows(v * x.astype(np.float32), X, B)) + diagonal * x
 
-            def times(x: Array) -> Array:
-                return dots(v, _through_rows(v * x.astype(np.float32), own_X, B)) + diagonal * x
-
-            steps = conjugate_gradients(times, right * unit / enough)
+        def solve(right: Array, start: Array, own: Array) -> Array:
+            right = right * units / enough
+            if start.any():
+                right -= times(X, v, diagonal, start / (units * enough))
+            within = partial(times, X.take(own, axis=1), v.take(own, axis=1), diagonal[own])
+            steps = conjugate_gradients(within, right[own])
             for count, (x, _, error) in enumerate(steps):  # noqa: B007
                 if not error > 1 or count == tuning.MOST_VARIATIONAL_GRADIENTS:
                     break
-            return x * enough * unit
+            return x * enough * units[own]
 
         return solve
 
