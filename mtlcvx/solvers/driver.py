@@ -90,7 +90,8 @@ class Run:
         self._certify(start)
 
     def _run(self, stage: Stage, start: Iterate | None) -> None:
-        best, schedule, tol = self.best, Schedule(), self.limits.tol
+        best, tol = self.best, self.limits.tol
+        schedule = Schedule(self.problem.observations.origin.loss_scale)
         first, last = self.n_iter, self.n_iter + stage.budget
         milestone, milestone_at, goal = np.inf, first, tol
         for step in stage.method(self.problem, start):

@@ -6,12 +6,15 @@ from mtlcvx.solvers import tuning
 
 
 class Schedule:
-    """Now and then, and whenever the residual suggests that the goal is met."""
+    """Now and then, and whenever the residual suggests that the goal is met.
 
-    def __init__(self) -> None:
+    A residual has the units of the root of the objective, whose size is about ``loss_scale``.
+    """
+
+    def __init__(self, loss_scale: float) -> None:
         self.count, self.next_count, self.last_count = 0, tuning.FIRST_CERTIFICATE, 0
         # The gap is modelled as a power of the residual, through the last two certificates.
-        self.residual, self.gap, self.power = 0.0, np.inf, 1.0
+        self.residual, self.gap, self.power = np.sqrt(tuning.FIRST_RESIDUAL * loss_scale), 1.0, 1.0
 
     def due(self, residual: float | None, goal: float) -> bool:
         if residual is None:
@@ -21,7 +24,7 @@ class Schedule:
         if residual <= self.residual * fall ** (1 / self.power):
             return waited > self.count // tuning.CERTIFICATE_SHARE or self.count >= self.next_count
         # A gap seldom falls faster than the residual's square, so until then a look is wasted.
-        possible = not self.residual or residual <= self.residual * tuning.SQUARE_SLACK * fall**0.5
+        possible = residual <= self.residual * tuning.SQUARE_SLACK * fall**0.5
         return self.count >= self.next_count and (possible or waited >= tuning.LONGEST_WAIT)
 
     def record(self, residual: float | None, gap: float) -> None:

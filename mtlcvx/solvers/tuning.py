@@ -18,6 +18,7 @@ PROGRESS = 0.9  # A gap counts as falling if it shrinks by this factor,
 PATIENCE, LAST_PATIENCE = 300, 3_000  # within this many iterations; more for the last method.
 NEARLY_THERE, EXTRA_TIME = 30, 3  # Within this multiple of tol, a method gets this much longer.
 FIRST_CERTIFICATE = 4
+FIRST_RESIDUAL = 0.1  # Of the loss: the squared residual that a gap of 1 is taken to have.
 CERTIFICATE_SPACING = (5, 50)  # Iterations between certificates, when the residual calls for none.
 CERTIFICATE_SHARE = 30  # Late in a run, at most one iteration in this many is certified.
 SQUARE_SLACK, LONGEST_WAIT = 2.0, 25  # For skipping one that cannot succeed.
