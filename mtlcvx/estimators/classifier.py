@@ -221,8 +221,8 @@ class Classifier(ClassifierMixin, Estimator):
         >>> sold = ["yes", "yes", "no", "yes", "no", "no"]
         >>> model = MTRLClassifier(task_column="shop").fit(X, sold)
         >>> model.predict_proba(X[:2]).round(1)
-        array([[0.2, 0.8],
-               [0.5, 0.5]])
+        array([[0.1, 0.9],
+               [0.4, 0.6]])
         """
         f = self.linear_predictor(X)
         if len(self.classes_) > 2:

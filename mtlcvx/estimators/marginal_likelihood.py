@@ -9,17 +9,18 @@ and alternates with Newton steps on the weights. Under the squared loss, a fixed
 update maximises the restricted likelihood; for classes and counts it rests on Laplace's
 approximation. Two variances get one pseudo-observation each, so that few tasks cannot drive them
 to zero: a slope's at the geometric mean of the slopes', and the mean's at that of a strong signal.
+For classes, `quadrature` then corrects the intercepts' variance.
 """
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mtlcvx.arrays import Array, Matrix, as_dense
+from mtlcvx.estimators.quadrature import refine_intercepts
 from mtlcvx.estimators.standardizing import origins_and_scales
 from mtlcvx.estimators.targets import Parts
 from mtlcvx.estimators.training import rows_counted
@@ -34,8 +35,6 @@ MOST_UPDATES = 40
 SETTLED, SETTLED_PER_ROW = 0.01, 4e-6  # A step's gain in log likelihood that ends the updates.
 WEAKEST, STRONGEST = 1e-8, 1e3  # Limits on a strength, relative to the curvature of a task's loss.
 FEW_FEATURES = 20
-LARGE_TASK = 10.0  # The curvature of a task's loss from which Laplace's approximation is good.
-MOST_HALVINGS, CLEARLY = 4, 2.0  # The second is in standard errors.
 
 
 class Columns(NamedTuple):
@@ -67,6 +66,7 @@ class MixedModel:
     predictions : for each observation, without its offset; 0 where its weight is
     dispersion : the variance of the noise in a row of weight 1, relative to the loss's own
     slope_share : the part of the held-out loss that is expected from errors in the tasks' slopes
+    separates : whether the targets are classes, and the fit gets every one of them right
     """
 
     columns: Columns
@@ -75,6 +75,7 @@ class MixedModel:
     predictions: Array
     dispersion: float
     slope_share: float
+    separates: bool
     common_ridge: float  # That of the slopes, if they had one variance.
 
 
@@ -154,9 +155,8 @@ def fit_mixed_model(
         ridges = updates.next()
         if newton.step(ridges) < enough * updates.dispersion:
             break
-    smallest = design.varying.task_sums(newton.h)[design.varying.occupied].min()
-    if loss.classification and fixed is None and smallest < LARGE_TASK:
-        newton = _with_wider_intercepts(newton)
+    if loss.classification and fixed is None:
+        refine_intercepts(newton)
 
     ridges = newton.system.ridges
     slopes = newton.system.degrees_of_freedom().deviations[1:]
@@ -164,33 +164,10 @@ def fit_mixed_model(
     scaled = Effects(unit * ridges.mean, unit * ridges.deviations)
     common = unit * updates.common_ridge
     f = np.bincount(order, newton.f, data.n_rows)
-    return MixedModel(columns, scaled, newton.system, f, updates.dispersion, share, common)
-
-
-def _with_wider_intercepts(newton: DampedNewton) -> DampedNewton:
-    """Halve the intercepts' strength for as long as that clearly helps rows that are left out.
-
-    In small tasks of two classes, Laplace's approximation makes their variance too small.
-    """
-    losses, counts = _leave_one_out_losses(newton), np.maximum(newton.risk.c, 1.0)
-    for _ in range(MOST_HALVINGS):
-        trial, (mean, deviations) = copy(newton), newton.system.ridges
-        ridges = Effects(mean, np.r_[deviations[0] / 2, deviations[1:]])
-        trial.step(ridges)
-        trial.step(ridges)
-        gains = losses - (trial_losses := _leave_one_out_losses(trial))
-        if not gains.sum() > CLEARLY * np.sqrt(np.sum(gains**2 / counts)):
-            break
-        newton, losses = trial, trial_losses
-    return newton
-
-
-def _leave_one_out_losses(newton: DampedNewton) -> Array:
-    """By one Newton step for each row. A row of weight 2 is two rows."""
-    design, rows = newton.design, np.maximum(newton.risk.c, 1.0)
-    variances = newton.system.inverse.of_predictions(design.columns, design.varying.task)
-    remaining = np.maximum(rows - newton.h * variances, 1e-9)
-    return newton.risk.values(newton.f - newton.theta * variances / remaining)
+    separates = loss.classification and bool((rows.y * rows.shifted(newton.f) > 0).all())
+    return MixedModel(
+        columns, scaled, newton.system, f, updates.dispersion, share, separates, common
+    )
 
 
 class _Updates:
