@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.optimize import minimize
 from scipy.special import expit
+from scipy.stats import binom, norm
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GroupKFold, cross_val_predict
@@ -177,11 +179,41 @@ def test_a_lone_task_is_the_shared_mean():
     assert not summary["spread"].any()
 
 
-def test_weaker_strengths_are_tried_while_they_win():
-    tasks = datasets.make_xor()
-    model = HierarchicalClassifierCV(task_column=-1, cv=2).fit(*mtlcvx.as_table(tasks.train))
+@pytest.mark.parametrize("make", [datasets.make_xor, datasets.make_plus])
+def test_a_gap_between_the_classes_gets_a_weak_penalty(make):
+    tasks = make(seed=7)
+    model = HierarchicalClassifierCV(task_column=-1).fit(*mtlcvx.as_table(tasks.train))
     X, y = mtlcvx.as_table(tasks.test)
-    assert log_loss(y, model.predict_proba(X)) < 0.003
+    assert log_loss(y, model.predict_proba(X)) < 0.002
+
+
+@pytest.mark.parametrize("spread", [1.0, 3.0])
+def test_the_spread_of_intercepts_is_found_in_tiny_tasks_of_two_classes(spread):
+    rng, task = np.random.default_rng(0), np.arange(2000).repeat(3)
+    y = rng.random(len(task)) < expit(rng.normal(-1, spread, 2000)[task])
+    model = HierarchicalClassifierCV(task_column=-1).fit(np.c_[0 * task, task], y)
+    counts, k = np.bincount(y.reshape(-1, 3).sum(axis=1)), np.arange(4)[:, None]
+    normal = norm.ppf(np.arange(0.5, 1000) / 1000)
+
+    def deviance(prior):
+        chances = binom.pmf(k, 3, expit(prior[0] + prior[1] * normal))
+        return -counts @ np.log(chances.mean(axis=1))
+
+    likeliest = minimize(deviance, [0, 1]).x[1]
+    assert model.summary().loc["intercept", "spread"] == pytest.approx(likeliest, rel=0.05)
+
+
+def clustered_patients(seed):
+    rng, task = np.random.default_rng(seed), np.arange(12).repeat(20)
+    X, W = rng.normal(size=(240, 10)), np.repeat(np.eye(3, 2), 4, axis=0).repeat(5, axis=1) / 2
+    return np.c_[X, task], rng.normal(np.vecdot(X, W[task]) + 4 * rng.normal(size=12)[task])
+
+
+@pytest.mark.slow
+def test_a_modest_gain_from_the_covariance_is_usually_seen():
+    model = HierarchicalRegressorCV(task_column=-1)
+    chosen = [model.fit(*clustered_patients(seed)).best_params_ for seed in range(12)]
+    assert sum("learn_covariance" in params for params in chosen) >= 10
 
 
 @pytest.mark.slow

@@ -2,11 +2,13 @@
 
 1. The deviations are under a ridge. The marginal likelihood chooses a strength for each feature,
    or, where it does not apply, a search on held-out rows chooses one for all.
-2. MTRL's learned covariance takes the ridge's place if it predicts held-out rows better. It is
-   tried only where errors in the tasks' slopes make up much of the loss.
+2. MTRL's learned covariance takes the ridge's place if it predicts held-out rows clearly better.
+   It is tried only where errors in the tasks' slopes make up much of the loss, or classes separate.
 """
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -32,16 +34,20 @@ from mtlcvx.model_selection.tuned import Tuned, _Standardized
 from mtlcvx.problem import Problem
 from mtlcvx.solvers.solve import solve
 
+ParamsOf = Callable[[Training], Params]  # A candidate whose parameters may depend on the fold.
+
 RIDGE_MULTIPLES = (10.0, 3.0, 1.0, 0.3, 0.1)  # Of the strengths from another loss's likelihood.
-# Of the ridge's strength. The next round is tried if the weakest wins, as when classes separate.
-COVARIANCE_MULTIPLES = ((30.0, 10.0, 3.0, 1.0, 0.3, 0.1), (0.03, 0.01), (1e-3,), (1e-4,))
-# The lead that a later round needs, in standard errors. A lead that rests on a few rows near the
-# boundary shows no gap between the classes, and would make the probabilities too extreme.
-LATER_LEAD = 4.0
+# Of the ridge's strength. The weak ones are tried if 0.1 wins, or if the classes separate.
+COVARIANCE_MULTIPLES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1)
+WEAK_MULTIPLES = (0.03, 0.01, 1e-3, 1e-5, 1e-7)
+# The leads that they need, in standard errors. A lead that rests on k rows is at most sqrt(k). So
+# two outliers cannot decide, nor a few rows near the boundary make the probabilities extreme.
+LEAD, WEAK_LEAD = 1.5, 3.0
 LEAST_SLOPE_SHARE = 0.15  # No covariance gains more than the errors in the tasks' slopes cost.
 MOST_WIDE_TASKS = 100  # On wide data, a learned covariance is slow beyond this.
+SMALL_GAIN = 0.02  # The share of the loss that a learned covariance must save.
 # The second stage fits no further fold after enough rows, or after a few if its gain is small.
-FEW_HELD_OUT, ENOUGH_HELD_OUT, SMALL_GAIN = 100, 5_000, 0.02
+FEW_HELD_OUT, ENOUGH_HELD_OUT = 100, 5_000
 
 
 @parameters
@@ -55,7 +61,7 @@ class _Hierarchical(Tuned):
         values. The columns of the curves come last in ``coef_``.
     learn_covariance : bool
         Whether to try MTRL's learned covariance for the deviations, which finds tasks that cluster.
-        It is kept if it predicts held-out rows better. It is not tried with ``curves``.
+        It is kept if its held-out loss is clearly lower. It is not tried with ``curves``.
     cv : int, splitter or iterable
         A number of folds within each task, any scikit-learn splitter, or pairs of arrays of row
         positions. The folds judge the learned covariance. They also choose the strengths where the
@@ -92,7 +98,8 @@ class _Hierarchical(Tuned):
         training, splits = with_estimated_strength(training), _splits(training, splitter)
         params = self._search(training, splits, ({}, {}))
         if self.learn_covariance and 2 < problem.data.n_tasks <= MOST_WIDE_TASKS:
-            params = self._second_stage(without_empty_columns(training), splits, params, params)
+            used = without_empty_columns(training)
+            params = self._second_stage(used, splits, _always(params), params, False) or params
         return self._solve(training, params)
 
     def _fit_tall(self, training: Training, splitter: Splitter, problem: Problem) -> Self:
@@ -108,14 +115,19 @@ class _Hierarchical(Tuned):
         data = training.data.with_features(as_dense(training.data.X))
         training = replace(training, data=data, intercepts=intercepts)
 
-        params, common = _strengths(mixed, unit)
+        estimated, common = _strengths(mixed, unit)
+        params = estimated
         if not is_likelihood(problem.loss_parts):
             betas = [multiple * params["beta"] for multiple in RIDGE_MULTIPLES]
             splits = _splits(training, splitter)
             params = self._search(training, splits, ({"alpha": params["alpha"]}, {"beta": betas}))
-        has_room = mixed.slope_share > LEAST_SLOPE_SHARE and min(columns.n_slopes, data.n_tasks) > 1
+        has_room = mixed.slope_share > LEAST_SLOPE_SHARE or mixed.separates
+        has_room &= min(columns.n_slopes, data.n_tasks) > 1
         if self.learn_covariance and has_room and not len(curves):
-            params = self._second_stage(training, _splits(training, splitter), params, common)
+            multiple = params["beta"].min() / estimated["beta"].min()
+            ridge = partial(_ridge_of, mixed=mixed, unit=unit, multiple=multiple)
+            splits = _splits(training, splitter)
+            params = self._second_stage(training, splits, ridge, common, mixed.separates) or params
         self._solve(training, params)
 
         if is_likelihood(problem.loss_parts):
@@ -132,29 +144,35 @@ class _Hierarchical(Tuned):
         return super()._solve(training, params)
 
     def _second_stage(
-        self, training: Training, splits: list[Any], ridge: Params, common: Params
-    ) -> Params:
-        """The ridge's parameters, unless a learned covariance predicts better."""
-        best, lead = ridge, float(self.one_standard_error)
-        for multiples in COVARIANCE_MULTIPLES if splits else ():
-            learned = [
-                {"alpha": common["alpha"], "beta": m * common["beta"], "learn_covariance": True}
-                for m in multiples
-            ]
-            if (best := self._winner(training, splits, best, learned, lead)) is not learned[-1]:
-                break
-            lead = LATER_LEAD
-        return best
+        self,
+        training: Training,
+        splits: list[Any],
+        ridge: ParamsOf,
+        common: Params,
+        separates: bool,
+    ) -> Params | None:
+        """The parameters of a learned covariance, if one predicts better than the ridge."""
+        if not splits:
+            return None
+        usual, weak = (
+            [common | {"beta": m * common["beta"], "learn_covariance": True} for m in multiples]
+            for multiples in (COVARIANCE_MULTIPLES, WEAK_MULTIPLES)
+        )
+        best = self._winner(training, splits, ridge, usual, LEAD)
+        if not (separates or best is usual[-1]):
+            return best
+        holder = _always(best) if best else ridge
+        return self._winner(training, splits, holder, weak, WEAK_LEAD) or best
 
     def _winner(
         self,
         training: Training,
         splits: list[Any],
-        holder: Params,
+        holder: ParamsOf,
         rivals: list[Params],
         lead: float,
-    ) -> Params:
-        """The holder, unless a rival has a held-out loss lower by ``lead`` standard errors."""
+    ) -> Params | None:
+        """The best rival, if it beats the holder on held-out rows by ``lead`` standard errors."""
         whole, losses, weights = training.unpenalised(average=False), [], []
         options = {"tol": self.search_tol, "max_iter": self.max_iter}
         task = training.data.task_index
@@ -164,18 +182,19 @@ class _Hierarchical(Tuned):
             held = held & (whole.weights > 0) & (np.bincount(task, fold.observed_weights) > 0)[task]
             if not held.any():
                 continue
-            each = _held_out_losses(fold, [holder, *rivals], whole, options)
+            each = _held_out_losses(fold, [holder(fold), *rivals], whole, options)
             losses.append(np.array(each)[:, held] / whole.weights[held])
             weights.append(whole.weights[held])
             (first, *others), c = np.hstack(losses), np.hstack(weights)
             gain, error = _mean_and_error(first - np.array(others), c)
-            hopeless = (gain + error).max() < SMALL_GAIN * np.average(first, weights=c)
+            small = SMALL_GAIN * np.average(first, weights=c)
+            hopeless = (gain + error).max() < small
             if (hopeless and len(c) >= FEW_HELD_OUT) or len(c) >= ENOUGH_HELD_OUT:
                 break
         if not losses:
-            return holder
+            return None
         best = int(np.argmax(gain))
-        return rivals[best] if gain[best] > lead * error[best] else holder
+        return rivals[best] if gain[best] > max(lead * error[best], small) else None
 
 
 def _splits(training: Training, splitter: Splitter) -> list[Any]:
@@ -195,6 +214,17 @@ def _strengths(mixed: MixedModel, unit: float) -> tuple[Params, Params]:
     typical = float(np.exp(np.log(squares).mean()))
     common = {"alpha": typical * float(mean[1]), "beta": typical * mixed.common_ridge}
     return {"alpha": squares * mean[1:][column], "beta": squares * beta[column]}, common
+
+
+def _ridge_of(fold: Training, mixed: MixedModel, unit: float, multiple: float) -> Params:
+    """A strength per feature from all the rows would flatter the ridge on the held-out ones."""
+    problem, intercepts = fold.unpenalised(average=False), mixed.ridges.deviations[0]
+    params = _strengths(fit_mixed_model(problem, mixed.columns, None, intercepts), unit)[0]
+    return params | {"beta": multiple * params["beta"]}
+
+
+def _always(params: Params) -> ParamsOf:
+    return lambda fold: params
 
 
 def _held_out_losses(
