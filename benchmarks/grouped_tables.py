@@ -39,7 +39,7 @@ wooldridge wagepan nr lwage squared exper educ black hisp married union hours
 HLMdiag radon county log.radon squared basement uranium
 carData Chile region vote classes population sex age education income statusquo
 """
-# Nothing was tuned to these, but the model's folds and second stage changed after their first run.
+# These were added later, and the model has been changed since to do better on some of them.
 FURTHER = """
 mlmRev Gcsemv school written squared gender course
 mlmRev bdf schoolNR langPOST squared IQ.verb IQ.perf sex Minority repeatgr aritPRET langPRET ses \
@@ -52,9 +52,6 @@ AER Guns state log:violent squared year prisoners afam cauc male population inco
 MASS epil subject y poisson trt lbase lage period
 MASS bacteria ID y logistic ap hilo week
 HSAUR respiratory subject status logistic centre treatment sex age month
-"""
-# These played no part in the design of the default model. Keep it so: do not tune to them.
-FRESH = """
 mlmRev guPrenat cluster prenat logistic childAge motherAge birthOrd indig momEd husEd husEmpl TV \
     pcInd81 ssDist
 geepack muscatine id obese logistic gender base_age age
@@ -66,6 +63,21 @@ plm Produc state unemp squared year pcap pc gsp emp
 AER Fatalities state log:fatal squared year spirits unemp income beertax drinkage miles jail
 mlmRev Early id cog squared age trt
 lme4 Arabidopsis gen total.fruits poisson reg rack nutrient amd status
+"""
+# These were chosen once the model was final. If it changes for their sake, choose others.
+UNSEEN = """
+survival pbcseq id hepato logistic day trt age sex bili albumin
+openintro resume job_ad_id received_callback logistic job_city job_type race gender years_college \
+    honors years_experience computer_skills special_skills employment_holes resume_quality
+stevedata TV16 state votetrump logistic age female collegeed racef famincr ideo bornagain
+ISLR OJ StoreID Purchase logistic WeekofPurchase PriceDiff SpecialCH SpecialMM LoyalCH
+Ecdat Cracker id choice classes price.sunshine price.kleebler price.nabisco price.private \
+    disp.nabisco feat.nabisco
+COUNT rwm5yr id docvis poisson year age outwork female married kids hhninc educ
+wooldridge airfare id lfare squared year ldist concen lpassen
+nlme Orthodont Subject distance squared age Sex
+plm Crime county log:crmrte squared year prbarr prbconv prbpris avgsen polpc density region pctmin
+Ecdat LaborSupply id lnhr squared lnwg kids age disab year
 """
 
 
