@@ -91,7 +91,7 @@ class Run:
 
     def _run(self, stage: Stage, start: Iterate | None) -> None:
         best, tol = self.best, self.limits.tol
-        schedule = Schedule(self.problem.observations.origin.loss_scale)
+        schedule = Schedule(self.problem.observations.origin)
         first, last = self.n_iter, self.n_iter + stage.budget
         milestone, milestone_at, goal = np.inf, first, tol
         for step in stage.method(self.problem, start):

@@ -1,20 +1,28 @@
 """When to certify an iterate, for a method whose iterations cost less than a certificate."""
 
+from functools import cached_property
+
 import numpy as np
 
+from mtlcvx.problem.origin import Origin
 from mtlcvx.solvers import tuning
 
 
 class Schedule:
     """Now and then, and whenever the residual suggests that the goal is met.
 
-    A residual has the units of the root of the objective, whose size is about ``loss_scale``.
+    A residual has the units of the root of the objective, whose size the ``origin`` gives.
     """
 
-    def __init__(self, loss_scale: float) -> None:
+    def __init__(self, origin: Origin) -> None:
         self.count, self.next_count, self.last_count = 0, tuning.FIRST_CERTIFICATE, 0
         # The gap is modelled as a power of the residual, through the last two certificates.
-        self.residual, self.gap, self.power = np.sqrt(tuning.FIRST_RESIDUAL * loss_scale), 1.0, 1.0
+        self.origin, self.gap, self.power = origin, 1.0, 1.0
+
+    @cached_property
+    def residual(self) -> float:
+        """That at the last certificate."""
+        return np.sqrt(tuning.FIRST_RESIDUAL * self.origin.loss_scale)
 
     def due(self, residual: float | None, goal: float) -> bool:
         if residual is None:

@@ -39,7 +39,7 @@ def _minimise(G: Array, ridge: float, u: Array, w: Array, alpha: Array) -> None:
     for j in range(size):
         if w[j] != 0.0:
             active[n_active], signs[j], n_active = j, np.sign(w[j]), n_active + 1
-            _append(root, G[j], ridge, active[:n_active])
+    _extend(root, G, ridge, active[:n_active], np.int64(0))
 
     for _ in range(10 * size + 1):  # Rounding could make it cycle.
         for k, j in enumerate(active[:n_active]):
@@ -67,23 +67,27 @@ def _minimise(G: Array, ridge: float, u: Array, w: Array, alpha: Array) -> None:
                 largest = max(largest, abs(u[j]) / alpha[j] - 1)
         if not largest > VIOLATION:
             return
+        known = n_active
         for j in range(size):
             if signs[j] == 0.0 and abs(u[j]) / alpha[j] - 1 >= largest / 2:
                 active[n_active], signs[j], n_active = j, np.sign(u[j]), n_active + 1
-                _append(root, G[j], ridge, active[:n_active])
+        _extend(root, G, ridge, active[:n_active], known)
 
 
 @compiled
-def _append(root: Array, column: Array, ridge: float, active: Array) -> None:
-    """Extend the lower triangular factor by the last active feature, whose column of G is given."""
-    last = len(active) - 1
-    row, diagonal, explained = root[last], column[active[last]] + ridge, 0.0
-    for k in range(last):
-        row[k] = column[active[k]]
-    _forward(root, row[:last])
-    for k in range(last):
-        explained += row[k] ** 2
-    row[last] = np.sqrt(max(diagonal - explained, 0.0) + LEAST_PIVOT * diagonal)
+def _extend(root: Array, G: Array, ridge: float, active: Array, known: int) -> None:
+    """Extend the lower triangular factor from the first ``known`` active features to them all.
+
+    It goes column by column, since the entries of a column need not wait for each other.
+    """
+    for k, j in enumerate(active):
+        if k >= known:
+            diagonal = G[j, j] + ridge
+            pivot = max(diagonal - _dot(root[k], root[k], k), 0.0) + LEAST_PIVOT * diagonal
+            root[k, k] = np.sqrt(pivot)
+        inverse = 1 / root[k, k]
+        for i in range(max(k + 1, known), len(active)):
+            root[i, k] = (G[j, active[i]] - _dot(root[i], root[k], k)) * inverse
 
 
 @compiled
@@ -103,17 +107,17 @@ def _remove(root: Array, active: Array, position: int) -> None:
 
 
 @compiled
-def _forward(root: Array, x: Array) -> None:
-    for i in range(len(x)):
-        row, total = root[i], 0.0
-        for k in range(i):
-            total += row[k] * x[k]
-        x[i] = (x[i] - total) / row[i]
+def _dot(first: Array, second: Array, length: int) -> float:
+    total = 0.0
+    for k in range(length):
+        total += first[k] * second[k]
+    return total
 
 
 @compiled
 def _solve(root: Array, x: Array) -> None:
-    _forward(root, x)
+    for i in range(len(x)):
+        x[i] = (x[i] - _dot(root[i], x, i)) / root[i, i]
     for i in range(len(x) - 1, -1, -1):
         row = root[i]
         x[i] = value = x[i] / row[i]

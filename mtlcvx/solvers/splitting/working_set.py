@@ -71,7 +71,7 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
         small = problem.subproblem(
             rows.with_features(columns, features), penalty.restricted(features, shape)
         )
-        schedule, goal = Schedule(rows.origin.loss_scale), tuning.INNER_MARGIN * 10**-digits
+        schedule, goal = Schedule(rows.origin), tuning.INNER_MARGIN * 10**-digits
         for step in on_all_features(small, inner):
             if not np.isfinite(step.residual or 0.0):
                 return
