@@ -133,33 +133,33 @@ def correlate(block: Block, theta: Array, u: Array) -> None:
 
 @compiled
 def gram(block: Block, weights: Array, G: Array) -> None:
-    """G = X' diag(weights) X, for weights >= 0."""
-    columns, first = block
-    n = len(G)
-    if n <= 16 and len(weights) <= CHUNK:  # Too small to pay for a call to BLAS.
-        weighted = np.empty(len(weights))
-        for j in range(n):
-            column = columns[j, first : first + len(weights)]
-            for i in range(len(weights)):
-                weighted[i] = weights[i] * column[i]
-            correlate(block, weighted, G[j, : j + 1])
-            for k in range(j):
-                G[k, j] = G[j, k]
-        return
-    for begin in range(0, max(len(weights), 1), CHUNK):
-        size = min(CHUNK, len(weights) - begin)
-        roots, scaled = np.empty(size), np.empty((n, size))
-        chunk = weights[begin : begin + size]
-        for i in range(size):
-            roots[i] = np.sqrt(chunk[i])
-        for j in range(n):
-            column, target = columns[j, first + begin : first + begin + size], scaled[j]
-            for i in range(size):
-                target[i] = roots[i] * column[i]
-        product = np.dot(scaled, scaled.T)
-        for j in range(n):
-            for k in range(n):
-                G[j, k] = product[j, k] + (G[j, k] if begin else 0.0)
+    """Set G, or its first rows and columns, to X' diag(weights) X.
+
+    It sums the lower triangle in tiles of three by three, which stay in the processor's registers.
+    That takes half the time of BLAS, whose product for symmetric matrices Numba does not call.
+    """
+    (columns, first), n = block, len(block[0])
+    sums, weighted = np.zeros((n + 2, n + 2)), np.empty((3, min(CHUNK, len(weights))))
+    for begin in range(0, len(weights), CHUNK):
+        chunk, offset = weights[begin : begin + CHUNK], np.uint64(first + begin)
+        for j in range(0, n, 3):
+            for k in range(3):
+                for i in range(np.uint64(len(chunk))):
+                    weighted[k, i] = chunk[i] * columns[min(j + k, n - 1), offset + i]
+            for k in range(0, j + 1, 3):
+                second, third = min(k + 1, n - 1), min(k + 2, n - 1)
+                ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+                for i in range(np.uint64(len(chunk))):
+                    a, b, c, at = weighted[0, i], weighted[1, i], weighted[2, i], offset + i
+                    x, y, z = columns[k, at], columns[second, at], columns[third, at]
+                    ax, ay, az = ax + a * x, ay + a * y, az + a * z
+                    bx, by, bz = bx + b * x, by + b * y, bz + b * z
+                    cx, cy, cz = cx + c * x, cy + c * y, cz + c * z
+                for place, total in enumerate((ax, ay, az, bx, by, bz, cx, cy, cz)):
+                    sums[j + place // 3, k + place % 3] += total
+    for j in range(n):
+        for k in range(j + 1):
+            G[j, k] = G[k, j] = sums[j, k]
 
 
 @compiled

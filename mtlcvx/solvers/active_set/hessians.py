@@ -56,15 +56,10 @@ def tables(rows: Observations, features: Array, h: Array) -> tuple[Array, Array]
 def _set_grams(blocks: Blocks, working: WorkingSet, h: Array, centred: bool, G: Array) -> None:
     for t in range(len(G)):
         own, weights = t % len(working.counts), h[blocks.start[t] : blocks.start[t + 1]]
-        size = working.counts[own]
-        block, product = (
-            task_features(blocks, t, working.features[own, :size]),
-            np.empty((size, size)),
-        )
+        block = task_features(blocks, t, working.features[own, : working.counts[own]])
         if centred:
             _centre(block, weights)
-        gram(block, weights, product)
-        _copy(product, G[t])
+        gram(block, weights, G[t])
 
 
 @compiled
@@ -82,11 +77,7 @@ def _centre(block: Block, weights: Array) -> None:
 @compiled
 def _set_tables(blocks: Blocks, features: Array, X: Array) -> None:
     for t in range(len(X)):
-        _copy(task_features(blocks, t, features)[0], X[t])
-
-
-@compiled
-def _copy(matrix: Array, padded: Array) -> None:
-    for j in range(len(matrix)):
-        for k in range(matrix.shape[1]):
-            padded[j, k] = matrix[j, k]
+        table = task_features(blocks, t, features)[0]
+        for j in range(len(table)):
+            for i in range(table.shape[1]):
+                X[t, j, i] = table[j, i]
