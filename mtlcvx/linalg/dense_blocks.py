@@ -64,8 +64,9 @@ def _gram_of_rows(X: Array, weights: Array) -> Array:
     return G
 
 
-def lay_out(X: Array, row: Array, start: Array) -> Blocks:
-    if len(row) > len(X):  # The tasks share rows, which are stored once.
+def lay_out(X: Array, row: Array, start: Array, shared: bool) -> Blocks:
+    """``shared`` rows are stored once. Others are in order, so that no product has to copy them."""
+    if shared:
         return Blocks(np.array(X.T, order="C"), row, start)
     columns = np.empty((X.shape[1], len(row)))
     for first in range(0, len(row), CHUNK):

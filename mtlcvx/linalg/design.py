@@ -31,6 +31,8 @@ class Design:
         self.n_entries = len(row) * (X.nnz / X.shape[0] if self.is_sparse else X.shape[1])
         # Where most tasks use most rows, one matrix product beats a loop over the observations.
         self.mostly_shared = n_tasks > 1 and 2 * len(row) > X.shape[0] * n_tasks
+        # One row in common, such as that of a prior on the intercepts, does not count.
+        self._shares_rows = self.mostly_shared or len(row) > X.shape[0] + n_tasks
 
     def with_features(self, X: Matrix) -> Design:
         return Design(X, self.row, self.task, self.n_tasks)
@@ -59,7 +61,7 @@ class Design:
     def columns(self) -> Array:
         """A dense design as features by observations."""
         columns, place, _ = self.blocks
-        return columns if len(self.X) >= self.n_rows else columns[:, place]
+        return columns[:, place] if self._shares_rows else columns
 
     def less_by_task(self, origins: Array) -> Design:
         """A dense design, with ``origins[t]`` taken from every row of task t."""
@@ -135,7 +137,7 @@ class Design:
 
     @cached_property
     def blocks(self) -> dense_blocks.Blocks:
-        return dense_blocks.lay_out(self.X, self.row, self.start)
+        return dense_blocks.lay_out(self.X, self.row, self.start, self._shares_rows)
 
     @cached_property
     def _dense(self) -> dense_blocks.Blocks | dense_blocks.RowBlocks:
