@@ -29,10 +29,13 @@ class GroupLasso:
         self.response, self.alpha, self.ridge = response, alpha, ridge
         self.M: Response | None = None
 
-    def minimiser(self, U: Array, W: Array, goal: float) -> tuple[Array, float]:
-        """A W and its violation, of about ``goal``. U is minus the gradient at the given W."""
+    def move_to(self, W: Array) -> None:
+        self.r, self.U, self.W = lengths(W), np.zeros(W.shape), W
+
+    def minimiser(self, change: Array, goal: float) -> tuple[Array, float]:
+        """Add ``change`` to U, and return a W and its violation, of about ``goal``."""
         alpha, ridge = self.alpha, self.ridge
-        trial_r, push = lengths(W), None
+        trial_r, U, W, push = self.r, self.U + change, self.W, None
         damping, reached = tuning.LEAST_DAMPING, np.inf
         for count in range(tuning.MOST_VARIATIONAL_STEPS):
             clock.check()
@@ -64,6 +67,7 @@ class GroupLasso:
             step = _bounded_step(M, u, ridge / slope, total, excess, -r * slope, moving, accuracy)
             trial_r = np.where(step > -r * slope, r + step / slope, 0.0)
             push = u * step + r * slope / alpha * U - W
+        self.r, self.U, self.W = r, U, W
         return W * (r > 0), violation
 
     def _response_near(self, k: Array, damping: float) -> Response:

@@ -25,7 +25,7 @@ from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.active_set.extrapolation import extrapolated
 from mtlcvx.solvers.active_set.group_lasso import ROUNDING, lengths
-from mtlcvx.solvers.active_set.model import GroupLassoModel, LassoModel, with_best_mean
+from mtlcvx.solvers.active_set.model import GroupLassoModel, LassoModel, minimiser_with_mean
 from mtlcvx.solvers.curvature import Curvature
 from mtlcvx.solvers.method import Deferred
 
@@ -76,9 +76,7 @@ def active_set(problem: Problem, start: Iterate | None) -> Iterator[Iterate | De
             if not kind.fits(rows, chosen.sum(axis=1).max()):
                 break
             model = kind(rows, form, chosen, curvature.h)
-        goal = _goal(violation, exact, crowded)
-        minimiser = partial(model.minimiser, W=point.W, goal=goal)
-        W = with_best_mean(curvature, minimiser, U, point.W, goal * form.strengths)
+        W = minimiser_with_mean(model, curvature, U, point.W, _goal(violation, exact, crowded))
 
         f_step = design.predict((W - point.W).T)
         if rows.fit_intercept:

@@ -17,15 +17,15 @@ VIOLATION = 1e-12  # Of the strength: less is rounding.
 
 @compiled
 def minimise_lassos(
-    G: Array, working: WorkingSet, U: Array, W: Array, strengths: Array, ridge: float
+    G: Array, working: WorkingSet, change: Array, U: Array, W: Array, strengths: Array, ridge: float
 ) -> None:
-    """Move each row of W to its task's minimum. U is minus the loss's gradient at W."""
+    """Add ``change`` to U, which has the working set's columns, and move U and W to the minimum."""
     for t in range(len(W)):
         own = t % len(working.counts)
         features = working.features[own, : working.counts[own]]
-        u, w, alpha = np.empty(len(features)), np.empty(len(features)), np.empty(len(features))
+        u, w, alpha = U[t, : len(features)], np.empty(len(features)), np.empty(len(features))
         for k, j in enumerate(features):
-            u[k], w[k], alpha[k] = U[t, j] - ridge * W[t, j], W[t, j], strengths[j]
+            u[k], w[k], alpha[k] = u[k] + change[t, j], W[t, j], strengths[j]
         _minimise(G[t % len(G)], ridge, u, w, alpha)
         for k, j in enumerate(features):
             W[t, j] = w[k]
@@ -43,7 +43,7 @@ def _minimise(G: Array, ridge: float, u: Array, w: Array, alpha: Array) -> None:
 
     for _ in range(10 * size + 1):  # Rounding could make it cycle.
         for k, j in enumerate(active[:n_active]):
-            step[k] = u[j] - alpha[j] * signs[j]
+            step[k] = u[j] - ridge * w[j] - alpha[j] * signs[j]
         _solve(root, step[:n_active])
         length, leaving = 1.0, -1
         for k, j in enumerate(active[:n_active]):
@@ -52,7 +52,6 @@ def _minimise(G: Array, ridge: float, u: Array, w: Array, alpha: Array) -> None:
         for k, j in enumerate(active[:n_active]):
             change, column = length * step[k], G[j]
             w[j] += change
-            u[j] -= ridge * change
             for i in range(size):
                 u[i] -= change * column[i]
         if leaving >= 0:

@@ -1,4 +1,8 @@
-"""The loss's quadratic model in a working set of features, and its minimum beside the penalty."""
+"""The loss's quadratic model in a working set of features, and its minimum beside the penalty.
+
+A model keeps a W and minus its gradient there, U. ``move_to`` sets W and makes U zero, and
+``minimiser`` adds a change to U and continues from there.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -33,18 +37,21 @@ class LassoModel:
         entries = rows.design.n_tasks * size**2
         return size <= tuning.LARGEST_LASSO and entries <= tuning.LARGEST_BLOCKS
 
-    def minimiser(self, U: Array, W: Array, goal: float) -> Array:
+    def move_to(self, W: Array) -> None:
+        self.U, self.W = np.zeros((len(W), self.working.features.shape[1])), W
+
+    def minimiser(self, change: Array, goal: float) -> Array:
         """It is exact, whatever the goal."""
-        W = W.copy()
-        minimise_lassos(self.G, self.working, U, W, self.form.strengths, self.form.ridge)
-        return W
+        self.W, form = self.W.copy(), self.form
+        minimise_lassos(self.G, self.working, change, self.U, self.W, form.strengths, form.ridge)
+        return self.W
 
 
 class GroupLassoModel:
     """Under L2,1, ``chosen`` has one row, for all the tasks."""
 
     def __init__(self, rows: Observations, form: LassoForm, chosen: Array, h: Array) -> None:
-        self.chosen, self.features = chosen, np.flatnonzero(chosen)
+        self.form, self.chosen, self.features = form, chosen, np.flatnonzero(chosen)
         own = self.features
         response: Callable[[Array], Response]
         if (whole := _whole_grams(rows, chosen)) is not None:
@@ -67,32 +74,32 @@ class GroupLassoModel:
         quick = side <= tuning.LARGEST_GROUP_LASSO and _n_hessians(rows) * side**3 <= affordable
         return quick and entries <= tuning.LARGEST_BLOCKS
 
-    def minimiser(self, U: Array, W: Array, goal: float) -> Array:
-        found, own, self.violation = np.zeros(W.shape), self.features, 0.0
+    def move_to(self, W: Array) -> None:
+        self.method.move_to(W.take(self.features, axis=1))
+
+    def minimiser(self, change: Array, goal: float) -> Array:
+        found, own, self.violation = np.zeros(change.shape), self.features, 0.0
         if len(own):
-            U, W = U.take(own, axis=1), W.take(own, axis=1)
-            found[:, own], self.violation = self.method.minimiser(U, W, goal)
+            found[:, own], self.violation = self.method.minimiser(change.take(own, axis=1), goal)
         return found
 
 
-def with_best_mean(
-    loss: Curvature, minimiser: Callable[[Array], Array], U: Array, W: Array, allowed: Array
+def minimiser_with_mean(
+    model: LassoModel | GroupLassoModel, loss: Curvature, U: Array, W: Array, goal: float
 ) -> Array:
-    """The model's minimum over W and the mean m of shrunk intercepts, by the secant method.
-
-    ``minimiser`` maps U to the minimum with m held. U may be left off by ``allowed``.
-    """
-    m, found = 0.0, minimiser(U)
+    """The model's minimum over W and any mean m of shrunk intercepts, by the secant method in m."""
+    model.move_to(W)
+    m, found = 0.0, model.minimiser(U, goal)
     if not loss.shrunk:
         return found
     coupling = np.ascontiguousarray(loss.coupling.T)
-    reach = (np.abs(coupling) / allowed).max()
+    reach = (np.abs(coupling) / model.form.strengths).max() / goal
     curvature, slope = loss.mean_curvature, -float(np.vdot(coupling, found - W))
     for _ in range(tuning.MEAN_ROUNDS):
         step = -slope / curvature
         if not abs(step) * reach > 1:
             break
-        m, found = m + step, minimiser(U + (m + step) * coupling)
+        m, found = m + step, model.minimiser(step * coupling, goal)
         previous, slope = slope, m * loss.mean_curvature - np.vdot(coupling, found - W)
         curvature = max((slope - previous) / step, curvature / tuning.MEAN_SOFTENING)
     return found
