@@ -270,7 +270,7 @@ def test_another_librarys_model_is_scored_by_our_loss():
 def test_default_grids_and_adapt_follow_the_units_of_y(loss):
     new, predicted = X[:5].assign(site="new"), []
     for unit in (1.0, 1e4):
-        model = MultiTaskRegressorCV("independent", loss=loss(unit), cv=2, **SITE)
+        model = MultiTaskRegressorCV("independent", loss=loss(unit), cv=2, exhaustive=True, **SITE)
         model.fit(X, unit * Y).adapt(new, unit * Y[:5])
         alphas = model.cv_results_.alpha
         assert alphas.min() < model.best_params_["alpha"] < alphas.max()
