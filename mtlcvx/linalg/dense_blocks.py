@@ -32,7 +32,8 @@ class Blocks(NamedTuple):
         return _correlate_all(self, theta).T
 
     def grams(self, weights: Array) -> Array:
-        return _gram_all(self, weights)
+        shape = len(self.start) - 1, len(self.columns), len(self.columns)
+        return _gram_all(self, weights, np.empty(shape))  # NumPy's large arrays fill faster.
 
 
 class RowBlocks:
@@ -189,9 +190,7 @@ def _correlate_all(blocks: Blocks, theta: Array) -> Array:
 
 
 @compiled
-def _gram_all(blocks: Blocks, weights: Array) -> Array:
-    n = len(blocks.columns)
-    grams = np.empty((len(blocks.start) - 1, n, n))
+def _gram_all(blocks: Blocks, weights: Array, grams: Array) -> Array:
     for t in range(len(grams)):
         gram(task_block(blocks, t), weights[blocks.start[t] : blocks.start[t + 1]], grams[t])
     return grams

@@ -281,6 +281,20 @@ def dual_curvature(shape: Shape, below: float, above: float) -> float:
 
 
 @compiled
+def dual_slopes(table: DualTable, g: Array, below: Array, above: Array) -> Array:
+    """`dual_slope` for every row."""
+    slopes, family = np.empty(len(g)), table.family
+    target, curvature, quadratic = table.target, table.curvature, True
+    for i in range(len(g)):  # Without logarithms, a loop is vectorised.
+        slopes[i] = dual_slope((QUADRATIC, curvature[i], 0.0), target[i], g[i], 1.0, 1.0)
+        quadratic &= family[i] == QUADRATIC
+    for i in range(0 if quadratic else len(g)):
+        shape = int(family[i]), curvature[i], 0.0
+        slopes[i] = dual_slope(shape, target[i], g[i], below[i], above[i])
+    return slopes
+
+
+@compiled
 def task_curvatures(
     table: DualTable, first: int, c: Array, theta: Array, smoothing: float, h: Array
 ) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.losses.dual_form import DualTable, dual_curvature, dual_slope, row_shape
+from mtlcvx.losses.dual_form import DualTable, dual_curvature, dual_slopes
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers.interior_point.box import HIGH, LOW, Box
 
@@ -70,15 +70,14 @@ def _centre(ends: Array, at_origin: Array) -> Array:
 def _linearise(
     table: DualTable, c: Array, point: tuple[Array, Array, Array], f: Array
 ) -> tuple[Array, Array, float]:
-    (g, slack, z), h, residual, gap = point, np.empty(len(f)), np.empty(len(f)), 0.0
+    (g, slack, z), h, gap = point, np.empty(len(f)), 0.0
+    below, above, low, high = slack[LOW], slack[HIGH], table.low, table.high
+    family, own, residual = table.family, table.curvature, dual_slopes(table, g, below, above)
     for i in range(len(f)):
-        shape, below, above = row_shape(table, i), slack[LOW, i], slack[HIGH, i]
-        curvature = dual_curvature(shape, below, above)
-        h[i] = c[i] / (curvature + z[LOW, i] / below + z[HIGH, i] / above)
-        residual[i] = r = -f[i] - dual_slope(shape, table.target[i], g[i], below, above)
+        curvature = dual_curvature((int(family[i]), own[i], 0.0), below[i], above[i])
+        h[i] = c[i] / (curvature + z[LOW, i] / below[i] + z[HIGH, i] / above[i])
+        residual[i] = r = -f[i] - residual[i]
         # The best g for this f lies where the curvature or an end of the box stops it.
-        room = table.high[i] - g[i] if r > 0.0 else g[i] - table.low[i]
-        gap += (
-            c[i] * abs(r) * (room if 2.0 * curvature * room <= abs(r) else abs(r) / curvature / 2)
-        )
+        room, free = high[i] - g[i] if r > 0.0 else g[i] - low[i], abs(r) / curvature / 2
+        gap += c[i] * abs(r) * (free if free < room else room)
     return h, residual, gap

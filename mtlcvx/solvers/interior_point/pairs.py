@@ -1,5 +1,7 @@
 """Symmetric matrices as vectors of the entries that may change."""
 
+from functools import cached_property
+
 import numpy as np
 
 from mtlcvx.arrays import Array
@@ -13,11 +15,15 @@ class Pairs:
 
     def __init__(self, mask: Array) -> None:
         self.size = len(mask)
-        self.i, self.j = np.array(np.nonzero(np.triu(mask)), dtype=np.uint64)
+        self.i, self.j = np.array(np.nonzero(np.triu(mask)), dtype=np.uint32, order="C")
         self._upper = np.flatnonzero(np.tri(self.size).T)
-        place = np.zeros(mask.shape, dtype=np.uint64)
+        place = np.zeros(mask.shape, dtype=np.uint32)
         place.flat[self._upper] = np.arange(len(self._upper))
         self._place = np.maximum(place, place.T)
+
+    @cached_property
+    def _square(self) -> Array:
+        return np.empty((len(self), len(self)))
 
     def __len__(self) -> int:
         return len(self.i)
@@ -34,19 +40,43 @@ class Pairs:
         return _outer(np.ascontiguousarray(lefts), np.ascontiguousarray(rights), self.i, self.j)
 
     def kronecker(self, factors: Factors) -> Array:
-        """The upper triangle of the sum of tr(B_k left B_l right), for symmetric factors."""
-        upper = np.zeros((len(self), len(self)))
+        """The upper triangle of the sum of tr(B_k left B_l right), for symmetric factors.
+
+        The next call overwrites it.
+        """
+        self._square.fill(0.0)
         for left, right in factors:
-            _add_kronecker(
-                np.ascontiguousarray(left), np.ascontiguousarray(right), self.i, self.j, upper
+            lefts, rights = (
+                (m.take(self.i, axis=1), m.take(self.j, axis=1)) for m in (left, right)
             )
-        return upper
+            _add_kronecker(lefts, rights, self.i, self.j, self._square)
+        return self._square
 
     def long_kronecker(self, lefts: Array, rights: Array) -> Array:
         """`kronecker` for many factors, which one matrix product sums."""
         lefts, rights = (each.reshape(len(each), -1)[:, self._upper] for each in (lefts, rights))
         products = lefts.T @ rights
         return _gather(products + products.T, self._place, self.i, self.j)
+
+    def add_quadratic_form(self, upper: Array, Q: Array, U: Array) -> Array:
+        """Add vec(B_k U)' Q vec(B_l U), for a symmetric Q."""
+        U, half = np.ascontiguousarray(U), np.zeros((len(self), len(Q)))
+        _add_along(Q, U, (self.i, self.j), half, False)
+        _add_along(np.ascontiguousarray(half.T), U, (self.i, self.j), upper, True)
+        return upper
+
+
+@compiled
+def _add_along(Q: Array, U: Array, pairs: tuple[Array, Array], rows: Array, upper: bool) -> None:
+    """Add vec(B_k U)' Q to each row k, or to its part in the ``upper`` triangle."""
+    (i, j), width = pairs, U.shape[1]
+    for p in range(len(U)):
+        moved = np.dot(U, Q[p * width : (p + 1) * width])  # Row q is vec(e_p e_q' U)' Q.
+        for k in range(len(i)):
+            if i[k] == p or j[k] == p:
+                row, times = moved[j[k] if i[k] == p else i[k]], 2.0 if i[k] == j[k] else 1.0
+                for n in range(np.uint64(k * upper), np.uint64(len(row))):
+                    rows[k, n] += times * row[n]
 
 
 @compiled
@@ -77,12 +107,15 @@ def _outer(lefts: Array, rights: Array, i: Array, j: Array) -> Array:
 
 
 @compiled
-def _add_kronecker(left: Array, right: Array, i: Array, j: Array, upper: Array) -> None:
+def _add_kronecker(
+    left: tuple[Array, Array], right: tuple[Array, Array], i: Array, j: Array, upper: Array
+) -> None:
+    """Each factor comes as its columns at i and at j."""
     for k in range(len(i)):
-        a, b, c, d, row = left[i[k]], left[j[k]], right[i[k]], right[j[k]], upper[k]
+        a, b, c, d = left[0][i[k]], left[1][i[k]], left[0][j[k]], left[1][j[k]]
+        p, q, r, s = right[1][j[k]], right[0][j[k]], right[1][i[k]], right[0][i[k]]
         for n in range(np.uint64(k), np.uint64(len(i))):
-            p, q = i[n], j[n]
-            row[n] += a[p] * d[q] + a[q] * d[p] + b[p] * c[q] + b[q] * c[p]
+            upper[k, n] += a[n] * p[n] + b[n] * q[n] + c[n] * r[n] + d[n] * s[n]
 
 
 @compiled

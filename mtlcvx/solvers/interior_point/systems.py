@@ -179,6 +179,13 @@ class AllWeights(_ByWeights):
 
     def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
         lefts = self.rotation[:-1].T @ inverse_root if self.mean else inverse_root
+        if len(pairs) > len(self.root):  # Then the whole inverse costs less than a solve for each.
+            half = lefts.T @ cholesky.invert(self.root).T.reshape(len(lefts), -1)
+            half = half.reshape(U.size, -1)
+            response = half @ half.T
+            response *= -1.0
+            np.einsum("idkd->dik", response.reshape(U.shape * 2))[:] += lefts.T @ lefts
+            return pairs.add_quadratic_form(pairs.kronecker(extra), response, U)
         moves = pairs.outer(lefts.repeat(U.shape[1], axis=0), np.tile(U.T, (len(lefts), 1)))
         schur = pairs.kronecker([*extra, (inverse_root.T @ inverse_root, U @ U.T)])
         return _add_gram(schur, -1.0, _whiten(self.root, moves))
