@@ -16,25 +16,33 @@ Restore = Callable[[Array], Array]
 class Basis:
     """A dense ``design`` with no more features than rows, and none that depends on the others.
 
-    Without ``rotate``, the features are only centred.
+    Without ``rotate``, the features are only centred. Equations ``by_rows`` have no use for a
+    basis, unless a sparse X has so many features that the weights would outweigh the rows.
     """
 
-    def __init__(self, design: Design, fit_intercept: bool, rotate: bool) -> None:
-        used = np.flatnonzero(np.bincount(design.row, minlength=design.X.shape[0]))
-        X = design.X[used] if 0 < len(used) < design.X.shape[0] else design.X
-        row = np.searchsorted(used, design.row)
+    def __init__(self, design: Design, fit_intercept: bool, rotate: bool, by_rows: bool) -> None:
+        X, row, used = (
+            design.X,
+            design.row,
+            np.bincount(design.row, minlength=design.X.shape[0]) > 0,
+        )
+        if used.any() and not used.all():
+            X, row = X[np.flatnonzero(used)], (used.cumsum() - 1)[row]
+        many = design.is_sparse and design.n_features * design.n_tasks > design.n_rows**2 / 10
         self._widen: Restore = lambda W: W
-        if rotate and X.shape[0] < X.shape[1]:
+        if rotate and X.shape[0] < X.shape[1] and (many or not by_rows):
             X, self._widen = _sparse_span(X) if sparse.issparse(X) else _dense_span(X)
-        X = as_dense(X)
-        self._mean = X.mean(axis=0) * fit_intercept
-        X = X - self._mean if fit_intercept else X
+        X, self._mean = X if by_rows else as_dense(X), np.zeros(X.shape[1])
+        if fit_intercept and not sparse.issparse(X):
+            self._mean = np.ones(len(X)) @ X / max(len(X), 1)
+            X = X - self._mean
         self._rotation: Array | None = None
-        if rotate:
+        if rotate and not by_rows:
             X, self._rotation = _independent(X, self._mean)
         self.design = design  # It may have laid out its rows already.
         if X is not design.X:
-            self.design = Design(np.ascontiguousarray(X), row, design.task, design.n_tasks)
+            X = X if sparse.issparse(X) else np.ascontiguousarray(X)
+            self.design = Design(X, row, design.task, design.n_tasks)
 
     def restore(self, W: Array, intercept: Array) -> tuple[Array, Array]:
         """The same model, on the original features."""

@@ -21,6 +21,7 @@ from mtlcvx.arrays import Array
 from mtlcvx.certificate import Iterate
 from mtlcvx.penalties.constraints import within_constraints
 from mtlcvx.problem import Problem
+from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.interior_point.cones import Cone, Overshooting
@@ -166,12 +167,12 @@ def central_path(
                 break
         return f_change, length
 
-    def next_step(total: float, least_sigma: float) -> tuple[Array, float]:
+    def next_step(total: float, least_sigma: float) -> tuple[Array, float, float]:
         newton.linearise(losses.row_h)
         clock.check()
         f_change, affine_length = corrected(0.0, weight=0.0)
         if not barrier_parameter:
-            return f_change, affine_length
+            return f_change, affine_length, 0.0
         affine = complementarity(min(affine_length / tuning.STEP_FRACTION, 1.0))
         sigma, mu = max(min(affine / total, 1.0) ** 3, least_sigma), total / barrier_parameter
         # The error of a short step is far less than that of the whole predictor.
@@ -179,38 +180,45 @@ def central_path(
         if _corrector_failed(length, affine_length):
             sigma = max(sigma, tuning.SAFE_SIGMA)
             f_change, length = corrected(sigma * mu, weight=0.0)
-        return recentred(sigma * mu, f_change, length)
+        return *recentred(sigma * mu, f_change, length), sigma
 
+    # Overshooting spoils the dual point. So the last steps do without, and are modest until a
+    # whole one has met the equations again.
+    loose = [cone for cone in cones if isinstance(cone, Overshooting) and cone.barrier_parameter]
+    spoilt, (least_floor, most_floor) = overshoot > 1 and bool(loose), tuning.OVERSHOOT_FLOOR
     first = total = complementarity()
-    spoilt = overshoot > 1
     losses.linearise(f)
     for _ in range(tuning.MOST_NEWTON_STEPS):
         clock.check()
-        # Overshooting spoils the dual point. So the last steps do without, and are modest until
-        # a whole one has met the equations again.
-        late = total <= tuning.LATE * first
-        for cone in cones:
-            if isinstance(cone, Overshooting):
-                cone.overshoot = 1.0 if late else overshoot
+        late = total <= tuning.LATE * first or overshoot == 1
+        for each in loose:
+            each.overshoot = 1.0 if late else overshoot
         try:
             with np.errstate(all="raise", under="ignore"):
-                f_change, length = next_step(total, tuning.MODEST_SIGMA * (late and spoilt))
+                f_change, length, sigma = next_step(total, tuning.MODEST_SIGMA * (late and spoilt))
         except (np.linalg.LinAlgError, FloatingPointError, ZeroDivisionError):
             return  # Rounding has taken over.
         if not (np.isfinite(f_change).all() and length > SHORTEST_STEP):
             return
+        for each in loose:  # No entry falls much further than mu does.
+            each.floor = (
+                0.0 if late else min(max(1 - length * (1 - sigma), least_floor), most_floor)
+            )
         for cone in cones:
             cone.move(length)
         newton.move(length)
         spoilt &= not (late and length == 1)
         f, of_penalty = f + length * f_change, sum(cone.complementarity() for cone in newton.cones)
         total, gap = losses.complementarity() + of_penalty, losses.linearise(f) + of_penalty
-        if gap < tuning.FAR * rows.origin.loss_scale:  # There theta . f is about the penalty.
-            loss = rows.risk.total(f) - rows.origin.least.sum()
-            gap /= max(loss + abs(losses.theta @ f), rows.least_scale)
-        else:  # No certificate is worth its cost yet.
-            gap = np.inf
-        yield Deferred(newton.iterate(losses.theta), total, gap)
+        yield Deferred(newton.iterate(losses.theta), total, _relative(gap, rows, f, losses.theta))
+
+
+def _relative(gap: float, rows: Observations, f: Array, theta: Array) -> float:
+    """Infinite far from the optimum. Near it, theta . f is about the penalty."""
+    if not gap < tuning.FAR * rows.origin.loss_scale:
+        return np.inf
+    loss = rows.risk.total(f) - rows.origin.least.sum()
+    return gap / max(loss + abs(theta @ f), rows.least_scale)
 
 
 def _corrector_failed(length: float, affine_length: float) -> bool:

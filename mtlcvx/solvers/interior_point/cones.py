@@ -93,11 +93,7 @@ class Overshooting(Cone):
     ``floor`` times their value, and later steps make up the error in the equations.
     """
 
-    overshoot = 1.0
-
-    @property
-    def floor(self) -> float:
-        return tuning.OVERSHOOT_FLOOR if self.overshoot > 1 else 0.0
+    overshoot, floor = 1.0, 0.0
 
 
 class OvershootingOrthant(Orthant, Overshooting):
@@ -145,7 +141,8 @@ class Semidefinite(Orthant):
         self.multiplier_change = (following + following.T) / 2 - self.multiplier
         self.allowed = _longest_step(self.slack, slack_change, 1 / tuning.STEP_FRACTION)
         self.allowed = _longest_step(self.multiplier, self.multiplier_change, self.allowed)
-        return self.allowed
+        # A short step that ended at the edge would make the next ones short too.
+        return self.allowed * (1 - tuning.EDGE_MARGIN * max(1 - self.allowed, 0.0) ** 0.5)
 
 
 def _strict_root(matrix: Array) -> Array:

@@ -25,8 +25,9 @@ class KernelNewton:
     def __init__(self, problem: Problem, size: float) -> None:
         rows, form = problem.observations, problem.summed_penalty.kernel_form()
         assert form is not None
-        self.basis = Basis(rows.design, rows.fit_intercept, rotate=not form.features)
-        design, system = self.basis.design, cheapest_system(problem)[1]
+        system = cheapest_system(problem)[1]
+        self.basis = Basis(rows.design, rows.fit_intercept, not form.features, system.by_rows)
+        design = self.basis.design
         if system.on_features and (kernel := form.exchangeable(design.n_tasks)):
             form = KernelForm(ridge=1 / kernel.own, mean=kernel.shared)
         self.form, self.system = form, system(design, rows.fit_intercept, form.ridge, form.mean)

@@ -26,6 +26,7 @@ from mtlcvx.solvers.interior_point.task_rows import TaskRows
 
 class System(ABC):
     on_features = False  # Whether the kernel is D x D, not T x T.
+    by_rows = False  # Whether its unknowns are theta, not the weights.
 
     def __init__(self, design: Design, fit_intercept: bool, ridge: float, mean: float) -> None:
         self.design, self.fit_intercept, self.ridge, self.mean = design, fit_intercept, ridge, mean
@@ -194,17 +195,18 @@ class AllWeights(_ByWeights):
 class AllRows(System):
     """A T x T kernel on few rows: eliminates the weights, leaving a dense system in theta."""
 
+    by_rows = True
+
     def __init__(self, design: Design, fit_intercept: bool, ridge: float, mean: float) -> None:
         super().__init__(design, fit_intercept, ridge, mean)
-        self.X = design.X[design.row]
-        self.gram = self.X @ self.X.T
         self.balanced = np.flatnonzero(np.diff(design.start) * fit_intercept)
         self.members = (design.task[:, None] == self.balanced).astype(float)
 
     def factor(self, h: Array, L: Array, prior: Array) -> None:
         self.L, sizes = L, np.diff(self.design.start)
         self.P = cholesky.inverse(self._precision(prior))
-        M = (L @ self.P @ L.T + self.mean).repeat(sizes, axis=0).repeat(sizes, axis=1) * self.gram
+        M = (L @ self.P @ L.T + self.mean).repeat(sizes, axis=0).repeat(sizes, axis=1)
+        M *= self.design.row_gram
         np.einsum("ii->i", M)[:] += 1 / h
         self.root = cholesky.factor(M)
         if len(self.balanced):
@@ -234,7 +236,8 @@ class AllRows(System):
 
     def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
         by_task = self.L @ self.P @ inverse_root
-        whitened = _whiten(self.root, pairs.outer(self.X @ U.T, by_task[self.design.task]))
+        seen = (self.design.X @ U.T)[self.design.row]
+        whitened = _whiten(self.root, pairs.outer(seen, by_task[self.design.task]))
         if len(self.balanced):
             whitened -= self.basis @ (self.basis.T @ whitened)
         if self.ridge:
