@@ -221,6 +221,10 @@ class Observations:
         intercept = intercept - self._level_effect(W) + self.target_levels
         return intercept if self._one_sided is None else self._one_sided.settled(W, intercept)
 
+    def rounded_intercepts(self, W: Array, intercept: Array) -> Array:
+        """The intercepts with only those digits that survive beside the levels of X and y."""
+        return self.own_intercepts(W, intercept - self._level_effect(W) + self.target_levels)
+
     def _level_effect(self, W: Array) -> Array | float:
         return self.feature_levels @ W if self.feature_levels.size else 0.0
 

@@ -124,7 +124,9 @@ class Run:
                 return
 
     def _certify(self, iterate: Iterate) -> None:
-        best = self.best
+        best, rows, W = self.best, self.problem.observations, iterate.W
+        if rows.fit_intercept and isinstance(W, np.ndarray) and iterate.intercept is not None:
+            iterate = replace(iterate, intercept=rows.rounded_intercepts(W, iterate.intercept))
         best.offer(iterate)
         self.records.append((self.n_iter, self._seconds(), best.upper.objective, best.lower.bound))
         if iterate.detail is not None:
