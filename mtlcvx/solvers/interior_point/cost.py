@@ -6,14 +6,16 @@ from mtlcvx.penalties import Penalty
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.interior_point.banded_newton import BandedNewton, banded_operations
+from mtlcvx.solvers.interior_point.chain_newton import ChainNewton, chain_operations
 from mtlcvx.solvers.interior_point.row_newton import RowNewton, row_operations
 from mtlcvx.solvers.interior_point.systems import AllRows, AllWeights, System, TaskBlocks
+from mtlcvx.solvers.interior_point.term_hessian import HessianNewton
 from mtlcvx.solvers.interior_point.term_newton import count_splits
 from mtlcvx.solvers.tuning import LARGEST_MATRIX
 from mtlcvx.solvers.units import kernel_unit
 
 
-def cheapest_hessian(problem: Problem) -> tuple[float, type[BandedNewton | RowNewton]]:
+def cheapest_hessian(problem: Problem) -> tuple[float, type[HessianNewton]]:
     """The seconds of one step under norms and given kernels (or infinity), and its equations."""
     design, penalty = problem.observations.design, problem.summed_penalty
     N, D, T = float(design.n_rows), design.n_features, design.n_tasks
@@ -26,20 +28,21 @@ def cheapest_hessian(problem: Problem) -> tuple[float, type[BandedNewton | RowNe
     reaches, apart, across, products = np.array(structures, dtype=float).T
     n, width = 1.0 * D * n_parts * T, D * max(n_parts * reaches.max() + n_parts - 1, n_parts)
     banded = min(banded_operations(n, width, apart.sum()), banded_operations(n, n, 0))
-    banded += 3 * N * D**2 + tuning.DENSE_ENTRY_OPERATIONS * n * width / 2
-    by_rows = np.inf
+    banded += 2 * N * D**2 + tuning.DENSE_ENTRY_OPERATIONS * n * width / 2
+    forms: list[tuple[float, type[HessianNewton]]] = [(banded, BandedNewton)]
     # The penalty's Hessian must have an inverse, and no feature may hide the others in X C X'.
     free = penalty.free_directions(T).size or penalty.free_entries(D, T).any()
     if N and not (free or len(problem.observations.dominant)):
-        by_rows = row_operations(design, n_parts, across.sum(), by_task=False)
+        forms.append((row_operations(design, n_parts, across.sum(), by_task=False), RowNewton))
         if not reaches.any():
-            by_rows = min(
-                by_rows, row_operations(design, n_parts, apart.sum() + across.sum(), True)
-            )
+            forms.append((row_operations(design, n_parts, (apart + across).sum(), True), RowNewton))
+        elif n_parts == reaches.max() == 1 and not (apart + across).any():
+            forms.append((chain_operations(design), ChainNewton))
+    operations, equations = min(forms, key=lambda form: form[0])
     seconds = tuning.INTERIOR_STEP + 2 * tuning.INTERIOR_ROW * N
     seconds += len(terms) * (tuning.TERM_STEP + tuning.TERM_WEIGHT * D * T)
-    seconds += 2 * tuning.DENSE_OPERATION * (products.sum() + min(banded, by_rows))
-    return seconds, BandedNewton if banded <= by_rows else RowNewton
+    seconds += 2 * tuning.DENSE_OPERATION * (products.sum() + operations)
+    return seconds, equations
 
 
 def _structure(term: Penalty, D: int, T: int) -> tuple[float, float, float, float] | None:

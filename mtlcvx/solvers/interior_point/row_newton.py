@@ -57,6 +57,12 @@ class RowNewton(HessianNewton):
         mix = np.eye(self.n_parts)
         mix[0] = 1.0
         self.use_unknowns(mix, x.T)
+        self.balanced = design.occupied[: None if self.fit_intercept else 0]
+        self.members = 1.0 * (self.balanced[:, None] == design.task)
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        design, x = self.design, np.arange(self.z.size)
         by_task, whole = (
             row_operations(
                 design, self.n_parts, len(self.spans[self.spans >= side]), side == self.n_parts
@@ -67,8 +73,6 @@ class RowNewton(HessianNewton):
         self.side = self.n_parts * (1 if self.by_task else design.n_tasks)
         self.tasks = {t: slice(*design.start[t : t + 2]) for t in design.occupied}
         self.blocks = list(self.tasks.values()) if self.by_task else [slice(None)]
-        self.balanced = design.occupied[: None if self.fit_intercept else 0]
-        self.members = 1.0 * (self.balanced[:, None] == design.task)
         places = x.reshape(-1, self.side).repeat(self.side, axis=0)
         starts = self.side * np.arange(x.size + 1)
         # C = R'R. Multiplied out, it would lose the small differences between tasks.
@@ -79,11 +83,8 @@ class RowNewton(HessianNewton):
         design, band = self.design, np.zeros((self.z.size, self.side))
         sizes, self.V, pivots = self.add_terms(band)
         band[:, 0] += 4e-15 * sizes
-        in_weights = _invert(band, self.n_parts, self.R.data.reshape(-1, self.side, self.side))
-        self.h, self.roots = h, []
-        for rows, matrix in zip(self.blocks, self._products(in_weights), strict=True):
-            np.einsum("ii->i", matrix)[:] += 1 / h[rows]
-            self.roots.append(cholesky.factor(matrix))
+        self.h = h
+        self._factor(band)
 
         n, border = len(pivots), np.vstack([np.zeros((len(pivots), len(h))), self.members])
         if n:
@@ -96,6 +97,17 @@ class RowNewton(HessianNewton):
         if n:
             schur[:n, :n] += np.diag(pivots * (1 + 1e-15)) - (VC @ V.T).toarray()
         self.factors = dgetrf(schur)[:2] if len(schur) else None
+
+    def _factor(self, band: Array) -> None:
+        in_weights = _invert(band, self.n_parts, self.R.data.reshape(-1, self.side, self.side))
+        self.roots = []
+        for rows, matrix in zip(self.blocks, self._products(in_weights), strict=True):
+            np.einsum("ii->i", matrix)[:] += 1 / self.h[rows]
+            self.roots.append(cholesky.factor(matrix))
+
+    def _covariance(self, r: Array) -> Array:
+        """C r."""
+        return self.R_back @ (self.R @ r)
 
     def _products(self, C: Array) -> Iterator[Array]:
         """The upper triangles of the blocks of X C X'."""
@@ -135,7 +147,7 @@ class RowNewton(HessianNewton):
     def _solve(self, r: Array, target: Array, theta: Array) -> tuple[Array, Array, Array]:
         """The changes in x, theta and the intercepts."""
         n = len(self.whitened) - len(self.balanced)
-        alone = self.R_back @ (self.R @ r)
+        alone = self._covariance(r)
         half = self._solve_roots((target - self._predict(alone))[None])
         e = np.zeros(0)
         if self.factors:
@@ -144,7 +156,7 @@ class RowNewton(HessianNewton):
             half -= e @ self.whitened
         theta_change = self._solve_roots(half, back=True)[0]
         r = r + self._correlate(theta_change) + (self.V.transpose_times(e[:n]) if n else 0.0)
-        return self.R_back @ (self.R @ r), theta_change, e[n:]
+        return self._covariance(r), theta_change, e[n:]
 
     def _predict(self, x: Array) -> Array:
         parts = (x[k :: self.n_parts] for k in range(1, self.n_parts))
