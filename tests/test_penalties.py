@@ -272,6 +272,25 @@ def test_support_is_a_bound_for_any_multipliers_and_tight_for_the_best(penalty):
     assert penalty.support(S, penalty.kappa - Y) == pytest.approx(largest, abs=1e-5)
 
 
+def test_a_flaw_in_two_tasks_costs_the_other_tasks_nothing():
+    penalty, K = TaskClustering(0.0), np.eye(50)
+    K[0, 1] = K[1, 0] = -0.1
+    K[2, 3] = K[3, 2] = 1.0
+    assert penalty.feasible_kernel(K)[2, 3] == 1
+
+    S = np.zeros((50, 50))
+    S[:2, :2] = 1.0  # The best E joins these two tasks, and zero multipliers do not know it.
+    assert penalty.support(S, np.zeros_like(S)) == pytest.approx(2.0)
+
+
+def test_carried_weights_lie_in_the_range_of_the_feasible_kernel():
+    penalty, root = TaskClustering(0.0), np.random.default_rng(0).random((3, 12))
+    root[:, :2] = [[1.0, -0.1], [0.0, 1.0], [0.0, 0.0]]
+    E = penalty.feasible_kernel(root.T @ root)
+    W = penalty.carried(root, root.T @ root, E)
+    assert penalty.value_bound(W, Witness(kernel=E))[0] < 2  # It was 3 / 2 before the repair.
+
+
 def test_weights_outside_the_range_of_the_kernel_are_not_free():
     penalty, pooled = TaskClustering(0.5), Witness(kernel=np.ones((3, 3)))
     assert penalty.value_bound(np.ones((2, 3)), pooled) == pytest.approx((1.0, 4.5))

@@ -7,6 +7,9 @@ from scipy import sparse
 
 import mtlcvx
 from mtlcvx import TaskData, formulations
+from mtlcvx.solvers.dual_descent.gram_sweeps import GramSweeps
+from mtlcvx.solvers.free_columns import FreeColumns
+from mtlcvx.solvers.sweeps import KernelSweeps
 
 
 def documents(n_rows, n_tasks, n_words=400, seed=0):
@@ -37,6 +40,23 @@ def test_the_products_are_those_of_dense_rows(data, fit_intercept):
     assert_allclose(weights.predictions, np.vecdot(X, (U @ K).T[design.task]), atol=1e-10)
     assert_allclose(weights.root.T @ weights.root, U.T @ U, atol=1e-10)
     assert_allclose(design.row_gram, X @ X.T, atol=1e-11)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 0.3, 1e30])
+def test_sweeps_from_the_gram_matrix_have_double_precision(unit):
+    data, rng = documents(40, 10), np.random.default_rng(2)
+    data = TaskData(unit * data.X, data.y, data.task_index, data.tasks)
+    free = FreeColumns(formulations.mtrl(data, 1, 1, "squared", fit_intercept=True).observations)
+    K = (np.eye(data.n_tasks) + 0.1) / unit**2
+    found, expected = (
+        kind(free, theta, None, None)
+        for theta in [rng.normal(size=data.n_rows)]
+        for kind in (GramSweeps, KernelSweeps)
+    )
+    for _ in range(200):
+        found.sweep(K), expected.sweep(K)
+    assert_allclose(found.theta, expected.theta, atol=1e-12)
+    assert_allclose(found.S / unit**2, expected.S / unit**2, atol=1e-12)
 
 
 def test_shrunk_intercepts_keep_many_tasks_sparse():

@@ -1,13 +1,31 @@
 """The projection onto the cone of positive semidefinite matrices."""
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal
+from scipy.linalg.lapack import dormqr, dsytrd
 
 from mtlcvx.arrays import Array
+
+SMALL = 100  # Below this side, one call to LAPACK is faster than three.
+BLOCK = 128  # Workspace per row, so that LAPACK works in blocks.
 
 
 def psd_part(Y: Array, basis: Array | None = None) -> Array:
     """The nearest psd matrix, among those spanned by the orthonormal ``basis`` if given."""
-    values, vectors = np.linalg.eigh(Y if basis is None else basis.T @ Y @ basis)
-    root = vectors[:, values > 0] * np.sqrt(values[values > 0])
-    root = root if basis is None else basis @ root
-    return root @ root.T
+    if basis is not None:
+        part = basis @ psd_part(basis.T @ Y @ basis) @ basis.T
+        return (part + part.T) / 2
+    if len(Y) < SMALL:
+        values, vectors = np.linalg.eigh(Y)
+        root = vectors[:, values > 0] * np.sqrt(values[values > 0])
+        return root @ root.T
+    # These are the stages of `eigh`, but the last one turns back only the vectors of one sign.
+    reflectors, diagonal, beside, tau, _ = dsytrd(Y.T, lower=True, lwork=BLOCK * len(Y))
+    values, vectors = eigh_tridiagonal(diagonal, beside, check_finite=False)
+    # Taking away the negative part leaves errors of its size, so it must not be the larger.
+    negative = values[len(Y) // 2] > 0 and -values[0] < values[-1]
+    kept = values < 0 if negative else values > 0
+    root = vectors[:, kept] * np.sqrt(np.abs(values[kept]))
+    if root.size:
+        root[1:] = dormqr("L", "N", reflectors[1:, :-1], tau, root[1:], BLOCK * len(Y))[0]
+    return root @ root.T + ((Y + Y.T) / 2 if negative else 0.0)

@@ -205,6 +205,15 @@ class TaskClustering(LearnedKernel):
         return E
 
     def feasible_kernel(self, K: Array) -> Array:
+        return self._repaired(K)[0]
+
+    def carried(self, W: Array, K: Array, feasible: Array) -> Array:
+        # The repair shrinks every column, but the range needs only their ratios: W keeps its size.
+        scale = self._repaired(K)[1]
+        return W * scale / np.mean(scale * np.sqrt(np.maximum(np.diag(K), 1e-8)))
+
+    def _repaired(self, K: Array) -> tuple[Array, Array]:
+        """A feasible kernel, and the factors by which its rows and columns were scaled."""
         group = self.groups(len(K))
         first = np.unique(group, return_index=True)[1]
         E = K[np.ix_(first, first)] if self.must_link else K
@@ -213,15 +222,15 @@ class TaskClustering(LearnedKernel):
         repair = np.maximum(-E, 0.0)
         if self.cannot_link:
             repair = np.where(self.apart(len(K))[np.ix_(first, first)], -E, repair)
-        diagonal = np.diag(E) - (_smallest_eigenvalue(repair) if repair.any() else 0.0)
+        diagonal = np.diag(E) + _psd_diagonal(repair)
         scale = 1 / np.sqrt(np.maximum(diagonal, 1e-8))
         E = np.minimum((E + repair) * np.outer(scale, scale), 1.0)
         np.fill_diagonal(E, 1.0)
-        return E[np.ix_(group, group)] if self.must_link else E
+        return E[np.ix_(group, group)] if self.must_link else E, scale[group]
 
     def support(self, S: Array, multipliers: Array | None) -> float:
         # With M = kappa 11' - S/2 and any Y whose entries are >= 0 where E is free to vary,
-        # <M, E> >= tr Y + T * (smallest eigenvalue of M - Y) for every feasible E.
+        # <M, E> >= tr Y + <M - Y, E> for every feasible E.
         M = self.kappa - S / 2
         Y = M if multipliers is None else self.kappa - (multipliers + multipliers.T) / 2
         fixed = self.apart(len(S)) | np.eye(len(S), dtype=bool)
@@ -231,7 +240,12 @@ class TaskClustering(LearnedKernel):
         Y = np.where(fixed, Y, np.maximum(Y, 0.0))
         slack = M - Y if basis is None else basis.T @ (M - Y) @ basis
         held = np.trace(Y) if basis is None else Y[basis @ basis.T > 0].sum()
-        return -(held + len(S) * _smallest_eigenvalue(slack))
+        # The last term is bounded through tr E = T, and also through 0 <= E <= 1 and the part of
+        # M - Y that is not psd. That is far better where the part concerns few tasks.
+        values, vectors = np.linalg.eigh(slack)
+        root = vectors[:, values < 0] * np.sqrt(-values[values < 0])
+        root = root if basis is None else basis @ root
+        return min(-len(S) * values[0], np.maximum(root @ root.T, 0.0).sum()) - held
 
     def notation(self, n_features: int, n_tasks: int) -> Notation:
         links = [(self.must_link, 1), (self.cannot_link, 0)]
@@ -245,8 +259,14 @@ class TaskClustering(LearnedKernel):
         )
 
 
-def _smallest_eigenvalue(matrix: Array) -> float:
-    return eigh(matrix, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
+def _psd_diagonal(matrix: Array) -> Array:
+    """A diagonal whose addition makes the matrix psd. It is small in the rows that are small."""
+    sizes = np.abs(matrix).sum(axis=1)
+    if not (used := sizes > 0).any():
+        return sizes
+    roots = np.sqrt(sizes[used])
+    scaled = matrix[np.ix_(used, used)] / roots / roots[:, None]
+    return -sizes * eigh(scaled, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
 
 
 def _pair_mask(pairs: tuple[tuple[int, int], ...], size: int) -> Array:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.solvers import tuning
 
 AT_REST = 1e-26  # A squared move this small, beside the squared size, is rounding error.
 LEAST_MOVE = 1e-8  # Of the squared dual move: what a primal variable at rest counts as.
@@ -19,9 +18,13 @@ Variables = tuple[Array, Array, Any]  # A primal variable, its dual over rho, an
 
 
 class Balance:
-    """Compares how far the variables have moved since the last checkpoint."""
+    """Compares how far the variables have moved since the last checkpoint.
 
-    def __init__(self) -> None:
+    A kernel converges fastest when it is about ``anchor`` times as large as its dual variable.
+    """
+
+    def __init__(self, anchor: float) -> None:
+        self.anchor = anchor
         self.checkpoint: list[tuple[Array, Array]] | None = None
 
     def mark(self, variables: Sequence[Variables], rho: float) -> None:
@@ -49,7 +52,7 @@ class Balance:
         ratio = np.sqrt(dual_move / max(primal_move, LEAST_MOVE * dual_move))
         for primal, dual, _ in kernels:
             if primal.any():
-                sizes = tuning.KERNEL_ANCHOR * np.linalg.norm(dual) / np.linalg.norm(primal)
+                sizes = self.anchor * np.linalg.norm(dual) / np.linalg.norm(primal)
                 ratio = np.sqrt(ratio * sizes)
         return float(ratio)
 

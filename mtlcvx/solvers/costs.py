@@ -71,8 +71,21 @@ def _dual_descent(problem: Problem) -> float:
         return np.inf
     if form.exchangeable(T):
         return tuning.SWEEP_STEP + tuning.SWEEP_ENTRY * design.n_entries + tuning.SWEEP_TASK * T
-    sweep = design.n_entries * (tuning.SWEEP_ENTRY + tuning.SWEEP_ENTRY_TASK * T)
-    return tuning.SWEEP_STEP + sweep + eigendecomposition(T)
+    return _sweep(problem) + kernel_steps(problem) * eigendecomposition(T)
+
+
+def _sweep(problem: Problem) -> float:
+    design = problem.observations.design
+    entry = tuning.SWEEP_ENTRY + tuning.SWEEP_ENTRY_TASK * design.n_tasks
+    return tuning.SWEEP_STEP + entry * design.n_entries
+
+
+def kernel_steps(problem: Problem) -> int:
+    """How many steps `dual_descent` takes in the kernel per sweep: more, where they are cheap."""
+    if not learns_entries(problem):
+        return 1
+    step = tuning.SVD_CALL + eigendecomposition(problem.data.n_tasks) + conic_cost(problem).prox
+    return int(np.clip(_sweep(problem) / step, 1, tuning.KERNEL_STEPS))
 
 
 def eigendecomposition(side: int) -> float:

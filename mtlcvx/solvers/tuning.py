@@ -61,7 +61,7 @@ ALLOWED_GROWTH = 2.0  # Of the residual, before an extrapolated point is given u
 ANDERSON_RIDGE = 1e-8
 
 # Balancing a step between the primal and the dual variable.
-KERNEL_ANCHOR = 5.0  # A kernel converges fastest when about this many times its multiplier.
+LIFT_ANCHOR, KERNEL_ANCHOR = 2.0, 10.0  # The best size of a kernel, lifted or not, over its dual's.
 BALANCE_DAMPING, BALANCE_LIMIT = 0.7, 10.0  # The power of the ratio, and the largest change.
 REVIEW_SPACING = 5  # The least number of iterations between two choices of a step,
 REVIEW_SHARE = 3  # and later, one in this many of the iterations so far.
@@ -69,7 +69,7 @@ REVIEW_SHARE = 3  # and later, one in this many of the iterations so far.
 # Splitting.
 FIRST_RHO = {True: 0.2, False: 0.05}  # Of the loss's curvature: for least squares, and otherwise.
 RHO_BAND = 3.0  # A change of rho by less than this factor is not worth new factors.
-LIFT_BAND = 1.5  # The same for the units of a lifted kernel.
+LIFT_BAND = 1.25  # The same for rho and the units of a lifted kernel, whose steps cost far more.
 SMOOTHING = 0.05  # The width over which corners are rounded, in units of the predictions.
 FEW_FEATURES = 64  # Up to here Newton's method by task always beats coordinate descent.
 NEWTON_FILL = 5  # Or with up to this many features for each entry of a row.
@@ -133,6 +133,7 @@ JOINT_KERNEL_STEPS = 10  # In each move of a kernel beside large columns.
 SHIFT_BAND, STEP_BAND = (0.6, 2.0), 1.4  # Smaller changes are not worth restarting Anderson for.
 FIRST_KERNEL = 10.0  # Where constraints leave K's size open, in units of the loss's curvature.
 STABLE_STEP, LEAST_CURVATURE = 1.5, 0.05  # Under a fixed diagonal, in units of the curvature.
+KERNEL_STEPS = 3  # The most in a constrained kernel, per sweep.
 PROBE_SIZE, PROBE_EVERY = 1e-4, 4
 
 # The interior point.

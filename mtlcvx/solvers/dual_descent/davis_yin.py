@@ -5,7 +5,7 @@ constraints with the cost, and a smooth term whose gradient is -S / 2:
 
     K     = the psd part of Z
     K_box = the prox of the cost and the other constraints at 2 K - Z + step * S / 2
-    Z    += K_box - K
+    Z    += relaxation * (K_box - K)
 """
 
 from collections.abc import Callable
@@ -21,14 +21,23 @@ from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, LargeRows, Prob
 
 
 class DavisYinRule(KernelRule):
-    """Each step costs one eigendecomposition, with no inner loop to project."""
+    """Each step costs one eigendecomposition, with no inner loop to project.
+
+    The constraints often settle more slowly than theta, so ``n_steps`` steps may share one S.
+    """
 
     def __init__(
-        self, term: LearnedKernel, ridge: float, start: Witness, n_tasks: int, size: float
+        self,
+        term: LearnedKernel,
+        ridge: float,
+        start: Witness,
+        n_tasks: int,
+        size: float,
+        n_steps: int,
     ) -> None:
         K = term.feasible_kernel(size * np.eye(n_tasks)) if start.kernel is None else start.kernel
         super().__init__(K, ridge)
-        self.term, self.basis = term, term.tied_basis(n_tasks)
+        self.term, self.basis, self.n_steps = term, term.tied_basis(n_tasks), n_steps
         self.Z, self.K_box, self.multipliers = K, K, start.multipliers
         self.tuned, self.size = False, np.trace(K) / n_tasks
         # With a diagonal that can move, K can collapse, and the gradient grows as it does.
@@ -36,7 +45,7 @@ class DavisYinRule(KernelRule):
         moved = (np.diag(term.kernel_prox(K + sign * tilt, 0.0) - K) for sign in (1, -1))
         self.fixed_diagonal = max(np.abs(change).max() for change in moved) <= 1e-6 * self.size
         self.tunings, self.curvature = 0, 0.0
-        self.balance = Balance()
+        self.balance = Balance(tuning.KERNEL_ANCHOR)
         noise = np.random.default_rng(0).standard_normal(K.shape)
         self.top_direction = 1 + noise + noise.T
 
@@ -49,10 +58,15 @@ class DavisYinRule(KernelRule):
         )
 
     def update(self, S: Array, large: LargeRows | None) -> None:
-        reflected = 2 * self.K - self.Z + self.step * self._own(S) / 2
-        self.K_box = self.term.kernel_prox(reflected, self.step)
+        pull = self.step * self._own(S) / 2
+        relaxation = 2 - tuning.STABLE_STEP / self.n_steps / 2  # The most that such a step allows.
+        for done in range(self.n_steps):
+            if done:
+                self.K = psd_part(self.Z, self.basis)
+            reflected = 2 * self.K - self.Z + pull
+            self.K_box = self.term.kernel_prox(reflected, self.step)
+            self.Z = self.Z + relaxation * (self.K_box - self.K)
         self.multipliers = (reflected - self.K_box) / self.step
-        self.Z = self.Z + self.K_box - self.K
 
     def tune(self, S: Array, probe: Probe) -> bool:
         self.size = max(np.trace(self.K_box) / len(S), self.size / 10)
@@ -62,7 +76,7 @@ class DavisYinRule(KernelRule):
         ):  # Each estimate costs two sweeps.
             self.curvature = self._curvature(S, probe)
         gradient = self._own(S) / 2
-        step = min(self._stable_step(gradient), self._balanced_step())
+        step = min(self._stable_step(gradient) / self.n_steps, self._balanced_step())
         if self.tuned and 1 / tuning.STEP_BAND < step / self.step < tuning.STEP_BAND:
             return False
         # Z is K plus the step times the psd cone's multiplier, which must not change.

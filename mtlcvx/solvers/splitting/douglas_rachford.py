@@ -56,7 +56,7 @@ class DouglasRachford:
         growth: float = tuning.ALLOWED_GROWTH,
     ) -> None:
         self.penalty, self.loss, self.leaves = penalty, loss, penalty.leaves
-        self.balance, self.rho_factor = Balance(), 1.0
+        self.balance, self.rho_factor = Balance(tuning.LIFT_ANCHOR), 1.0
         penalty.reflect()
         loss.prepare(penalty.rho)
         self.anderson = Anderson(self._state(), self._units(), memory, growth)
@@ -83,7 +83,8 @@ class DouglasRachford:
         ratio = self.balance.ratio(variables, self.rho_factor, kernels)
         factor = 1.0 if ratio is None else ratio**tuning.BALANCE_DAMPING
         factor = float(np.clip(factor, 1 / tuning.BALANCE_LIMIT, tuning.BALANCE_LIMIT))
-        factor = 1.0 if 1 / tuning.RHO_BAND < factor < tuning.RHO_BAND else factor
+        band = tuning.LIFT_BAND if kernels else tuning.RHO_BAND
+        factor = 1.0 if 1 / band < factor < band else factor
         if sum(leaf.rescale() for leaf in self.leaves) or factor != 1:
             self.rho_factor *= factor
             for leaf in self.leaves:

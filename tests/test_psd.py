@@ -1,0 +1,21 @@
+"""The psd part of a matrix, by each of the ways that it is found."""
+
+import numpy as np
+import pytest
+
+from mtlcvx.linalg.psd import SMALL, psd_part
+
+
+@pytest.mark.parametrize("side", [5, SMALL + 1])
+@pytest.mark.parametrize("share", [0.0, 0.2, 0.8, 1.0])
+@pytest.mark.parametrize("negative_size", [0.1, 1e8])
+def test_the_part_keeps_the_positive_eigenvalues_and_is_psd(side, share, negative_size):
+    rng = np.random.default_rng(0)
+    Q = np.linalg.qr(rng.normal(size=(side, side)))[0]
+    values = rng.uniform(0.5, 1, side) * np.where(np.arange(side) < share * side, 1, -negative_size)
+    Y = (Q * values) @ Q.T
+    given, part = Y.copy(), psd_part(Y)
+    np.testing.assert_allclose(part, (Q * values.clip(0)) @ Q.T, atol=1e-13 * max(negative_size, 1))
+    assert np.linalg.eigvalsh(part)[0] > -1e-14
+    assert np.array_equal(part, part.T)
+    assert np.array_equal(Y, given)
