@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mtlcvx_reference
+from benchmarks.sweep_problems import draw
 from cases import make_data
 from mtlcvx import certify, formulations, losses, penalties, solve
 from mtlcvx.linalg.arrowhead import Arrowhead, Effects, TwoLevelDesign
@@ -95,3 +96,9 @@ def test_the_blocks_are_those_of_the_dense_inverse():
     np.testing.assert_allclose(np.concatenate(system.degrees_of_freedom()), expected)
     variances = system.inverse.of_predictions(Z, task)
     np.testing.assert_allclose(variances, np.diag(whole.T @ inverse @ whole))
+
+
+@pytest.mark.parametrize("seed", [107, 141, 146, 355, 474, 830])
+def test_block_newton_keeps_its_digits_under_almost_no_penalty(seed):
+    problem = draw(seed, family="hierarchical", most_tasks=25)[0]
+    assert solve(problem, solver="block_newton").converged

@@ -7,7 +7,7 @@ equations are
     (sum_t G_t + mean_ridge) mean + sum_t G_t[:, :K] v_t = right side of the mean
     G_t[:K] mean + (G_t[:K, :K] + deviation_ridge) v_t   = right side of task t
 
-The matrix is a block arrowhead. Eliminating each v_t takes one K x K inverse per task, and leaves
+The matrix is a block arrowhead. Eliminating each v_t takes one K x K factor per task, and leaves
 a Schur complement for the mean. Its inverse is also the covariance of a Gaussian posterior.
 """
 
@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.linalg.cholesky import inverse_roots
 from mtlcvx.linalg.design import Design
 
 LARGEST_BLOCKS, LARGEST_COLUMNS = 6e7, 3e8  # Numbers held, in the blocks and in the dense rows.
@@ -107,22 +108,21 @@ class Arrowhead:
 
     def __init__(self, grams: Grams, ridges: Effects) -> None:
         G, K = grams.by_task, len(ridges.deviations)
-        blocks = G[:, :, :K] + np.diag(ridges.deviations)
-        diagonals = np.einsum("tjj->tj", blocks)
-        diagonals[diagonals == 0] = 1.0  # The free intercept of a task without rows.
-        within = np.linalg.inv(blocks)
-        gains = within @ G
+        # Products with a whole inverse would lose twice the digits that these roots do.
+        self._roots = roots = inverse_roots(G[:, :, :K] + np.diag(ridges.deviations))
+        halves = roots @ G
+        within, gains = roots.mT @ roots, roots.mT @ halves
         # G - G within G equals ridge * gains in the varying rows, where it would cancel.
         top = ridges.deviations[:, None] * gains.sum(axis=0)
-        corner = grams.shared - np.tensordot(G[:, :, K:], gains[:, :, K:], ([0, 1], [0, 1]))
+        corner = grams.shared - np.tensordot(halves[:, :, K:], halves[:, :, K:], ([0, 1], [0, 1]))
         schur = np.vstack([top, np.hstack([top[:, K:].T, corner])]) + np.diag(ridges.mean)
         self.inverse, self.ridges = Covariances(within, gains, np.linalg.inv(schur)), ridges
 
     def step(self, pull: Effects, start: Effects) -> Effects:
         """Solve for the right side ``pull - ridges * start``, where ``pull`` is some Z' theta."""
-        (within, gains, of_mean), ridges, K = self.inverse, self.ridges, len(self.ridges.deviations)
+        (_, gains, of_mean), ridges, K = self.inverse, self.ridges, len(self.ridges.deviations)
         right = pull.deviations - ridges.deviations * start.deviations
-        own = np.einsum("tjk,tk->tj", within, right)
+        own = np.einsum("tjk,tj->tk", self._roots, np.einsum("tjk,tk->tj", self._roots, right))
         # As in the Schur complement, the varying rows have a form that does not cancel.
         top = ridges.deviations * (start.deviations + own).sum(axis=0)
         rest = pull.mean[K:] - np.tensordot(right, gains[:, :, K:], 2)

@@ -44,13 +44,17 @@ def block_newton(problem: Problem, start: Iterate | None) -> Iterator[Iterate]:
     newton = DampedNewton(equations.design, rows.risk, equations.effects)
     for _ in range(tuning.MOST_NEWTON_STEPS):
         decrease = newton.step(equations.ridges)
-        yield equations.as_iterate(newton.effects, newton.theta)
+        yield equations.as_iterate(newton.effects, newton.dual_point)
         if not decrease > 1e-16 * rows.least_scale:
             return
 
 
 class DampedNewton:
-    """The ``effects`` so far, their predictions ``f``, and the ``system`` of the last step."""
+    """The ``effects`` so far, their predictions ``f``, and the ``system`` of the last step.
+
+    ``dual_point`` is theta as that step's linear model predicts it. It balances the ridges exactly,
+    so it bounds the optimum better than the true ``theta``, whose errors a weak ridge magnifies.
+    """
 
     def __init__(self, design: TwoLevelDesign, risk: Risk, start: Effects) -> None:
         assert risk.form is not None
@@ -73,6 +77,7 @@ class DampedNewton:
         pull = design.correlate(self.theta)
         step = self.system.step(pull, effects)
         change, slope = design.predict(step), pull.plus(ridges.times(effects), -1.0).dot(step)
+        self.dual_point = self.theta - self.h * change
 
         def objective(moved: Effects, f: Array) -> float:
             return self.risk.total(f) + moved.dot(ridges.times(moved)) / 2
@@ -111,9 +116,7 @@ class TwoLevelEquations:
         columns[1:-1] -= self.centre[:, None]
         self.design = TwoLevelDesign(columns, 1 + varies.sum(), design.task, design.n_tasks)
         mean_ridges = np.r_[1.0, form[0][self.order], not columns[-1].any()]
-        # Beside a huge column, such as a timestamp, a weaker ridge is lost in rounding.
-        least = tuning.LEAST_BLOCK_RIDGE * (columns[1 : 1 + varies.sum()] ** 2 @ rows.c)
-        self.ridges = Effects(mean_ridges, np.r_[0.0, np.maximum(form[1][varies], least)])
+        self.ridges = Effects(mean_ridges, np.r_[0.0, form[1][varies]])
         self.effects = self.design.zeros()
 
     def as_iterate(self, effects: Effects, theta: Array) -> Iterate:

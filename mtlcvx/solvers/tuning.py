@@ -191,5 +191,4 @@ LEAST_GAP = 1e-13  # Of the loss: by now rounding has taken over.
 # Steps in the mean of shrunk intercepts take the loss to be this many times as curved as it seems.
 MEAN_CAUTION = 4.0
 
-LEAST_BLOCK_RIDGE = 1e-15  # Of its column's sum of squares.
 BLOCK_PRODUCT = 5e-10  # Seconds for one product in a step of block_newton.
