@@ -7,7 +7,7 @@ from scipy.special import xlogy
 
 from mtlcvx import losses
 from mtlcvx.losses import Loss, as_loss
-from mtlcvx.losses.dual_form import dual_curvature, dual_slope
+from mtlcvx.losses.dual_form import descent_step, dual_curvature, dual_slope, row_shape
 from mtlcvx.losses.risk import Rows
 from mtlcvx.losses.row_risks import RowRisk
 
@@ -159,3 +159,12 @@ def test_best_shifts_beat_every_other_constant(loss, offset):
 def test_a_subclass_without_a_value_says_so():
     with pytest.raises(NotImplementedError, match="no value"):
         type("Empty", (Loss,), {})().value(np.ones(1), np.ones(1))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+@pytest.mark.parametrize("old", [0.0, 1e-310, 1e-200, 1e-9, 0.4, 1 - 1e-12, 1.0])
+def test_repeated_descent_steps_reach_the_derivative_from_anywhere(loss, old):
+    table, g = as_loss(loss).dual_form(np.ones(1)).table(1), old
+    for _ in range(40):
+        g = descent_step(row_shape(table, 0), *(field[0] for field in table[:3]), g, 0.3, 0.5)
+    assert_allclose(g, -as_loss(loss).derivative(np.ones(1), np.array([0.3])), rtol=1e-9)

@@ -186,7 +186,7 @@ def descent_step(
 ) -> float:
     """`coordinate_step` for a sweep, which will be back: a short move takes one Newton step."""
     below, above = old - low, high - old
-    if shape[0] != QUADRATIC and min(below, above) > 0.0:
+    if shape[0] != QUADRATIC and min(below, above) > TINY:  # Nearer, the curvature overflows.
         slope = dual_slope(shape, target, old, below, above) + f
         step = slope / (dual_curvature(shape, below, above) + q)
         if abs(step) < SHORT_STEP * min(below, above):
