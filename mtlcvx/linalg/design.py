@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -91,6 +92,22 @@ class Design:
             return U
         return self._dense.correlate(theta)
 
+    def large_correlations(self, theta: Array, least: Any) -> tuple[Array, Array]:
+        """Some features and their rows of U. The other rows' absolute sums are at most ``least``.
+
+        Most features of a sparse X are too rare to matter, and their rows are never formed.
+        """
+        if not self.is_sparse:
+            return large_rows(self.correlate(theta), least)
+        X, by_row = self.X, np.bincount(self.row, np.abs(theta), self.X.shape[0])
+        kept = np.flatnonzero(by_row @ self._magnitudes > least)
+        place = np.full(self.n_features, len(kept), dtype=X.indices.dtype)
+        place[kept] = np.arange(len(kept))
+        U = np.zeros((len(kept) + 1, self.n_tasks))
+        _correlate_sparse(X.indptr, place[X.indices], X.data, self.row, self.task, theta, U)
+        large, U = large_rows(U[:-1], least[kept] if np.ndim(least) else least)
+        return kept[large], U
+
     def by_task(self, values: Array) -> Array:
         """The observations' values as a table of tasks by rows of X, with zeros in its gaps."""
         if not isinstance(self._entries, slice):
@@ -172,9 +189,19 @@ class Design:
         complete = np.array_equal(entries, np.arange(self.n_tasks * self.X.shape[0]))
         return slice(None) if complete else entries
 
+    @cached_property
+    def _magnitudes(self) -> Matrix:
+        return sparse.csr_array((np.abs(self.X.data), self.X.indices, self.X.indptr), self.X.shape)
+
     @property
     def _csr(self) -> tuple[Array, Array, Array]:
         return self.X.indptr, self.X.indices, self.X.data
+
+
+def large_rows(U: Array, least: Any) -> tuple[Array, Array]:
+    """The positions of the rows whose absolute sums are above ``least``, and those rows."""
+    large = np.flatnonzero(np.abs(U) @ np.ones(U.shape[1]) > least)
+    return large, U[large]
 
 
 def row_gram(X: Matrix) -> Array:

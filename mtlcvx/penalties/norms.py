@@ -374,7 +374,7 @@ def _by_rows(n_features: int, n_tasks: int, run_start: Array, weights: Any = 1.0
 
 
 def _row_lengths(W: Array) -> Array:
-    return np.sqrt((W * W) @ np.ones(W.shape[1]))[:, None]
+    return np.sqrt(np.einsum("jt,jt->j", W, W))[:, None]
 
 
 def _shrink_rows(V: Array, amount: Any) -> Array:

@@ -39,10 +39,12 @@ class Newton(RowProx):
     def __init__(self, rows: Observations, start: Start) -> None:
         super().__init__(rows, start)
         design, W, curvatures = rows.design, start.W, rows.origin.curvatures
-        X = design.dense().X
+        self.blocks = design.dense().blocks
         if rows.fit_intercept:
-            X, W = np.column_stack([X, np.ones(len(X))]), np.vstack([W, start.intercept])
-        self.blocks = (design if X is design.X else design.with_features(X)).blocks
+            columns, W = self.blocks.columns, np.vstack([W, start.intercept])
+            self.blocks = self.blocks._replace(
+                columns=np.vstack([columns, np.ones(columns.shape[1])])
+            )
         self.weights = np.array(W.T, order="C")
         corners = design.task_sums(1.0 * rows.dual_table.piecewise_linear) > 0
         smoothing = corners * tuning.SMOOTHING / curvatures

@@ -1,7 +1,6 @@
 """Wide data under a penalty that drops features: solve on a few, then add those that violate.
 
-A feature violates the optimality conditions at zero if its row of U = X' theta lies outside the
-penalty's subdifferential there. The scheme follows Blitz (Johnson and Guestrin, 2015).
+The scheme follows Blitz (Johnson and Guestrin, 2015).
 """
 
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import numpy as np
 
 from mtlcvx.arrays import Array
 from mtlcvx.certificate import Best, Iterate
-from mtlcvx.penalties import Penalty, Witness
+from mtlcvx.penalties import Witness
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.method import Deferred
@@ -20,6 +19,7 @@ from mtlcvx.solvers.schedule import Schedule
 from mtlcvx.solvers.splitting.iteration import on_all_features
 from mtlcvx.solvers.splitting.least_squares import SharedLeastSquares
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
+from mtlcvx.solvers.splitting.screening import find_suspects, find_violators
 
 
 def splitting(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
@@ -43,13 +43,15 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
     if start is not None and (W := start.dense_W()) is not None:
         features = np.flatnonzero(np.abs(W) @ np.ones(W.shape[1]))
         inner = replace(start, W=W[features], witness=_moved(start.witness, len(W), features))
-    digits, stuck = 1.0, False
+    steps, digits, gap, stuck = None, 1.0, np.inf, False
     while True:
-        U = rows.U_at_zero if inner.theta is None else rows.design.correlate(inner.theta)
-        violators = _violators(problem, U, inner, features)
+        beyond = penalty.beyond(features, shape, inner.witness)
+        violators = find_violators(rows, beyond, inner.theta, features)
         used = features[np.asarray(inner.W).any(axis=1)]
-        if inner.witness.W is not None and (stuck or not len(violators)):
-            yield _embedded(problem, features, inner, U)
+        if stuck:
+            yield _embedded(problem, features, inner)
+        elif steps and not len(violators):
+            yield Deferred(partial(_embedded, problem, features, inner), gap=gap)
         # While many features are still to come, accuracy is wasted, and unused ones are let go.
         room, kept = max(tuning.FIRST_SIZE, tuning.GROWTH * len(used)), features
         if len(violators) > room:
@@ -60,47 +62,34 @@ def _on_working_sets(problem: Problem, start: Iterate | None) -> Iterator[Iterat
             settled = len(violators) <= tuning.FEW_VIOLATORS * len(used)
             gain = tuning.DIGITS_A_ROUND if settled else 1
             digits = gain * (digits // gain + 1)
-            if len(penalty.others) > 1 and not len(violators):
-                digits += 2  # Dividing U among the terms makes each round's certificate dear.
-        chosen = np.union1d(kept, violators[:room] if len(violators) or len(kept) else [0])
-        place = np.where(np.isin(chosen, features), np.searchsorted(features, chosen), -1)
-        witness = _moved(replace(inner.witness, W=inner.dense_W()), len(features), place)
-        features, inner = chosen, replace(inner, W=witness.W, witness=witness)
+        if len(violators) or stuck or steps is None:
+            chosen = np.union1d(kept, violators[:room] if len(violators) or len(kept) else [0])
+            features, inner = chosen, _on_features(inner, features, chosen)
+            columns = X[:, features].tocsr() if rows.design.is_sparse else X.take(features, axis=1)
+            small = problem.subproblem(
+                rows.with_features(columns, features), penalty.restricted(features, shape)
+            )
+            steps, schedule = on_all_features(small, inner), Schedule(rows.origin)
 
-        columns = X[:, features].tocsr() if rows.design.is_sparse else X.take(features, axis=1)
-        small = problem.subproblem(
-            rows.with_features(columns, features), penalty.restricted(features, shape)
-        )
-        schedule, goal = Schedule(rows.origin), tuning.INNER_MARGIN * 10**-digits
-        for step in on_all_features(small, inner):
+        goal = tuning.INNER_MARGIN * 10**-digits
+        last = schedule.count + tuning.INNER_PATIENCE
+        for step in steps:
             if not np.isfinite(step.residual or 0.0):
                 return
             if schedule.due(step.residual, goal):
                 inner, bounds = step.build(), Best(small)
                 bounds.offer(inner)
                 schedule.record(step.residual, goal * bounds.doubt / bounds.allowed(goal))
-                stuck = schedule.count > tuning.INNER_PATIENCE
+                gap, stuck = bounds.relative_gap, schedule.count > last
                 if bounds.within(goal) or stuck:
                     break
             yield Deferred(partial(_embedded_step, problem, features, step))
 
 
-def _suspects(penalty: Penalty, U: Array, features: Array) -> Array:
-    """The other features that a cheap test cannot show to stay zero."""
-    suspect = np.abs(U) @ np.ones(U.shape[1]) > penalty.zero_radius(U.shape[1])
-    suspect[features] = False
-    return np.flatnonzero(suspect)
-
-
-def _violators(problem: Problem, U: Array, inner: Iterate, features: Array) -> Array:
-    """The other features whose weights would not stay zero, the most promising first."""
-    penalty = problem.summed_penalty.beyond(features, U.shape, inner.witness)
-    if not len(suspects := _suspects(penalty, U, features)):
-        return suspects
-    excess = penalty.restricted(suspects, U.shape).excess_at_zero(U[suspects])[0]
-    excess = np.linalg.norm(excess, axis=1)
-    order = np.argsort(-excess / np.sqrt(problem.observations.column_squares[suspects]))
-    return suspects[order[: np.count_nonzero(excess)]]
+def _on_features(iterate: Iterate, features: Array, chosen: Array) -> Iterate:
+    place = np.where(np.isin(chosen, features), np.searchsorted(features, chosen), -1)
+    witness = _moved(replace(iterate.witness, W=iterate.dense_W()), len(features), place)
+    return replace(iterate, W=witness.W, witness=witness)
 
 
 def _moved(witness: Witness, n_rows: int, place: Array) -> Witness:
@@ -116,23 +105,23 @@ def _embedded_step(problem: Problem, features: Array, step: Deferred) -> Iterate
     return _embedded(problem, features, step.build())
 
 
-def _embedded(problem: Problem, features: Array, inner: Iterate, U: Array | None = None) -> Iterate:
-    """The iterate on all the features. U is X' theta, if that is known."""
+def _embedded(problem: Problem, features: Array, inner: Iterate) -> Iterate:
+    """The iterate on all the features."""
     design, penalty = problem.observations.design, problem.summed_penalty
     shape, outside, others = (design.n_features, design.n_tasks), Witness(), features[:0]
     iterative = any(term.iterative_prox for term in penalty.simple_terms())
     if len(penalty.others) > 1 or iterative:  # Only then does the certificate need the shares.
         assert inner.theta is not None
-        U = design.correlate(inner.theta) if U is None else U
         beyond = penalty.beyond(features, shape, inner.witness)
         # Out there a ball acts as a norm, and needs its share too.
         n_norms = sum(not (term.is_constraint or term.is_zero) for term in beyond.terms)
         if n_norms == 1 and not (iterative or penalty.ridge):  # It takes what the others leave.
-            others = _suspects(beyond, U, features)
+            others, U = find_suspects(problem.observations, beyond, inner.theta, features)
         else:
-            others = np.delete(np.arange(len(U)), features)
+            others = np.delete(np.arange(shape[0]), features)
+            U = design.correlate(inner.theta)[others]
         if len(others):
-            outside = beyond.restricted(others, shape).excess_at_zero(U[others])[1]
+            outside = beyond.restricted(others, shape).excess_at_zero(U)[1]
 
     def whole(inside: Array | None, outside: Array | None) -> Array | None:
         if inside is None:
