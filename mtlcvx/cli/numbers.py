@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -88,7 +89,7 @@ def _read_filled(cells: Array, decimal: str | None) -> Reading | None:
     present = [mark for mark in ".," if mark in joined]
     # A mark that cannot be the decimal one, as in 1,234,567, shows that the other is.
     for mark in decimal or dict.fromkeys([*present, *".,"]):
-        if (values := _values(cells, joined, mark)) is not None:
+        if np.isfinite(values := _values(cells, mark)).all():
             if decimal or not present:
                 return Reading(Numbers(values))
             other = GRAMMAR["," if mark == "." else "."]
@@ -96,32 +97,26 @@ def _read_filled(cells: Array, decimal: str | None) -> Reading | None:
     return None
 
 
-def _values(cells: Array, joined: str, mark: str) -> Array | None:
-    """The cells as finite numbers with this decimal mark, or None if some cell is not one."""
-    try:
-        if re.search(r"[^0-9eE+\- ]", joined.replace(mark, "")):
-            raise ValueError("Python would read more than a table means, such as 1_0 and nan.")
-        plain = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
-        values = np.array(plain, dtype=float)
-    except ValueError:
-        values = np.array([_value(cell, mark) for cell in cells])
-    return values if np.isfinite(values).all() else None
-
-
-def _value(cell: str, mark: str) -> float:
-    return float(cell.translate(PLAIN[mark])) if GRAMMAR[mark].fullmatch(cell) else np.nan
+def _values(cells: Any, mark: str) -> Array:
+    """The cells as numbers with this decimal mark, and NaN for those that are none."""
+    # NumPy is quicker, but it would read more than a table means, such as 1_0 and nan.
+    if not re.search(rf"[^0-9eE+\- {mark}]", "".join(cells)):
+        with suppress(ValueError):
+            return np.array(cells if mark == "." else [x.replace(",", ".") for x in cells], float)
+    plain = (x.translate(PLAIN[mark]) if GRAMMAR[mark].fullmatch(x) else "nan" for x in cells)
+    return np.fromiter(plain, float)
 
 
 def not_numbers(grid: Grid, column: int, name: str, first: int, gaps: bool) -> ValueError:
     """The error that names the first cell to spoil the best reading of a column."""
     cells = [tidy(cell) for cell in grid.cells[first:, column]]
-    readings = [[_value(cell, mark) for cell in cells] for mark in grid.decimal or ".,"]
-    readings.append([LOGICAL.get(cell.casefold(), np.nan) for cell in cells])
+    readings = [_values(cells, mark) for mark in grid.decimal or ".,"]
+    readings += [np.array([LOGICAL.get(x.casefold(), np.nan) for x in cells]), seconds(cells)]
     allowed = np.array([gaps and is_missing(cell) for cell in cells])
-    row = min(~np.isfinite(np.vstack([readings, seconds(cells)])) & ~allowed, key=np.sum).argmax()
+    row = min(~np.isfinite(readings) & ~allowed, key=np.sum).argmax()
     if not (cell := cells[row]):
         fault = "the cell is empty. Fill it in, or delete its row."
-    elif any(np.isfinite(_value(cell, mark)) for mark in GRAMMAR):
+    elif any(np.isfinite(_values([cell], mark)) for mark in GRAMMAR):
         fault = f"{quoted(cell)} has another decimal mark than the rest, or than --decimal."
     else:
         fault = f"{quoted(cell)} is neither a finite number nor a date such as 2024-01-31."

@@ -124,8 +124,8 @@ class Table:
         if "" in tidied and not gaps:
             row = (codes == tidied.index("")).argmax()
             raise ValueError(f"{self.place(row, column)}: the cell is empty.")
-        position = {label: k for k, label in enumerate(natural_order(set(tidied), key))}
-        return Levels(list(position), np.array([position[label] for label in tidied])[codes])
+        labels = natural_order(set(tidied), key)
+        return Levels(labels, pd.Index(labels).get_indexer(tidied)[codes])
 
     def place(self, row: int | np.integer, column: int) -> str:
         return f"{self.grid.place(int(row) + 1)}, {self._called(column)}"

@@ -22,16 +22,12 @@ def read_labels(table: Table, columns: Sequence[int]) -> tuple[list[str], Array]
     """The distinct cells, and a table of positions among them, with -1 for a missing target."""
     codes, typed = pd.factorize(table.grid.cells[1:, columns].ravel())
     tidied = [tidy(cell) for cell in typed]
-    labels = {label for label in tidied if not is_missing(label)}
-    few = len(labels) <= MAX_SPELLINGS
-    if few and not all(map(looks_numeric, labels)):  # Beside words, "none" is a class.
-        labels |= {label for label in tidied if key(label) == "none"}
-    ordered = (
-        natural_order(labels, key) if few else [x for x in dict.fromkeys(tidied) if x in labels]
-    )
-    position = {label: k for k, label in enumerate(ordered)}
-    index = np.array([position.get(label, -1) for label in tidied])[codes]
-    return list(position), index.reshape(-1, len(columns))
+    labels = [label for label in dict.fromkeys(tidied) if not is_missing(label)]
+    if len(labels) <= MAX_SPELLINGS:
+        if not all(map(looks_numeric, labels)):  # Beside words, "none" is a class.
+            labels += [label for label in tidied if key(label) == "none"]
+        labels = natural_order(set(labels), key)
+    return labels, pd.Index(labels).get_indexer(tidied)[codes].reshape(-1, len(columns))
 
 
 def read_classes(

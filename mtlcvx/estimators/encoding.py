@@ -2,6 +2,9 @@
 
 One rule covers what training did not see. A missing number gets its column's training mean, and
 an unseen level gets the training mean of its column's indicators: the share of each level.
+
+scikit-learn's `SimpleImputer` and `OneHotEncoder` make the features. They take no sample weights
+and cannot be saved as arrays, so they are set up from the means and levels that are found here.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_array
 
@@ -123,21 +127,20 @@ class Encoding:
         self, numbers: Matrix, categories: dict[int, Levels], names: Names, warn: bool
     ) -> Matrix:
         blocks = [numbers]
-        if self.gaps:
-            marked = self._number_columns.searchsorted(self.gaps)
-            blocks.append(np.isnan(as_dense(numbers[:, marked])))
-        if not (sparse.issparse(numbers) or np.isfinite(numbers).all()):
-            blocks[0] = self._filled(numbers, names, warn)
+        if self.gaps or not (sparse.issparse(numbers) or np.isfinite(numbers).all()):
+            blocks = [self._filled(numbers, names, warn)]
         if categories:
             blocks.append(self._indicators(categories, names, warn))
-        if len(blocks) == 1:
+        if not (self.gaps or categories):
             return blocks[0]
         if categories and blocks[-1].shape[1] > max(MAX_DENSE_INDICATORS, numbers.shape[1]):
             stacked = sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
             return as_matrix(stacked[:, self._order])
         return np.hstack([as_dense(block) for block in blocks]).take(self._order, axis=1)
 
-    def _filled(self, numbers: Array, names: Names, warn: bool) -> Array:
+    def _filled(self, numbers: Matrix, names: Names, warn: bool) -> Array:
+        """The numbers, and then an indicator for each of the ``gaps``."""
+        numbers = as_dense(numbers)
         missing, own = np.isnan(numbers), self._number_columns
         refused = np.isinf(numbers) | (missing & (self.means is None))
         if refused.any():
@@ -150,7 +153,10 @@ class Encoding:
                 f"{_called(names, own[counts.argmax()])} has missing values, unlike in training. "
                 f"In {counts.max():,} of {len(numbers):,} rows, the training mean is used."
             )
-        return np.where(missing, np.asarray(self.means), numbers)
+        means = np.asarray(self.means)
+        as_in_training = [means, np.where(np.isin(own, self.gaps), np.nan, means)]
+        imputer = SimpleImputer(add_indicator=True).set_output(transform="default")
+        return imputer.fit(as_in_training).transform(numbers)
 
     def _indicators(self, categories: dict[int, Levels], names: Names, warn: bool) -> Matrix:
         by_column = []
