@@ -56,6 +56,15 @@ def test_text_and_gaps(form, capsys):
     assert {"age is missing", "diet=no meat"} < set(pd.read_csv("W.csv")["feature"])
 
 
+def test_predict_takes_no_summary_for_a_new_task(capsys):
+    X.assign(y=SIGNAL).to_csv("t.csv", index=False)
+    assert main(["fit", "t.csv", "--task", "site", "--target", "y", "--no-compare"]) == 0
+    X.assign(site=[*X["site"][:-1], "Average"]).to_csv("new.csv", index=False)
+    assert main(["predict", "t.mtlcvx", "new.csv"]) == 2
+    assert "line 91, column 'site': 'Average' looks like a summary" in capsys.readouterr().err
+    assert main(["predict", "t.mtlcvx", "new.csv", "--as-typed"]) == 0
+
+
 def test_more_than_two_classes():
     y = np.array(["low", "mid", "top"])[np.digitize(SIGNAL, [0, 1])]
     found = predicted(X.assign(y=y), "--task site --target y")

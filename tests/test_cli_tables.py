@@ -104,6 +104,7 @@ REFUSED = {
     "level in another case": ("site,y,x\na,1,Red\na,2,red\na,4,red\n", "'Red' differs from 'red'"),
     "total by name": (CLEAN + "Total,1,2,3\n", "line 8, column 'site': 'Total'"),
     "total by sum": (CLEAN + "all,1222.75,11,10.25\n", "line 8 is the sum of the rows above"),
+    "total of some columns": (CLEAN + "all,1222.75,,10.25\n", "line 8 is the sum of the rows"),
     "task in another case": (CLEAN.replace("NA,2", "na,2"), "differs from"),
     "task with a full stop": (CLEAN.replace("NA,2", "NA.,2"), "differs from"),
     "task in wide letters": (CLEAN.replace("NA,2", "\uff2e\uff21,2"), "differs from"),

@@ -124,7 +124,8 @@ def _from_table(arguments: Namespace, loss: Loss | None, aside: Sequence[str]) -
     if task:
         tasks, task_index = levels = table.labels(j := table.column(arguments.task))
         if not arguments.as_typed:
-            suspects.require_real_tasks(table, j, levels)
+            suspects.require_no_summary(table, j, levels)
+            suspects.require_one_spelling(table, j, levels)
     classes, index = targets.read_classes(table, goals, labels, index, loss)
     X, frame = _features(table, columns, [] if classes else goals, arguments)
     if classes and not arguments.as_typed:

@@ -19,7 +19,7 @@ from mtlcvx.cli.dataset import is_mat, mat_features, read_exposure
 from mtlcvx.cli.labels import Names, as_values
 from mtlcvx.cli.mat_file import read_rows
 from mtlcvx.cli.printing import listed, note, quoted
-from mtlcvx.cli.suspects import require_no_total
+from mtlcvx.cli.suspects import require_no_summary, require_no_total
 from mtlcvx.cli.table import Table, open_grid
 from mtlcvx.cli.targets import meaning
 from mtlcvx.errors import TableWarning, UnseenTaskWarning
@@ -90,7 +90,9 @@ def _from_table(arguments: Namespace, model: Any) -> tuple[pd.DataFrame, list[Co
         offset = names[model._offset_position]
         X[offset] = _offset(table, offset)
     if task is not None:
-        labels, index = table.labels(j := table.column(task))
+        labels, index = levels = table.labels(j := table.column(task))
+        if not arguments.as_typed:
+            require_no_summary(table, j, levels, model.tasks_)
         tasks = _tasks(labels, index, model, lambda row: table.place(row, j))
         X[task], copied = tasks, [(task, tasks)]
     kept = [j for j in table.columns(arguments.keep) if task is None or j != table.column(task)]

@@ -1,11 +1,13 @@
 """Rows and labels that are probably no data. ``--as-typed`` accepts them."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mtlcvx.cli.labels import is_number, key
+from mtlcvx.cli.labels import Names, is_number, key
 from mtlcvx.cli.printing import listed, note, quoted
 from mtlcvx.cli.table import Table
 from mtlcvx.cli.targets import meaning
@@ -15,7 +17,8 @@ SUMMARY = re.compile(r"(grand |sub-? ?)?(totals?|sum|mean|average):?")
 
 
 def require_no_total(table: Table, frame: pd.DataFrame) -> None:
-    X = np.nan_to_num(frame.select_dtypes("number").to_numpy())
+    X = frame.select_dtypes("number").to_numpy()
+    X = np.nan_to_num(X[:, ~np.isnan(X[-1])])  # A total may leave some columns out.
     above, last = X[:-1], X[-1]
     # Among zeros and ones, a row may equal the sum of the others by chance.
     telling = ((above != 0).sum(axis=0) >= 4) & (last != 0)
@@ -46,14 +49,15 @@ def require_one_spelling(table: Table, column: int, levels: Levels) -> None:
         note(f"in {name}, these labels have only one row, so check their spelling: {listed(lone)}")
 
 
-def require_real_tasks(table: Table, column: int, tasks: Levels) -> None:
+def require_no_summary(table: Table, column: int, tasks: Levels, known: Iterable[Any] = ()) -> None:
+    """A task that a model knows is a task, whatever its name."""
+    finder = Names(known)
     for t in np.flatnonzero(np.bincount(tasks.codes) == 1):
-        if SUMMARY.fullmatch(key(label := tasks.labels[t])):
+        if SUMMARY.fullmatch(key(label := tasks.labels[t])) and not finder.find(label):
             raise ValueError(
                 f"{table.place((tasks.codes == t).argmax(), column)}: {quoted(label)} looks like "
                 "a summary of the other rows. Delete it or, if it is a task, pass --as-typed."
             )
-    require_one_spelling(table, column, tasks)
 
 
 def remark_on_feature(name: str, values: pd.Series) -> None:
