@@ -7,6 +7,7 @@ from mtlcvx.solvers import tuning
 from mtlcvx.solvers.active_set.iteration import active_set_seconds
 from mtlcvx.solvers.block_newton import block_newton_seconds
 from mtlcvx.solvers.conic.cost import conic_cost
+from mtlcvx.solvers.dual_descent.cost import dual_descent_seconds, eigendecomposition
 from mtlcvx.solvers.interior_point.cost import cheapest_hessian, cheapest_system, sparse_seconds
 from mtlcvx.solvers.interior_point.graph_newton import suits_graph_newton
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
@@ -20,7 +21,7 @@ def step_costs(problem: Problem) -> dict[str, float]:
         "conic": conic.step,
         "interior_point": _interior_point(problem),
         "sparse_interior_point": min(cheapest_hessian(problem)[0], sparse_seconds(problem)),
-        "dual_descent": _dual_descent(problem) + conic.prox,
+        "dual_descent": dual_descent_seconds(problem) + conic.prox,
         "splitting": _splitting(problem) + conic.prox,
         "active_set": active_set_seconds(problem),
         "conjugate_gradients": _conjugate_gradients(problem),
@@ -61,33 +62,3 @@ def _splitting(problem: Problem) -> float:
     elif any(form and form.spectrum for form in forms):
         seconds += tuning.SVD_CALL + tuning.SVD_PRODUCT * D * T * min(D, T)
     return seconds + cheapest_prox(rows).seconds(rows)
-
-
-def _dual_descent(problem: Problem) -> float:
-    design, penalty = problem.observations.design, problem.summed_penalty
-    T = design.n_tasks
-    form = penalty.kernel_form()
-    if form is None or form.features or penalty.free_directions(T).size:
-        return np.inf
-    if form.exchangeable(T):
-        return tuning.SWEEP_STEP + tuning.SWEEP_ENTRY * design.n_entries + tuning.SWEEP_TASK * T
-    return _sweep(problem) + kernel_steps(problem) * eigendecomposition(T)
-
-
-def _sweep(problem: Problem) -> float:
-    design = problem.observations.design
-    entry = tuning.SWEEP_ENTRY + tuning.SWEEP_ENTRY_TASK * design.n_tasks
-    return tuning.SWEEP_STEP + entry * design.n_entries
-
-
-def kernel_steps(problem: Problem) -> int:
-    """How many steps `dual_descent` takes in the kernel per sweep: more, where they are cheap."""
-    if not learns_entries(problem):
-        return 1
-    step = tuning.SVD_CALL + eigendecomposition(problem.data.n_tasks) + conic_cost(problem).prox
-    return int(np.clip(_sweep(problem) / step, 1, tuning.KERNEL_STEPS))
-
-
-def eigendecomposition(side: int) -> float:
-    seconds = tuning.EIGH_SQUARE * side**2 + tuning.EIGH_CUBE * side**3
-    return seconds if side <= tuning.LARGEST_LIFT else np.inf

@@ -7,7 +7,8 @@ import numpy as np
 
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.costs import eigendecomposition, learns_entries
+from mtlcvx.solvers.costs import learns_entries
+from mtlcvx.solvers.dual_descent.cost import eigendecomposition
 from mtlcvx.solvers.free_columns import free_features
 from mtlcvx.solvers.splitting.loss_prox import cheapest_prox
 

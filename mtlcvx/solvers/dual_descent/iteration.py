@@ -22,8 +22,8 @@ from mtlcvx.problem import Problem
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.anderson import Anderson
-from mtlcvx.solvers.costs import kernel_steps
 from mtlcvx.solvers.dual_descent.answers import iterate_at
+from mtlcvx.solvers.dual_descent.cost import kernel_steps
 from mtlcvx.solvers.dual_descent.davis_yin import DavisYinRule
 from mtlcvx.solvers.dual_descent.gram_sweeps import cheapest_sweeps
 from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, LargeRows, RidgeRule, SpectralRule
@@ -53,7 +53,7 @@ def dual_descent(problem: Problem, start: Iterate | None) -> Iterator[Deferred]:
         rule = RidgeRule(kernel.own, n_tasks)
     else:
         sweeps = cheapest_sweeps(free.rows)(free, *point, form.mean, large)
-        rule = _kernel_rule(problem, form, start, sweeps.rows)
+        rule = _kernel_rule(problem.summed_penalty, form, start, sweeps.rows)
     passes, tune_at, least, least_at = sweeps.passes, 0, np.inf, 0
     K, gains = rule.kernel()
     if start.theta is None:
@@ -105,15 +105,17 @@ def _units(rule: KernelRule, level: MeanLevel, sweeps: KernelSweeps, gains: Arra
 
 
 def _kernel_rule(
-    problem: Problem, form: KernelForm, start: Iterate, rows: Observations
+    penalty: Penalty, form: KernelForm, start: Iterate, rows: Observations
 ) -> KernelRule:
     n_tasks = rows.design.n_tasks
     if form.spectrum:
-        guess = _guess(problem.summed_penalty, form, rows, start)
+        guess = _guess(penalty, form, rows, start)
         return SpectralRule(form.spectrum(n_tasks), form.ridge, guess, rows)
     if form.entries:
         own, size = form.own_witness(start.witness), tuning.FIRST_KERNEL * kernel_unit(rows)
-        return DavisYinRule(form.entries, form.ridge, own, n_tasks, size, kernel_steps(problem))
+        return DavisYinRule(
+            form.entries, form.ridge, own, n_tasks, size, kernel_steps(form, rows.design)
+        )
     assert form.given is not None
     precision, Q = form.given.allowed_directions(n_tasks)
     return KernelRule((Q / (precision + form.ridge)) @ Q.T)
