@@ -11,7 +11,7 @@ import numpy as np
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.cholesky import inverse_root
 from mtlcvx.linalg.compiled import compiled
-from mtlcvx.linalg.dense_blocks import Blocks, correlate, gram, predict, task_block
+from mtlcvx.linalg.dense_blocks import Block, Blocks, correlate, gram, predict, task_block
 from mtlcvx.losses.dual_form import DualTable, task_curvatures, task_steps
 from mtlcvx.problem.observations import Observations
 from mtlcvx.solvers import tuning
@@ -41,10 +41,7 @@ class Newton(RowProx):
         design, W, curvatures = rows.design, start.W, rows.origin.curvatures
         self.blocks = design.dense().blocks
         if rows.fit_intercept:
-            columns, W = self.blocks.columns, np.vstack([W, start.intercept])
-            self.blocks = self.blocks._replace(
-                columns=np.vstack([columns, np.ones(columns.shape[1])])
-            )
+            W = np.vstack([W, start.intercept])
         self.weights = np.array(W.T, order="C")
         corners = design.task_sums(1.0 * rows.dual_table.piecewise_linear) > 0
         smoothing = corners * tuning.SMOOTHING / curvatures
@@ -116,7 +113,7 @@ def _minimise_tasks(
 ) -> None:
     """Minimise each task's loss plus its proximal term, until the gradient has fallen far enough.
 
-    A feature beyond those of rho is an intercept. The inverse Cholesky factor of a task's Hessian
+    A weight beyond those of rho is an intercept. The inverse Cholesky factor of a task's Hessian
     is kept for as long as it gives good steps. When ``resumed``, the predictions, and a smooth
     loss's theta, are still those of the weights. If theta is ``unmoved``, U is still X' theta.
     """
@@ -131,11 +128,11 @@ def _minimise_tasks(
         anchor = theta / losses.c[first:end] if smoothed else f_step  # Otherwise it is not used.
         rows, u = TaskRows(losses, t, first, anchor, np.empty(end - first)), U[t]
         if not resumed:
-            predict(block, w, f)
+            _predict(block, w, f)
         if not resumed or smoothed:
             _set_theta(rows, f, f_step, 0.0, theta)
         if not (resumed and unmoved) or smoothed:
-            correlate(block, theta, u)
+            _correlate(block, theta, u)
         goal, previous = -1.0, np.inf
         for _ in range(MOST_STEPS):
             for j in range(n):
@@ -153,7 +150,7 @@ def _minimise_tasks(
                 goal = decrement * (INNER_REDUCTION_SMOOTHED if smoothed else INNER_REDUCTION)
             previous = decrement
 
-            predict(block, step, f_step)
+            _predict(block, step, f_step)
             slope, curvature = 0.0, 0.0  # Of the proximal term, along the step.
             for j in range(len(rho)):
                 slope += rho[j] * (w[j] - centre[j]) * step[j]
@@ -163,22 +160,43 @@ def _minimise_tasks(
                 w[j] += length * step[j]
             for i in range(len(f)):
                 f[i] += length * f_step[i]
-            correlate(block, theta, u)
+            _correlate(block, theta, u)
             if settled:
                 break
 
 
 @compiled
-def _set_hessian(rows: TaskRows, block: Any, theta: Array, rho: Array, hessian: Array) -> None:
+def _predict(block: Block, w: Array, f: Array) -> None:
+    predict(block, w[: len(block[0])], f)
+    for intercept in w[len(block[0]) :]:
+        for i in range(len(f)):
+            f[i] += intercept
+
+
+@compiled
+def _correlate(block: Block, theta: Array, u: Array) -> None:
+    correlate(block, theta, u[: len(block[0])])
+    for j in range(len(block[0]), len(u)):
+        total = 0.0
+        for i in range(len(theta)):
+            total += theta[i]
+        u[j] = total
+
+
+@compiled
+def _set_hessian(rows: TaskRows, block: Block, theta: Array, rho: Array, hessian: Array) -> None:
+    """Set its lower triangle."""
     losses, first, end, h = rows.losses, rows.first, rows.first + len(theta), rows.trial
     c, total = losses.c[first:end], 0.0
     task_curvatures(losses.table, first, c, theta, losses.smoothing[rows.t], h)
-    for weight in c:
-        total += weight
     gram(block, h, hessian)
-    for j in range(len(hessian)):
-        least = LEAST_CURVATURE * losses.curvature[rows.t] * total
-        hessian[j, j] += rho[j] if j < len(rho) else least
+    for j in range(len(rho)):
+        hessian[j, j] += rho[j]
+    if len(hessian) > len(rho):
+        for i in range(len(c)):
+            total += c[i]
+        _correlate(block, h, hessian[-1])
+        hessian[-1, -1] += LEAST_CURVATURE * losses.curvature[rows.t] * total
 
 
 @compiled
