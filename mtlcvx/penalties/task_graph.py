@@ -91,6 +91,11 @@ class TaskGraph(FixedKernel):
         n_features, n_tasks = W.shape
         return vars(self)["_small"] or n_tasks**2 <= min(WIDE * n_features, MAX_SQUARE**2)
 
+    def _bounds_by_flows(self, U: Array, witness: Witness) -> bool:
+        """Given a solver's W, they save a decomposition that no one else has needed."""
+        given = witness.W is not None and witness.W.shape == U.shape
+        return not self._by_eigenvectors(U) or (given and "_eigenpairs" not in vars(self))
+
     def free_directions(self, n_tasks: int) -> Matrix:
         return super().free_directions(n_tasks) if vars(self)["_small"] else self.graph.indicators
 
@@ -114,7 +119,7 @@ class TaskGraph(FixedKernel):
 
     def conjugate_bound(self, U: Array, witness: Witness) -> float:
         """For any V, R*(U) = <U, V> - R(V) + R*(U - R'(V)). A flow on the edges bounds the last."""
-        if self._by_eigenvectors(U):
+        if not self._bounds_by_flows(U, witness):
             precision, Q = self._eigenpairs
             return ((U @ Q[:, precision > 0]) ** 2 / precision[precision > 0]).sum() / 2
         graph, U = self.graph, self.graph.centred(U.T)
@@ -131,7 +136,7 @@ class TaskGraph(FixedKernel):
         return (multiples * products + rest).sum() / (2 * self.strength)
 
     def share_beside_ridge(self, U: Array, ridge: float, witness: Witness) -> Array:
-        if self._by_eigenvectors(U) or witness.W is None or witness.W.shape != U.shape:
+        if witness.W is None or witness.W.shape != U.shape or not self._bounds_by_flows(U, witness):
             return super().share_beside_ridge(U, ridge, witness)
         # The graph takes R'(W) and the ridge its own gradient. They divide what is left.
         share = self.gradient(witness.W)

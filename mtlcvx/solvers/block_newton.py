@@ -37,7 +37,7 @@ def block_newton(problem: Problem, start: Iterate | None) -> Iterator[Iterate]:
     equations = TwoLevelEquations(problem, with_mean_level=rows.dual_table.likelihood)
     if not rows.dual_table.likelihood:
         steps = central_path(
-            problem, LossBarrier(rows), equations, tuning.OVERSHOOT, tuning.LONG_STEP[0]
+            problem, LossBarrier(rows), equations, True, tuning.LONG_STEP[0]
         )
         yield from (step.build() for step in steps)
         return

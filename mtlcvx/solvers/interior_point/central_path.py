@@ -44,7 +44,7 @@ def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate 
     """For a ridge plus one kernel term. It starts from the centre, whatever ``start`` is."""
     steps: list[Deferred] = []
     long_step = _long_step(problem, tuning.DENSE_OPERATION * cheapest_system(problem)[0])
-    for step in _central_path(problem, KernelNewton, tuning.OVERSHOOT, long_step):
+    for step in _central_path(problem, KernelNewton, True, long_step):
         steps = [*steps, step][-tuning.KEPT_STEPS :]
         yield Deferred(step.build, gap=step.gap)
     yield from (step.build() for step in reversed(steps))
@@ -64,7 +64,7 @@ def certified_late(
 ) -> Iterator[Iterate | Deferred]:
     """Its steps cost no more than a certificate, so only some of them get one."""
     steps: list[Deferred] = []
-    for step in _central_path(problem, equations, tuning.OVERSHOOT, long_step):
+    for step in _central_path(problem, equations, True, long_step):
         steps, total = [*steps, step][-2 * tuning.KEPT_STEPS :], step.residual or 0.0
         yield Deferred(partial(_cleaned, problem, step), gap=step.gap)
         if total < tuning.LEAST_COMPLEMENTARITY * problem.observations.least_scale:
@@ -79,7 +79,7 @@ def conjugate_gradients(problem: Problem, start: Iterate | None) -> Iterator[Ite
         return _with_exact_zeros(problem, GraphNewton)
     if problem.observations.plain_least_squares:
         return least_squares(problem, start)
-    return (step.build() for step in _central_path(problem, GraphNewton, tuning.OVERSHOOT))
+    return (step.build() for step in _central_path(problem, GraphNewton, True))
 
 
 def _long_step(problem: Problem, factoring: float) -> float:
@@ -112,7 +112,7 @@ def _with_exact_zeros(
 
 
 def _central_path(
-    problem: Problem, equations: Equations, overshoot: float = 1.0, long_step: float = 0.0
+    problem: Problem, equations: Equations, overshoot: bool = False, long_step: float = 0.0
 ) -> Iterator[Deferred]:
     rows = problem.observations
     newton = equations(problem, equations.share * rows.origin.loss_scale)
@@ -123,7 +123,7 @@ def central_path(
     problem: Problem,
     losses: LossBarrier,
     newton: Any,
-    overshoot: float = 1.0,
+    overshoot: bool = False,
     long_step: float = 0.0,
 ) -> Iterator[Deferred]:
     """``newton`` holds the penalty's cones, and solves the equations that join them to the rows.
@@ -185,14 +185,14 @@ def central_path(
     # Overshooting spoils the dual point. So the last steps do without, and are modest until a
     # whole one has met the equations again.
     loose = [cone for cone in cones if isinstance(cone, Overshooting) and cone.barrier_parameter]
-    spoilt, (least_floor, most_floor) = overshoot > 1 and bool(loose), tuning.OVERSHOOT_FLOOR
+    spoilt, (least_floor, most_floor) = overshoot and bool(loose), tuning.OVERSHOOT_FLOOR
     first = total = complementarity()
     losses.linearise(f)
     for _ in range(tuning.MOST_NEWTON_STEPS):
         clock.check()
-        late = total <= tuning.LATE * first or overshoot == 1
+        late = total <= tuning.LATE * first or not overshoot
         for each in loose:
-            each.overshoot = 1.0 if late else overshoot
+            each.overshoot = 1.0 if late else each.most_overshoot
         try:
             with np.errstate(all="raise", under="ignore"):
                 f_change, length, sigma = next_step(total, tuning.MODEST_SIGMA * (late and spoilt))

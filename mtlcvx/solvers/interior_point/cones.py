@@ -93,7 +93,7 @@ class Overshooting(Cone):
     ``floor`` times their value, and later steps make up the error in the equations.
     """
 
-    overshoot, floor = 1.0, 0.0
+    overshoot, most_overshoot, floor = 1.0, tuning.OVERSHOOT, 0.0
 
 
 class OvershootingOrthant(Orthant, Overshooting):

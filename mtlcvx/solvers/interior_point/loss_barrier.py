@@ -11,11 +11,14 @@ from mtlcvx.arrays import Array
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.losses.dual_form import DualTable, dual_curvature, dual_slopes
 from mtlcvx.problem.observations import Observations
+from mtlcvx.solvers import tuning
 from mtlcvx.solvers.interior_point.box import HIGH, LOW, Box
 
 
 class LossBarrier(Box):
     """Turns each row's conditions into ``change in theta = h * (target - change in f)``."""
+
+    most_overshoot = tuning.ROWS_OVERSHOOT  # Many rows share a weight, so each matters less.
 
     def __init__(self, rows: Observations) -> None:
         origin, self.n_rows = rows.origin, rows.design.n_rows
