@@ -17,8 +17,9 @@ from mtlcvx.linalg.arrowhead import Arrowhead, Effects, TwoLevelDesign, blocks_a
 from mtlcvx.losses.risk import Risk
 from mtlcvx.problem import Problem
 from mtlcvx.solvers import tuning
-from mtlcvx.solvers.interior_point.central_path import central_path
+from mtlcvx.solvers.interior_point.central_path import central_path, when_close
 from mtlcvx.solvers.interior_point.loss_barrier import LossBarrier
+from mtlcvx.solvers.method import Deferred
 
 
 def block_newton_seconds(problem: Problem) -> float:
@@ -28,18 +29,19 @@ def block_newton_seconds(problem: Problem) -> float:
     if (form := problem.summed_penalty.two_level_form(D)) is None:
         return np.inf
     K = int(np.isfinite(form[1]).sum())
-    return tuning.BLOCK_PRODUCT * D * (N * D + T * K**2) if blocks_are_cheap(N, T, K, D) else np.inf
+    if not blocks_are_cheap(N, T, K, D):
+        return np.inf
+    calls = tuning.INTERIOR_STEP * (1 if problem.observations.dual_table.likelihood else 2)
+    return calls + tuning.BLOCK_PRODUCT * D * (N * D + T * K**2)
 
 
-def block_newton(problem: Problem, start: Iterate | None) -> Iterator[Iterate]:
+def block_newton(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """It takes so few steps that it begins at zero, whatever ``start`` is."""
     rows = problem.observations
     equations = TwoLevelEquations(problem, with_mean_level=rows.dual_table.likelihood)
     if not rows.dual_table.likelihood:
-        steps = central_path(
-            problem, LossBarrier(rows), equations, True, tuning.LONG_STEP[0]
-        )
-        yield from (step.build() for step in steps)
+        steps = central_path(problem, LossBarrier(rows), equations, True, tuning.LONG_STEP[0])
+        yield from when_close(steps)
         return
     newton = DampedNewton(equations.design, rows.risk, equations.effects)
     for _ in range(tuning.MOST_NEWTON_STEPS):

@@ -42,9 +42,14 @@ SHORTEST_STEP = 1e-10
 
 def interior_point(problem: Problem, start: Iterate | None) -> Iterator[Iterate | Deferred]:
     """For a ridge plus one kernel term. It starts from the centre, whatever ``start`` is."""
-    steps: list[Deferred] = []
     long_step = _long_step(problem, tuning.DENSE_OPERATION * cheapest_system(problem)[0])
-    for step in _central_path(problem, KernelNewton, True, long_step):
+    yield from when_close(_central_path(problem, KernelNewton, True, long_step))
+
+
+def when_close(path: Iterator[Deferred]) -> Iterator[Iterate | Deferred]:
+    """A step is certified if its own estimate of the gap suffices, or if it is among the last."""
+    steps: list[Deferred] = []
+    for step in path:
         steps = [*steps, step][-tuning.KEPT_STEPS :]
         yield Deferred(step.build, gap=step.gap)
     yield from (step.build() for step in reversed(steps))

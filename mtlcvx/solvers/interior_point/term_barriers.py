@@ -66,9 +66,12 @@ def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:
     if groups := term.group_form(n_features, n_tasks):
         return group_barrier(groups, sizes.ravel(), size)
     if (graph := term.graph_form()) and graph[1].adjacency.nnz <= n_tasks**2 / 2:
-        first, second, weights = sparse.find(sparse.triu(graph[1].adjacency))
+        edges = graph[1].adjacency.tocoo()
+        first, second, weights = (
+            each[edges.row < edges.col] for each in (*edges.coords, edges.data)
+        )
         differences = comparing(first, second, np.ones(len(first)), n_tasks)
-        map = sparse.kron(_identity(n_features), differences.T, format="csr")
+        map = _for_each_feature(differences, n_features)
         return Quadratic(map, np.tile(1 / (graph[0] * weights), n_features))
     form, identity = term.kernel_form(), _identity(sizes.size)
     assert form is not None
@@ -76,7 +79,7 @@ def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:
         return Quadratic(identity, np.full(sizes.size, 1 / form.ridge))
     if form.given:
         precision, Q = form.given.directions(n_tasks)
-        map = sparse.kron(_identity(n_features), Q[:, precision > 0].T, format="csr")
+        map = _for_each_feature(sparse.csc_array(Q[:, precision > 0]), n_features)
         return Quadratic(map, np.tile(1 / precision[precision > 0], n_features))
 
     on_features = bool(form.spectrum) and n_features <= n_tasks
@@ -89,5 +92,13 @@ def term_barrier(term: Penalty, sizes: Array, size: float) -> TermBarrier:
     return Kernel(kernel, identity if on_features else identity[by_task])
 
 
+def _for_each_feature(B: Matrix, n_features: int) -> Matrix:
+    """The map from W to W B, for B in CSC form."""
+    (n_tasks, n_columns), start = B.shape, np.tile(np.diff(B.indptr), n_features).cumsum()
+    columns = (n_tasks * np.arange(n_features)[:, None] + B.indices).ravel()
+    rows = np.tile(B.data, n_features), columns, np.append(0, start)
+    return sparse.csr_array(rows, (n_features * n_columns, n_features * n_tasks))
+
+
 def _identity(size: int) -> Matrix:
-    return sparse.eye_array(size, format="csr")
+    return sparse.csr_array((np.ones(size), np.arange(size), np.arange(size + 1)), (size, size))
