@@ -10,8 +10,8 @@ from agreement import assert_true_bounds
 from mtlcvx import Problem, TaskData, graphs
 from mtlcvx import penalties as P
 from mtlcvx.solvers.interior_point import row_newton
-from mtlcvx.solvers.interior_point.central_path import certified_late
 from mtlcvx.solvers.interior_point.chain_newton import ChainNewton
+from mtlcvx.solvers.interior_point.methods import certified_late
 
 PENALTIES = {
     "l1": P.L1(0.5),

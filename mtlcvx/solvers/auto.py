@@ -21,7 +21,7 @@ from mtlcvx.solvers.conic.method import conic
 from mtlcvx.solvers.costs import step_costs
 from mtlcvx.solvers.dual_descent.iteration import dual_descent
 from mtlcvx.solvers.forecast import expected_seconds
-from mtlcvx.solvers.interior_point.central_path import (
+from mtlcvx.solvers.interior_point.methods import (
     conjugate_gradients,
     interior_point,
     sparse_interior_point,

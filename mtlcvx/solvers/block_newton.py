@@ -40,7 +40,9 @@ def block_newton(problem: Problem, start: Iterate | None) -> Iterator[Iterate | 
     rows = problem.observations
     equations = TwoLevelEquations(problem, with_mean_level=rows.dual_table.likelihood)
     if not rows.dual_table.likelihood:
-        steps = central_path(problem, LossBarrier(rows), equations, True, tuning.LONG_STEP[0])
+        steps = central_path(
+            problem, LossBarrier(rows), equations, overshoot=True, long_step=tuning.LONG_STEP[0]
+        )
         yield from when_close(steps)
         return
     newton = DampedNewton(equations.design, rows.risk, equations.effects)

@@ -95,6 +95,11 @@ class Overshooting(Cone):
 
     overshoot, most_overshoot, floor = 1.0, tuning.OVERSHOOT, 0.0
 
+    def set_floor(self, fall: float) -> None:
+        """No entry is to fall much further than mu, which falls to this share."""
+        least, most = tuning.OVERSHOOT_FLOOR
+        self.floor = min(max(fall, least), most) if self.overshoot > 1 else 0.0
+
 
 class OvershootingOrthant(Orthant, Overshooting):
     def follow(self, slack_change: Array) -> float:

@@ -54,7 +54,9 @@ class Pairs:
 
     def long_kronecker(self, lefts: Array, rights: Array) -> Array:
         """`kronecker` for many factors, which one matrix product sums."""
-        lefts, rights = (each.reshape(len(each), -1)[:, self._upper] for each in (lefts, rights))
+        lefts, rights = (
+            each.reshape(len(each), -1).take(self._upper, 1) for each in (lefts, rights)
+        )
         products = lefts.T @ rights
         return _gather(products + products.T, self._place, self.i, self.j)
 
