@@ -1,8 +1,12 @@
 """A large X is multiplied where it lies, without a copy."""
 
-import numpy as np
+import threading
 
-from mtlcvx.linalg import dense_blocks, design
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from mtlcvx.linalg import dense_blocks, design, threads
 
 
 def test_products_in_place_equal_those_on_a_copy(monkeypatch):
@@ -16,7 +20,24 @@ def test_products_in_place_equal_those_on_a_copy(monkeypatch):
     expected, copied = products()
     monkeypatch.setattr(dense_blocks, "LARGE", 0)
     monkeypatch.setattr(dense_blocks, "LONG_TASK", 0)
-    found, copied_again = products()
+    with threadpool_limits(2), threads.taken_from_blas():
+        found, copied_again = products()
     assert copied and not copied_again
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-11)
+
+
+@pytest.mark.parametrize("allowed", [1, 2])
+def test_tasks_get_the_threads_that_blas_was_allowed(allowed):
+    meeting, seen = threading.Barrier(allowed, timeout=60), {}
+
+    def work(number):
+        meeting.wait()  # It passes only if that many calls are under way together.
+        seen[number] = threading.get_ident(), np.geterr()["over"]
+
+    before = threading.active_count()
+    with threadpool_limits(allowed), threads.taken_from_blas(), np.errstate(over="raise"):
+        threads.for_each(4, work)
+    assert sorted(seen) == [0, 1, 2, 3]
+    assert [state for _, state in set(seen.values())] == ["raise"] * allowed
+    assert threading.active_count() == before

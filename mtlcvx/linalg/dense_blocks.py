@@ -10,9 +10,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mtlcvx.arrays import Array
+from mtlcvx.linalg import threads
 from mtlcvx.linalg.compiled import compiled
 
 CHUNK = 1024  # Observations at a time, to stay in the cache.
+TURNED = 504  # The same, for rows that are first turned into columns. Powers of two clash there.
 LARGE, LONG_TASK = 2e7, 1e5  # Entries of X, in all and per task.
 
 Block: TypeAlias = tuple[Array, int]  # Features by rows, and the column at which a task begins.
@@ -37,7 +39,7 @@ class Blocks(NamedTuple):
 
 
 class RowBlocks:
-    """The products of `Blocks`, on an X that is left where it lies."""
+    """The products of `Blocks`, on an X that is left where it lies. Threads share the tasks."""
 
     def __init__(self, X: Array, start: Array) -> None:
         self.X, self.tasks = X, [slice(*ends) for ends in pairwise(start)]
@@ -48,21 +50,19 @@ class RowBlocks:
         return X.size > max(LARGE, LONG_TASK * n_tasks) and np.array_equal(row, np.arange(len(X)))
 
     def predict(self, W: Array) -> Array:
-        return np.concatenate([self.X[rows] @ W[:, t] for t, rows in enumerate(self.tasks)])
+        X, tasks, f = self.X, self.tasks, np.empty(len(self.X))
+        threads.for_each(len(tasks), lambda t: np.dot(X[tasks[t]], W[:, t], out=f[tasks[t]]))
+        return f
 
     def correlate(self, theta: Array) -> Array:
-        return np.array([theta[rows] @ self.X[rows] for rows in self.tasks]).T
+        X, tasks, U = self.X, self.tasks, np.empty((len(self.tasks), self.X.shape[1]))
+        threads.for_each(len(tasks), lambda t: np.dot(theta[tasks[t]], X[tasks[t]], out=U[t]))
+        return U.T
 
     def grams(self, weights: Array) -> Array:
-        return np.array([_gram_of_rows(self.X[rows], weights[rows]) for rows in self.tasks])
-
-
-def _gram_of_rows(X: Array, weights: Array) -> Array:
-    G, roots = np.zeros((X.shape[1],) * 2), np.sqrt(weights)[:, None]
-    for first in range(0, len(X), CHUNK):
-        scaled = X[first : first + CHUNK] * roots[first : first + CHUNK]
-        G += scaled.T @ scaled
-    return G
+        X, tasks, G = self.X, self.tasks, np.zeros((len(self.tasks), *[self.X.shape[1]] * 2))
+        threads.for_each(len(tasks), lambda t: _add_gram(X[tasks[t]], weights[tasks[t]], G[t]))
+        return G
 
 
 def lay_out(X: Array, row: Array, start: Array, shared: bool) -> Blocks:
@@ -162,6 +162,19 @@ def gram(block: Block, weights: Array, G: Array) -> None:
     for j in range(n):
         for k in range(j + 1):
             G[j, k] = G[k, j] = sums[j, k]
+
+
+@compiled
+def _add_gram(X: Array, weights: Array, G: Array) -> None:
+    """G += X' diag(weights) X, for X stored row by row."""
+    columns, part = np.empty((len(G), TURNED)), np.empty_like(G)
+    for first in range(0, len(X), TURNED):
+        rows = X[first : first + TURNED]
+        for j in range(len(G)):
+            for i in range(len(rows)):
+                columns[j, i] = rows[i, j]
+        gram((columns, np.int64(0)), weights[first : first + TURNED], part)
+        G += part
 
 
 @compiled

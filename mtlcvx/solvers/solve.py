@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mtlcvx.arrays import Array, as_floats, require_finite, require_non_negative, require_positive
 from mtlcvx.certificate import Iterate
+from mtlcvx.linalg import threads
 from mtlcvx.penalties.from_prox import require_prox_of_value
 from mtlcvx.problem import Problem
 from mtlcvx.solution import Solution, Status
@@ -104,7 +103,8 @@ def solve(
     one_task = problem.penalty.pools and (alike or problem.fit_intercept == "shared")
     solved = problem.as_one_task() if one_task else problem
     start = _start(problem, solved, warm_start)
-    with _blas_threads(solved), _progress_bar(progress) as report:
+    blas = nullcontext() if auto.gains_from_threads(solved) else threads.taken_from_blas()
+    with blas, _progress_bar(progress) as report:
         known = warm_start.objective if isinstance(warm_start, Solution) else None
         solution = Run(solved, limits, report)(_stages(solved, solver), start, known)
     if one_task:
@@ -163,18 +163,6 @@ def _start(problem: Problem, solved: Problem, given: Solution | Array | None) ->
     theta = rows.own_theta(np.asarray(given.theta)) if known else None
     intercept = rows.own_intercepts(W, given.intercept[: W.shape[1]])
     return Iterate(W, intercept, theta, solved.summed_penalty.adopt(given.witness), given.state)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _blas_threads(problem: Problem) -> Iterator[None]:
-    """Keep BLAS to one thread, unless its matrices are large enough to gain from more."""
-    with _thread_pools().limit(limits=None if auto.gains_from_threads(problem) else 1):
-        yield
 
 
 @contextmanager
