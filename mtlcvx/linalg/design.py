@@ -206,27 +206,30 @@ def large_rows(U: Array, least: Any) -> tuple[Array, Array]:
 
 def row_gram(X: Matrix) -> Array:
     """X X', dense. Of a sparse X, only the few columns that most rows use go through BLAS."""
-    if not sparse.issparse(X):
-        return _dense_gram(X)
-    columns = X.tocsc()
-    common = np.diff(columns.indptr) > max(X.shape[0] / 16, 32)
-    filled = columns[:, np.flatnonzero(common)].toarray()
-    gram = _dense_gram(filled)
-    _add_rare(
-        (X.indptr, X.indices, X.data), (columns.indptr, columns.indices, columns.data), common, gram
-    )
+    if sparse.issparse(X):
+        columns = X.tocsc()
+        common = np.diff(columns.indptr) > max(X.shape[0] / 12, 32)
+        gram = _lower_gram(columns[:, np.flatnonzero(common)].toarray())
+        by_column = columns.indptr, columns.indices, columns.data
+        _add_rare((X.indptr, X.indices, X.data), by_column, common, gram)
+    else:
+        gram = _lower_gram(X)
+    for first in range(STRIP, len(gram), STRIP):
+        gram[:first, first : first + STRIP] = gram[first : first + STRIP, :first].T
     return gram
 
 
-def _dense_gram(X: Array) -> Array:
-    """X X' a strip at a time, since one product could outlast a time limit by far."""
+def _lower_gram(X: Array) -> Array:
+    """X X' a strip at a time, since one product could outlast a time limit by far.
+
+    Each strip of rows is set as far as its square on the diagonal.
+    """
     gram = np.empty((len(X), len(X)))
     for first in range(0, len(X), STRIP):
         clock.check()
-        strip = X[first : first + STRIP]
-        gram[first : first + STRIP, first : first + STRIP] = strip @ strip.T
-        gram[first : first + STRIP, :first] = left = strip @ X[:first].T
-        gram[:first, first : first + STRIP] = left.T
+        strip, rows = X[first : first + STRIP], gram[first : first + STRIP]
+        rows[:, first : first + STRIP] = strip @ strip.T
+        np.matmul(strip, X[:first].T, out=rows[:, :first])
     return gram
 
 
@@ -237,11 +240,13 @@ def _add_rare(
     row_start, feature, row_value = rows
     column_start, row, column_value = columns
     for i in range(len(gram)):
-        products = gram[i]
+        products, end = gram[i], (i // STRIP + 1) * STRIP
         for k in range(row_start[i], row_start[i + 1]):
             j = feature[k]
             if not common[j]:
                 for n in range(column_start[j], column_start[j + 1]):
+                    if row[n] >= end:
+                        break
                     products[np.uint32(row[n])] += row_value[k] * column_value[n]
 
 

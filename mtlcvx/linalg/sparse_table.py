@@ -17,6 +17,8 @@ from mtlcvx.arrays import Array, Matrix
 from mtlcvx.linalg.compiled import compiled
 from mtlcvx.linalg.condensing import condensed
 
+LONG_ROW = 50  # Tasks, from which it pays to sort X by feature before forming W.
+
 
 class Layout(NamedTuple):
     """The index arrays of a `FeatureTable`, in a form that compiled loops accept.
@@ -118,7 +120,10 @@ class KernelWeights:
         return self.root if np.array_equal(theta, self.theta) else self.table.root(theta)
 
     def dense(self) -> Array:
-        return self.table.X.T @ (self.table.by_row(self.theta) @ self.K)
+        X = self.table.X
+        if sparse.issparse(X) and len(self.K) > LONG_ROW:
+            X = X.tocsc()
+        return X.T @ (self.table.by_row(self.theta) @ self.K)
 
 
 def gram_root(S: Array) -> Array:
