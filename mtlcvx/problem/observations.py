@@ -237,9 +237,9 @@ class Observations:
         """The reverse. The row of a prior balances its task."""
         theta = np.zeros(self.design.n_rows)
         theta[self.data_rows] = given[self.position]
-        balancing = -self.design.task_sums(theta)[self.design.task]
-        balancing[self.data_rows] = 0.0
-        return theta + balancing
+        if isinstance(self.risk, RiskWithPrior):
+            theta[self.risk.prior_rows] = -self.design.task_sums(theta)[self.design.occupied]
+        return theta
 
 
 def _design(data: TaskData, position: Array, centre: bool) -> tuple[Array, Design]:

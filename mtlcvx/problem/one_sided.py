@@ -16,8 +16,10 @@ class OneSidedTasks:
     def __init__(self, data: TaskData, risk: Risk) -> None:
         self.data, self.risk = data, risk
         task, weighted = data.task_index, risk.c > 0
-        rises, falls = (np.bincount(task, weighted & can, data.n_tasks) for can in risk.signs())
-        self.side = np.sign(rises) - np.sign(falls)
+        rises, falls = np.zeros((2, data.n_tasks))
+        for found, can in zip((rises, falls), risk.signs(), strict=True):
+            found[task.compress(weighted & can)] = 1.0
+        self.side = rises - falls
         self.position = np.flatnonzero(weighted & (self.side != 0)[task])
 
     def settled(self, W: Array, intercept: Array) -> Array:

@@ -76,8 +76,10 @@ class Origin:
     @cached_property
     def loss_scale(self) -> float:
         """About the loss that a method starts from. A prior's weight says nothing of that."""
-        task, n_tasks = self._design.task, self._design.n_tasks
-        totals = sum(np.bincount(task[own], risk.c, n_tasks) for risk, own in self._risk.parts())
+        c = np.zeros(self._design.n_rows)
+        for risk, own in self._risk.parts():
+            c[own] = risk.c
+        totals = self._design.task_sums(c)
         return float(np.where(self.margins, totals, self.task_losses).sum()) or 1.0
 
     @cached_property

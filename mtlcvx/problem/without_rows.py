@@ -19,7 +19,9 @@ class TasksWithoutRows:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, data = problem, problem.data
-        self.has_rows = np.bincount(data.task_index, problem.weights, data.n_tasks) > 0
+        self.has_rows = np.diff(problem.observations.design.start) > 0
+        if not self.has_rows.all():  # A one-sided task has rows, but no observations.
+            self.has_rows = np.bincount(data.task_index, problem.weights, data.n_tasks) > 0
         self.graph, self.unreached = None, np.zeros(data.n_tasks, dtype=bool)
         if not self.has_rows.all():
             each = (term.neighbours(data.n_tasks) for term in problem.penalty.simple_terms())
