@@ -7,7 +7,7 @@ from mtlcvx.linalg.psd import SMALL, psd_part
 
 
 @pytest.mark.parametrize("side", [5, SMALL + 1])
-@pytest.mark.parametrize("share", [0.0, 0.2, 0.8, 1.0])
+@pytest.mark.parametrize("share", [0.0, 0.05, 0.2, 0.8, 0.95, 1.0])
 @pytest.mark.parametrize("negative_size", [0.1, 1e8])
 def test_the_part_keeps_the_positive_eigenvalues_and_is_psd(side, share, negative_size):
     rng = np.random.default_rng(0)
@@ -19,3 +19,13 @@ def test_the_part_keeps_the_positive_eigenvalues_and_is_psd(side, share, negativ
     assert np.linalg.eigvalsh(part)[0] > -1e-14
     assert np.array_equal(part, part.T)
     assert np.array_equal(Y, given)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("unit", [1e-100, 1.0, 1e100])
+def test_repeated_eigenvalues_and_equal_blocks(sign, unit):
+    block = np.full((30, 30), 1 / 30)
+    clusters = np.kron(np.eye(5), block)
+    Y = sign * (2 * clusters - np.eye(150))
+    expected = clusters if sign > 0 else np.eye(150) - clusters
+    np.testing.assert_allclose(psd_part(unit * Y) / unit, expected, atol=1e-13)

@@ -2,11 +2,12 @@
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
-from scipy.linalg.lapack import dormqr, dsytrd
+from scipy.linalg.lapack import dormqr, dstebz, dsytrd
 
 from mtlcvx.arrays import Array
 
 SMALL = 100  # Below this side, one call to LAPACK is faster than three.
+FEW = 0.1  # Up to this share of the eigenvalues, bisection beats finding them all.
 BLOCK = 128  # Workspace per row, so that LAPACK works in blocks.
 
 
@@ -19,11 +20,14 @@ def psd_part(Y: Array, basis: Array | None = None) -> Array:
         values, vectors = np.linalg.eigh(Y)
         root = vectors[:, values > 0] * np.sqrt(values[values > 0])
         return root @ root.T
-    # These are the stages of `eigh`, but the last one turns back only the vectors of one sign.
+    # These are the stages of `eigh`, but only the eigenvectors of one sign go through them all.
     reflectors, diagonal, beside, tau, _ = dsytrd(Y.T, lower=True, lwork=BLOCK * len(Y))
-    values, vectors = eigh_tridiagonal(diagonal, beside, check_finite=False)
+    n_negative = dstebz(diagonal, beside, 1, -np.inf, 0.0, 0, 0, np.inf, "E")[0]
     # Taking away the negative part leaves errors of its size, so it must not be the larger.
-    negative = values[len(Y) // 2] > 0 and -values[0] < values[-1]
+    negative = 2 * n_negative < len(Y) and diagonal.sum() > 0
+    few = (n_negative if negative else len(Y) - n_negative) <= FEW * len(Y)
+    side = (-np.inf, 0.0) if negative else (0.0, np.inf)
+    values, vectors = eigh_tridiagonal(diagonal, beside, False, "v" if few else "a", side, False)
     kept = values < 0 if negative else values > 0
     root = vectors[:, kept] * np.sqrt(np.abs(values[kept]))
     if root.size:

@@ -95,7 +95,7 @@ class KernelSweeps:
     def sweep(self, K: Array, passes: int = 3, gains: Array | None = None) -> None:
         """Visit the tasks, making ``passes`` over the rows of each, and update S = U'U.
 
-        Where it has several ``rounds``, each makes half as many.
+        With several ``rounds``, each makes half as many passes.
         ``gains`` above the diagonal of K shorten the steps without moving the optimum.
         """
         gains = (np.diag(K) if gains is None else gains) + self.mean

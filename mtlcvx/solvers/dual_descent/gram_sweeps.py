@@ -56,7 +56,7 @@ class GramSweeps(KernelSweeps):
         self.S = swept(self.rounded, self.lost_f.copy(), passes) + self.lost_S
 
     def _gram(self, large: Array) -> Array:
-        return self.S + large.T @ large if len(large) else self.S
+        return self.S + large.T @ large
 
 
 def cheapest_sweeps(rows: Observations) -> type[KernelSweeps]:

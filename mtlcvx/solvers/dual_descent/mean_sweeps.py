@@ -38,7 +38,7 @@ class MeanSweeps(KernelSweeps):
     def _coupling(self, K: Array) -> tuple[Array, float]:
         return np.full((self.table.n_tasks, 1), float(self.mean)), float(K)
 
-    def _gram(self, U: Array) -> Array:
+    def _gram(self, large: Array) -> Array:
         """A fixed kernel has no use for S."""
         return self.S
 
