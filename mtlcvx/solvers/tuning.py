@@ -34,7 +34,7 @@ NORM_STEPS, POLYHEDRAL_STEPS = (2, 1.3), (4, 20)  # Factors: beyond kernels; pie
 INEXACT_STEPS, LEARNED_ENTRIES_STEPS = 2.5, 5  # For an inexact prox; for a kernel's constraints.
 UNEVEN_STEPS, UNEVEN_SWEEPS = 3, 10  # For features in very different units:
 UNEVEN_SQUARES = 1.0  # their sums of squares have a deviation of this many times their mean.
-LEAST_SAVING = 2e-3  # Seconds. For less, take the interior point, which ends with more digits.
+LEAST_SAVING = 1e-3  # Seconds. For less, take the interior point, which ends with more digits.
 HAND_OVER = 1.5  # Times the interior point's expected seconds.
 
 # Seconds on one core: for an iteration, for a row, for an entry of X or W, and so on.
@@ -49,7 +49,7 @@ SWEEP_STEP, SWEEP_ENTRY, SWEEP_TASK, SWEEP_ENTRY_TASK = 2e-4, 5e-9, 5e-7, 1e-10
 INTERIOR_STEP, INTERIOR_ROW, INTERIOR_ENTRY, DENSE_OPERATION = 3e-4, 3e-8, 2e-9, 2e-11
 SPARSE_STEP, SPARSE_ENTRY, SPARSE_WEIGHT, SPARSE_OPERATION = 5e-3, 3e-7, 3e-6, 3.3e-10
 GRAPH_STEP, GRAPH_WEIGHT, GRAPH_BLOCK = 2e-3, 1e-6, 1e-10
-TERM_STEP, TERM_WEIGHT = 4e-4, 2e-7
+TERM_STEP, TERM_WEIGHT = 2e-4, 1.2e-7
 BAND_SOLVE_OPERATIONS, SPARSE_PRODUCT_OPERATIONS = 10, 30  # For a product outside fast BLAS.
 DENSE_ENTRY_OPERATIONS = 200  # What forming one entry of a dense system costs, in operations.
 CALL_OPERATIONS = 1e6  # The same for the calls to LAPACK on one task's rows.
