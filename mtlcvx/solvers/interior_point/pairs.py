@@ -52,13 +52,17 @@ class Pairs:
             _add_kronecker(lefts, rights, self.i, self.j, self._square)
         return self._square
 
-    def long_kronecker(self, lefts: Array, rights: Array) -> Array:
-        """`kronecker` for many factors, which one matrix product sums."""
-        lefts, rights = (
-            each.reshape(len(each), -1).take(self._upper, 1) for each in (lefts, rights)
-        )
+    def task_kronecker(self, whole: Array, halves: Array, U: Array, extra: Factors) -> Array:
+        """`kronecker` for ``extra`` and, in each task t, ``whole - half' half`` and u_t u_t'.
+
+        One matrix product sums them all. Each of the ``halves`` is lower triangular.
+        """
+        lefts, rights = np.empty((2, len(halves) + len(extra), len(self._upper)))
+        _task_factors(whole, halves, np.ascontiguousarray(U.T), lefts, rights)
+        for k, (left, right) in enumerate(extra, len(halves)):
+            lefts[k], rights[k] = left.take(self._upper), right.take(self._upper)
         products = lefts.T @ rights
-        return _gather(products + products.T, self._place, self.i, self.j)
+        return _gather(products, self._place, self.i, self.j)
 
     def add_quadratic_form(self, upper: Array, Q: Array, U: Array) -> Array:
         """Add vec(B_k U)' Q vec(B_l U), for a symmetric Q."""
@@ -121,10 +125,25 @@ def _add_kronecker(
 
 
 @compiled
+def _task_factors(whole: Array, halves: Array, U: Array, lefts: Array, rights: Array) -> None:
+    """Set their upper triangles, a row for each task."""
+    for t in range(len(halves)):
+        place = 0
+        for a in range(len(whole)):
+            for b in range(a, len(whole)):
+                total = whole[a, b]
+                for k in range(np.uint64(b), np.uint64(len(whole))):
+                    total -= halves[t, k, a] * halves[t, k, b]
+                lefts[t, place], rights[t, place] = total, U[t, a] * U[t, b]
+                place += 1
+
+
+@compiled
 def _gather(products: Array, place: Array, i: Array, j: Array) -> Array:
     upper = np.zeros((len(i), len(i)))
     for k in range(len(i)):
         a, b = place[i[k]], place[j[k]]
         for n in range(k, len(i)):
-            upper[k, n] = products[a[i[n]], b[j[n]]] + products[a[j[n]], b[i[n]]]
+            p, q, r, s = a[i[n]], b[j[n]], a[j[n]], b[i[n]]
+            upper[k, n] = products[p, q] + products[q, p] + products[r, s] + products[s, r]
     return upper

@@ -101,7 +101,7 @@ class TaskBlocks(_ByWeights):
 
     def factor(self, h: Array, L: Array, prior: Array) -> None:
         self.rows.weigh(h)
-        self.L, reduced = L, L.T @ self.rows.A
+        self.L, reduced = L, _each_times(self.rows.A, L).mT
         precision = self._precision(prior)
         self.inverse_roots = cholesky.inverse_roots(reduced @ L + precision)
         if self.mean:
@@ -128,13 +128,8 @@ class TaskBlocks(_ByWeights):
         return (whitened.mT @ self.inverse_roots)[:, 0].T
 
     def schur(self, pairs: Pairs, U: Array, inverse_root: Array, extra: Factors) -> Array:
-        half = self.inverse_roots @ inverse_root
-        responses = inverse_root.T @ inverse_root - half.mT @ half
-        outers = U.T[:, :, None] * U.T[:, None, :]
-        lefts, rights = zip(*extra, strict=True)
-        schur = pairs.long_kronecker(
-            np.concatenate([responses, lefts]), np.concatenate([outers, rights])
-        )
+        half = _each_times(self.inverse_roots, inverse_root)
+        schur = pairs.task_kronecker(inverse_root.T @ inverse_root, half, U, extra)
         if not self.mean:
             return schur
         moves = np.tensordot(self.coupling.mT @ half, U, (0, 1))
@@ -243,6 +238,11 @@ class AllRows(System):
         if self.ridge:
             extra = [*extra, (self.ridge * (self.L @ inverse_root).T @ by_task, U @ U.T)]
         return _add_gram(pairs.kronecker(extra), 1.0, whitened)
+
+
+def _each_times(matrices: Array, right: Array) -> Array:
+    """``matrices @ right``, in one call to BLAS and not one for each."""
+    return (matrices.reshape(-1, len(right)) @ right).reshape(len(matrices), -1, right.shape[1])
 
 
 def _add_gram(upper: Array, sign: float, columns: Array) -> Array:
