@@ -67,7 +67,7 @@ def solve(
         Where to start, such as the solution of a similar problem. The interior-point methods use
         only its bounds.
     progress : bool
-        Whether to show the gap on standard error while solving.
+        Whether to show the gap, or the method's estimate of it, on standard error while solving.
     full_history : bool
         Whether to compute both bounds at every iteration, for a plot. This is slower.
 
