@@ -295,3 +295,12 @@ def test_weights_outside_the_range_of_the_kernel_are_not_free():
     penalty, pooled = TaskClustering(0.5), Witness(kernel=np.ones((3, 3)))
     assert penalty.value_bound(np.ones((2, 3)), pooled) == pytest.approx((1.0, 4.5))
     assert penalty.value_bound(np.eye(2, 3), pooled)[0] > 1e10
+
+
+@pytest.mark.parametrize("cut", [0.3, 2e-3, 3e-4, 3e-8, 3e-11])
+@pytest.mark.parametrize("unit", [1e-170, 1.0, 1e170])
+def test_the_trace_norm_shrinks_singular_values_far_below_the_largest(cut, unit):
+    rng, s = np.random.default_rng(0), 10.0 ** -np.arange(12)
+    left, right = (np.linalg.qr(rng.normal(size=(n, len(s))))[0] for n in (30, 12))
+    found = TraceNorm(1.0).prox(unit * (left * s) @ right.T, unit * cut) / unit
+    assert_allclose(found, (left * np.maximum(s - cut, 0)) @ right.T, rtol=0, atol=1e-12)

@@ -308,3 +308,11 @@ def test_what_would_exhaust_memory_is_refused(build, shape):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         mtlcvx.solve(MODELS["l21"](make_data(), "hinge"), **options)
+
+
+def test_working_sets_are_certified_on_all_the_features_only_at_the_end():
+    data = make_data("wide", "logistic", storage="sparse", sizes=(9, 8, 10), n_features=260)
+    solution = mtlcvx.solve(
+        mtlcvx.Problem(data, "logistic", penalties.L21(0.1)), solver="splitting"
+    )
+    assert solution.converged and solution.W.any() and len(solution.history.iteration) == 1

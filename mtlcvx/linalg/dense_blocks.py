@@ -5,7 +5,7 @@ observations and not along its few features.
 """
 
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -98,7 +98,8 @@ def task_features(blocks: Blocks, t: int, features: Array) -> Block:
         else:
             for i in range(len(place)):
                 row[i] = column[place[i]]
-    return copied, 0
+    first: Any = np.int64(0)  # A literal zero would have the callers compiled a second time.
+    return copied, first
 
 
 @compiled

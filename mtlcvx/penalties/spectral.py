@@ -111,10 +111,11 @@ class Spectral(Penalty, ABC):
         if V.shape[0] < V.shape[1]:
             return self.prox(V.T, step).T
         # V'V is decomposed in half the time, and will do if its faint directions are all clipped.
-        spectrum, (squares, right) = self.spectrum(V.shape[1]), np.linalg.eigh(V.T @ V)
+        spectrum, size = self.spectrum(V.shape[1]), max(V.max(), -V.min()) or 1.0
+        squares, right = np.linalg.eigh((unit := V / size).T @ unit)
         floor = RESOLVED * squares[-1]
-        k = spectrum.best(np.sqrt(np.maximum(squares, floor)), shift=step)
-        if not floor > 1e-200 or (squares[0] < floor and k[0] > spectrum.low):
+        k = spectrum.best(size * np.sqrt(np.maximum(squares, floor)), shift=step)
+        if squares[0] < floor and k[0] > spectrum.low:
             s, right = right_singular_pairs(V)
             k = spectrum.best(s, shift=step)
         return V @ ((right * (k / (k + step))) @ right.T)
