@@ -16,6 +16,7 @@ from mtlcvx.solvers.interior_point.methods import certified_late
 PENALTIES = {
     "l1": P.L1(0.5),
     "bounded l21": P.L21(1.0) + P.Bounds(-0.1, 0.2),
+    "ball": P.Ball(P.L21(1.0), 1.5),
     "fused": P.Fused(0.3) + P.L1(0.2),
     "graph": P.TaskGraph(1.0, graphs.chain(4)) + P.L21(0.5),
     "dirty": P.Decomposed(P.L1Inf(1.0), P.L1(0.6)) + P.Ridge(0.1),
