@@ -10,6 +10,8 @@ update maximises the restricted likelihood; for classes and counts it rests on L
 approximation. Two variances get one pseudo-observation each, so that few tasks cannot drive them
 to zero: a slope's at the geometric mean of the slopes', and the mean's at that of a strong signal.
 For classes, `quadrature` then corrects the intercepts' variance.
+
+In small tasks the plain update creeps, so a variance's step is stretched while it keeps its sign.
 """
 
 from __future__ import annotations
@@ -34,6 +36,7 @@ LIKELIHOODS = (Squared(), Logistic(), Poisson())
 MOST_UPDATES = 40
 SETTLED, SETTLED_PER_ROW = 0.01, 4e-6  # A step's gain in log likelihood that ends the updates.
 WEAKEST, STRONGEST = 1e-8, 1e3  # Limits on a strength, relative to the curvature of a task's loss.
+GROWTH, MOST_STRETCH, MOST_ADDED = 1.5, 10.0, 0.5  # For the steps in the log of a strength.
 FEW_FEATURES = 20
 
 
@@ -148,12 +151,14 @@ def fit_mixed_model(
     if curves is not None:
         labels[len(labels) - len(curves) :] = curves
     fixed = None if intercept_strength is None else intercept_strength / unit
+    if fixed is None and loss.classification and n_rows <= len(design.varying.occupied):
+        fixed = 1.0  # One class per task says nothing of the variance, so it stays at its prior's.
     updates = _Updates(newton, loss, np.unique(labels, return_inverse=True)[1], fixed)
     ridges, enough = updates.first(), max(SETTLED, SETTLED_PER_ROW * n_rows)
     newton.step(ridges)
     for _ in range(MOST_UPDATES):
-        ridges = updates.next()
-        if newton.step(ridges) < enough * updates.dispersion:
+        ridges, stretch = updates.stretched(updates.next())
+        if newton.step(ridges) < enough * updates.dispersion * stretch**2:
             break
     if loss.classification and fixed is None:
         refine_intercepts(newton)
@@ -183,6 +188,7 @@ class _Updates:
         # The variance of the predictions, were the features to explain much of y.
         self.signal = self._pearson() / self.n_rows or 1.0 if loss.of_residual else 1.0
         self.dispersion, self.common_ridge = self.signal, 1.0
+        self._steps = self._stretches = np.zeros(1)
 
     def first(self) -> Effects:
         (mean, deviations), row = self.newton.effects, self.newton.h.sum() / self.n_rows
@@ -192,7 +198,7 @@ class _Updates:
     def next(self) -> Effects:
         (mean, deviations), freedom = self.newton.effects, self.newton.system.degrees_of_freedom()
         if not self.loss.classification:  # Counts may vary more than Poisson's do, but not less.
-            left = max(self.n_rows - freedom.mean.sum() - freedom.deviations.sum(), 1.0)
+            left = max(self.n_rows - freedom.mean.sum() - freedom.deviations.sum(), 1e-9)
             least = 1e-12 * self.signal if self.loss.of_residual else 1.0
             self.dispersion = max(self._pearson() / left, least)
 
@@ -209,6 +215,16 @@ class _Updates:
         squares[0] += self.signal / max(np.sum(self.groups == 0), 1)
         counts[0] += 1
         return self._within_limits(self._ridges(squares, counts)[self.groups], own)
+
+    def stretched(self, ridges: Effects) -> tuple[Effects, float]:
+        """The deviations' strengths moved on past these, and how many times as long the step is."""
+        steps = np.log(ridges.deviations / self.newton.system.ridges.deviations)
+        grown = np.minimum(GROWTH * self._stretches, MOST_STRETCH)
+        self._stretches, self._steps = np.where(steps * self._steps > 0, grown, 1.0), steps
+        added = np.clip((self._stretches - 1) * steps, -MOST_ADDED, MOST_ADDED)
+        stretch = np.linalg.norm(steps + added) / np.linalg.norm(steps) if steps.any() else 1.0
+        further = self._limited(ridges.deviations * np.exp(added))
+        return Effects(ridges.mean, further), float(stretch)
 
     def _ridges(self, squares: Array, counts: Array) -> Array:
         """Where the data says nothing of a variance, it is taken to be zero."""

@@ -43,7 +43,7 @@ def _best_prior(
     """For tasks whose likelihoods put these masses on these levels, with a column per task.
 
     One pseudo-observation at a variance of 1 makes up for the degree of freedom that the centre
-    takes. It decides where the rows say little, as when each task has only one.
+    takes.
     """
     for _ in range(MOST_UPDATES):
         offsets, before = levels - centre, strength
