@@ -14,6 +14,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 import mtlcvx
 from mtlcvx import HierarchicalClassifierCV, HierarchicalRegressorCV, datasets, losses
 from mtlcvx.errors import UnseenTaskWarning
+from mtlcvx.model_selection import contest
+from mtlcvx.solvers.block_newton import DampedNewton
 
 MEAN, SPREAD = np.array([1.0, -0.5, 0.0]), np.array([0.5, 0.0, 0.0])
 pytestmark = pytest.mark.filterwarnings("ignore::mtlcvx.errors.UnseenTaskWarning")
@@ -125,9 +127,28 @@ def test_the_covariance_is_learned_where_tasks_cluster():
     assert errors[1] < 0.85 * errors[0]
     np.testing.assert_array_equal(model.clusters_, tasks.clusters)
     low, high = model.predict_interval(X).T
-    assert 0.85 < np.mean((low < y) & (y < high)) < 0.995
+    assert 0.92 < np.mean((low < y) & (y < high)) < 0.995
     X, y = mtlcvx.as_table(tasks.train)
     assert "learn_covariance" not in model.fit(X, y, groups=X[:, -1]).best_params_
+
+
+def test_adapt_uses_the_learned_covariance_also_after_saving(tmp_path):
+    tasks = datasets.make_clustered(24, regression=True)
+    (X, y), (test_X, test_y) = mtlcvx.as_table(tasks.train), mtlcvx.as_table(tasks.test)
+    new, asked = X[:, -1] % 6 == 0, test_X[:, -1] % 6 == 0
+    model = HierarchicalRegressorCV(task_column=-1, cv=3).fit(X[~new], y[~new])
+    mtlcvx.save(model, tmp_path / "model.npz")
+    for each in (mtlcvx.load(tmp_path / "model.npz"), model):
+        each.adapt(X[new][::3], y[new][::3])
+        assert root_mean_squared_error(test_y[asked], each.predict(test_X[asked])) < 0.3
+
+
+def test_intervals_stay_wide_where_the_tasks_can_fit_their_rows_exactly():
+    tasks = datasets.make_clustered(30, n_train=5, n_clusters=10, regression=True, seed=6)
+    model = HierarchicalRegressorCV(task_column=-1, learn_covariance=False)
+    X, y = mtlcvx.as_table(tasks.test)
+    low, high = model.fit(*mtlcvx.as_table(tasks.train)).predict_interval(X).T
+    assert np.mean((low < y) & (y < high)) > 0.9
 
 
 def test_wide_sparse_rows_are_tuned_on_folds():
@@ -201,6 +222,42 @@ def test_the_spread_of_intercepts_is_found_in_tiny_tasks_of_two_classes(spread):
 
     likeliest = minimize(deviance, [0, 1]).x[1]
     assert model.summary().loc["intercept", "spread"] == pytest.approx(likeliest, rel=0.05)
+
+
+def test_one_class_per_task_leaves_the_spread_of_intercepts_at_one():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=300), np.arange(300)]
+    model = HierarchicalClassifierCV(task_column=-1).fit(X, rng.random(300) < expit(X[:, 0]))
+    assert model.summary().loc["intercept", "spread"] == pytest.approx(1)
+
+
+def test_slopes_that_do_not_vary_in_tiny_tasks_take_few_updates(monkeypatch):
+    rng, task, steps = np.random.default_rng(0), np.arange(800).repeat(3), []
+    X = rng.normal(size=(len(task), 6))
+    y = rng.normal(X.sum(axis=1) + rng.normal(size=800)[task])
+    step = DampedNewton.step
+    monkeypatch.setattr(DampedNewton, "step", lambda *given: steps.append(1) or step(*given))
+    model = HierarchicalRegressorCV(task_column=-1, learn_covariance=False).fit(np.c_[X, task], y)
+    assert len(steps) <= 22
+    assert model.summary()["spread"].iloc[1:].max() < 0.2
+
+
+def test_a_fold_fits_few_covariances_and_none_knows_its_held_out_targets(monkeypatch):
+    (X, y), penalties, solve = clustered_patients(0), [], contest.solve
+    held = np.arange(len(y)) % 5 == 0
+    monkeypatch.setattr(
+        contest, "solve", lambda p, **options: penalties.append(p.penalty) or solve(p, **options)
+    )
+    model = HierarchicalRegressorCV(task_column=-1, cv=[(*np.where(~held), *np.where(held))])
+    alphas = []
+    for shift in (0, 2):
+        model.fit(X, y + shift * held * X[:, 0])
+        alphas.append(penalties[-1].first.strengths()["strength"])
+    assert alphas[0] == pytest.approx(alphas[1], rel=0.02)
+    penalties.clear()
+    for seed in range(3):
+        model.set_params(cv=5).fit(*clustered_patients(seed))
+    assert len(penalties) <= 80  # The ridge and every multiple would make 105.
 
 
 def clustered_patients(seed):

@@ -61,7 +61,7 @@ def _prior(model: Any, loss: Loss, ridge: float) -> Gaussian:
     def as_rows(coef: Array, intercept: Array) -> Array:
         return with_levels(coef, intercept if model.fit_intercept else None, prior.centre)
 
-    if posterior is None and model._spreads is None:
+    if (posterior is None and model._spreads is None) or model.params_.get("learn_covariance"):
         unit, kernel = model._target_units(len(model.tasks_)), model._steps.kernel_map is not None
         intercept = model.intercept_ / unit if model.fit_intercept else None
         return like_fitted_tasks(prior, model.coef_ / unit[:, None], intercept, ridge, kernel)

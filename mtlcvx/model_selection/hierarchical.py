@@ -6,14 +6,13 @@
    It is tried only where errors in the tasks' slopes make up much of the loss, or classes separate.
 """
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from mtlcvx.arrays import Array, as_dense
+from mtlcvx.arrays import as_dense
 from mtlcvx.catalog import Params
 from mtlcvx.estimators.classifier import Classifier
 from mtlcvx.estimators.intercepts import relative_curvature, with_estimated_strength
@@ -27,27 +26,16 @@ from mtlcvx.estimators.marginal_likelihood import (
 from mtlcvx.estimators.options import parameters
 from mtlcvx.estimators.posterior import Posterior
 from mtlcvx.estimators.regressor import Regressor
-from mtlcvx.estimators.training import Formulation, Intercepts, Splitter, Training, rows_counted
-from mtlcvx.model_selection.search import folds, reweighted, without_empty_columns
+from mtlcvx.estimators.training import Formulation, Intercepts, Splitter, Training
+from mtlcvx.model_selection.contest import Contest
+from mtlcvx.model_selection.search import without_empty_columns
 from mtlcvx.model_selection.splitting import NothingToScoreError
 from mtlcvx.model_selection.tuned import Tuned, _Standardized
 from mtlcvx.problem import Problem
-from mtlcvx.solvers.solve import solve
-
-ParamsOf = Callable[[Training], Params]  # A candidate whose parameters may depend on the fold.
 
 RIDGE_MULTIPLES = (10.0, 3.0, 1.0, 0.3, 0.1)  # Of the strengths from another loss's likelihood.
-# Of the ridge's strength. The weak ones are tried if 0.1 wins, or if the classes separate.
-COVARIANCE_MULTIPLES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1)
-WEAK_MULTIPLES = (0.03, 0.01, 1e-3, 1e-5, 1e-7)
-# The leads that they need, in standard errors. A lead that rests on k rows is at most sqrt(k). So
-# two outliers cannot decide, nor a few rows near the boundary make the probabilities extreme.
-LEAD, WEAK_LEAD = 1.5, 3.0
 LEAST_SLOPE_SHARE = 0.15  # No covariance gains more than the errors in the tasks' slopes cost.
 MOST_WIDE_TASKS = 100  # On wide data, a learned covariance is slow beyond this.
-SMALL_GAIN = 0.02  # The share of the loss that a learned covariance must save.
-# The second stage fits no further fold after enough rows, or after a few if its gain is small.
-FEW_HELD_OUT, ENOUGH_HELD_OUT = 100, 5_000
 
 
 @parameters
@@ -98,8 +86,9 @@ class _Hierarchical(Tuned):
         training, splits = with_estimated_strength(training), _splits(training, splitter)
         params = self._search(training, splits, ({}, {}))
         if self.learn_covariance and 2 < problem.data.n_tasks <= MOST_WIDE_TASKS:
-            used = without_empty_columns(training)
-            params = self._second_stage(used, splits, _always(params), params, False) or params
+            used, options = without_empty_columns(training), self._search_options()
+            contest = Contest(used, splits, lambda _: (params, params["alpha"]), params, options)
+            params = contest.winner(separates=False) or params
         return self._solve(training, params)
 
     def _fit_tall(self, training: Training, splitter: Splitter, problem: Problem) -> Self:
@@ -126,16 +115,13 @@ class _Hierarchical(Tuned):
         if self.learn_covariance and has_room and not len(curves):
             multiple = params["beta"].min() / estimated["beta"].min()
             ridge = partial(_ridge_of, mixed=mixed, unit=unit, multiple=multiple)
-            splits = _splits(training, splitter)
-            params = self._second_stage(training, splits, ridge, common, mixed.separates) or params
+            splits, options = _splits(training, splitter), self._search_options()
+            contest = Contest(training, splits, ridge, common, options)
+            params = contest.winner(mixed.separates) or params
         self._solve(training, params)
 
         if is_likelihood(problem.loss_parts):
-            if params.get("learn_covariance"):  # Each learned direction gets its own variance.
-                directions = np.linalg.eigh(np.atleast_2d(np.cov(self.solution_.W)))[1]
-                mix = directions / np.sqrt(np.mean(np.var(data.X, axis=0)))
-                columns = columns._replace(mix=mix, n_slopes=n_linear)
-                mixed = fit_mixed_model(problem, columns, None, given)
+            # Always the ridge's. One along directions learned from these rows is too narrow.
             self._posterior = Posterior.of(mixed)
         return self
 
@@ -143,58 +129,8 @@ class _Hierarchical(Tuned):
         self.best_params_ = dict(params)
         return super()._solve(training, params)
 
-    def _second_stage(
-        self,
-        training: Training,
-        splits: list[Any],
-        ridge: ParamsOf,
-        common: Params,
-        separates: bool,
-    ) -> Params | None:
-        """The parameters of a learned covariance, if one predicts better than the ridge."""
-        if not splits:
-            return None
-        usual, weak = (
-            [common | {"beta": m * common["beta"], "learn_covariance": True} for m in multiples]
-            for multiples in (COVARIANCE_MULTIPLES, WEAK_MULTIPLES)
-        )
-        best = self._winner(training, splits, ridge, usual, LEAD)
-        if not (separates or best is usual[-1]):
-            return best
-        holder = _always(best) if best else ridge
-        return self._winner(training, splits, holder, weak, WEAK_LEAD) or best
-
-    def _winner(
-        self,
-        training: Training,
-        splits: list[Any],
-        holder: ParamsOf,
-        rivals: list[Params],
-        lead: float,
-    ) -> Params | None:
-        """The best rival, if it beats the holder on held-out rows by ``lead`` standard errors."""
-        whole, losses, weights = training.unpenalised(average=False), [], []
-        options = {"tol": self.search_tol, "max_iter": self.max_iter}
-        task = training.data.task_index
-        for counts, held in folds(training, splits, new_tasks=True):
-            fold = reweighted(training, counts)
-            # A task that is held out whole says nothing of the deviations.
-            held = held & (whole.weights > 0) & (np.bincount(task, fold.observed_weights) > 0)[task]
-            if not held.any():
-                continue
-            each = _held_out_losses(fold, [holder(fold), *rivals], whole, options)
-            losses.append(np.array(each)[:, held] / whole.weights[held])
-            weights.append(whole.weights[held])
-            (first, *others), c = np.hstack(losses), np.hstack(weights)
-            gain, error = _mean_and_error(first - np.array(others), c)
-            small = SMALL_GAIN * np.average(first, weights=c)
-            hopeless = (gain + error).max() < small
-            if (hopeless and len(c) >= FEW_HELD_OUT) or len(c) >= ENOUGH_HELD_OUT:
-                break
-        if not losses:
-            return None
-        best = int(np.argmax(gain))
-        return rivals[best] if gain[best] > max(lead * error[best], small) else None
+    def _search_options(self) -> Params:
+        return {"tol": self.search_tol, "max_iter": self.max_iter}
 
 
 def _splits(training: Training, splitter: Splitter) -> list[Any]:
@@ -216,35 +152,13 @@ def _strengths(mixed: MixedModel, unit: float) -> tuple[Params, Params]:
     return {"alpha": squares * mean[1:][column], "beta": squares * beta[column]}, common
 
 
-def _ridge_of(fold: Training, mixed: MixedModel, unit: float, multiple: float) -> Params:
-    """A strength per feature from all the rows would flatter the ridge on the held-out ones."""
+def _ridge_of(
+    fold: Training, mixed: MixedModel, unit: float, multiple: float
+) -> tuple[Params, float]:
+    """The first stage again, on the fold's rows alone: its parameters, and one alpha for all."""
     problem, intercepts = fold.unpenalised(average=False), mixed.ridges.deviations[0]
-    params = _strengths(fit_mixed_model(problem, mixed.columns, None, intercepts), unit)[0]
-    return params | {"beta": multiple * params["beta"]}
-
-
-def _always(params: Params) -> ParamsOf:
-    return lambda fold: params
-
-
-def _held_out_losses(
-    fold: Training, candidates: list[Params], whole: Problem, options: Params
-) -> list[Array]:
-    """The weighted loss of every observation, under each candidate's fit to the fold."""
-    problem, solution, losses = fold.problem(candidates[0]), None, []
-    problem.observations  # noqa: B018  Built once here, and shared by every candidate.
-    for params in candidates:
-        penalty = fold.problem(params).penalty
-        solution = solve(problem.with_penalty(penalty), warm_start=solution, **options)
-        losses.append(whole.risk.values(whole.data.predict(solution.W, solution.intercept)))
-    return losses
-
-
-def _mean_and_error(values: Array, weights: Array) -> tuple[Array, Array]:
-    """Of each row of values: its mean, and the standard error of that."""
-    mean = np.average(values, axis=1, weights=weights)
-    variance = np.average((values - mean[:, None]) ** 2, axis=1, weights=weights)
-    return mean, np.sqrt(variance / rows_counted(weights))
+    params, common = _strengths(fit_mixed_model(problem, mixed.columns, None, intercepts), unit)
+    return params | {"beta": multiple * params["beta"]}, common["alpha"]
 
 
 @parameters
