@@ -63,9 +63,6 @@ plm Produc state unemp squared year pcap pc gsp emp
 AER Fatalities state log:fatal squared year spirits unemp income beertax drinkage miles jail
 mlmRev Early id cog squared age trt
 lme4 Arabidopsis gen total.fruits poisson reg rack nutrient amd status
-"""
-# These were chosen once the model was final. If it changes for their sake, choose others.
-UNSEEN = """
 survival pbcseq id hepato logistic day trt age sex bili albumin
 openintro resume job_ad_id received_callback logistic job_city job_type race gender years_college \
     honors years_experience computer_skills special_skills employment_holes resume_quality
@@ -78,6 +75,21 @@ wooldridge airfare id lfare squared year ldist concen lpassen
 nlme Orthodont Subject distance squared age Sex
 plm Crime county log:crmrte squared year prbarr prbconv prbpris avgsen polpc density region pctmin
 Ecdat LaborSupply id lnhr squared lnwg kids age disab year
+"""
+# These were chosen once the model was final. If it changes for their sake, choose others.
+UNSEEN = """
+Ecdat Train id choice logistic price1 time1 change1 comfort1 price2 time2 change2 comfort2
+carData CES11 province abortion logistic gender importance education urban
+modeldata stackoverflow Country Remote logistic Salary YearsCodedJob OpenSource Hobby \
+    CompanySizeNumber CareerSatisfaction Web_developer
+wooldridge jtrain fcode grant logistic year lemploy lsales union
+Ecdat Yogurt id choice classes price.yoplait price.dannon price.hiland price.weight feat.yoplait \
+    feat.dannon
+mlmRev Mmmec region deaths poisson nation expected uvb
+plm EmplUK firm log:emp squared year wage capital output
+AER Municipalities municipality expenditures squared year revenues grants
+carData Blackmore subject exercise squared age group
+lme4 cake replicate angle squared recipe temp
 """
 
 
