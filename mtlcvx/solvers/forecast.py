@@ -26,7 +26,8 @@ def expected_seconds(name: str, problem: Problem, step: float) -> float:
 def _newton_steps(problem: Problem, corners: bool) -> float:
     penalty, form = problem.summed_penalty, problem.summed_penalty.kernel_form()
     quadratic = not form.learned if form else penalty.two_level_form(problem.data.n_features)
-    if corners or not quadratic:
+    unrelated = form and form.entries and problem.data.n_tasks == 1  # It has no entries to learn.
+    if corners or not (quadratic or unrelated):
         return tuning.SECOND_ORDER_STEPS[corners]
     return tuning.QUADRATIC_STEPS[problem.observations.least_squares]
 
