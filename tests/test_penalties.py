@@ -264,7 +264,8 @@ def test_support_is_a_bound_for_any_multipliers_and_tight_for_the_best(penalty):
     gain = cp.sum(cp.multiply(S / 2 - penalty.kappa, E))
     largest = cp.Problem(cp.Maximize(gain), [signs, diagonal, *apart]).solve(solver=cp.CLARABEL)
 
-    for multipliers in (None, *rng.standard_normal((30, 5, 5))):
+    huge = [size * np.eye(5) for size in (-1e20, 1e20, 1e30)]
+    for multipliers in (None, *huge, *rng.standard_normal((30, 5, 5))):
         assert penalty.support(S, multipliers) >= largest - 1e-6
     Y = signs.dual_value - np.diag((diagonal.dual_value / member.sum(axis=0))[group])
     for pair, constraint in zip(penalty.cannot_link, apart, strict=True):

@@ -239,13 +239,16 @@ class TaskClustering(LearnedKernel):
             fixed |= basis @ basis.T > 0
         Y = np.where(fixed, Y, np.maximum(Y, 0.0))
         slack = M - Y if basis is None else basis.T @ (M - Y) @ basis
-        held = np.trace(Y) if basis is None else Y[basis @ basis.T > 0].sum()
+        held = np.diag(Y) if basis is None else Y[basis @ basis.T > 0]
         # The last term is bounded through tr E = T, and also through 0 <= E <= 1 and the part of
         # M - Y that is not psd. That is far better where the part concerns few tasks.
         values, vectors = np.linalg.eigh(slack)
         root = vectors[:, values < 0] * np.sqrt(-values[values < 0])
         root = root if basis is None else basis @ root
-        return min(-len(S) * values[0], np.maximum(root @ root.T, 0.0).sum()) - held
+        last = min(-len(S) * values[0], np.maximum(root @ root.T, 0.0).sum())
+        # Multipliers that dwarf M would round it away, and then cancel.
+        rounding = 2e-15 * (len(S) * np.abs(values).max() + np.abs(held).sum())
+        return last - held.sum() + rounding
 
     def notation(self, n_features: int, n_tasks: int) -> Notation:
         links = [(self.must_link, 1), (self.cannot_link, 0)]
