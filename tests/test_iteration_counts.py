@@ -101,7 +101,7 @@ LIMITS = {
     ("mtrl", "hinge", "corpus", "dual_descent"): 79,
     ("asap", "hinge", "short_texts", "dual_descent"): 233,
     ("asap", "squared", "long_texts", "dual_descent"): 27,
-    ("asap", "logistic", "corpus", "dual_descent"): 67,
+    ("asap", "logistic", "corpus", "dual_descent"): 61,
     ("trace_norm", "squared", "short_texts", "dual_descent"): 39,
     ("independent", "hinge", "corpus", "dual_descent"): 10,
     ("mean", "hinge", "many", "interior_point"): 11,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mtlcvx.linalg.psd import SMALL, psd_part
+from mtlcvx.linalg.psd import SMALL, LinearisedPart, psd_part
 
 
 @pytest.mark.parametrize("side", [5, SMALL + 1])
@@ -29,3 +29,16 @@ def test_repeated_eigenvalues_and_equal_blocks(sign, unit):
     Y = sign * (2 * clusters - np.eye(150))
     expected = clusters if sign > 0 else np.eye(150) - clusters
     np.testing.assert_allclose(psd_part(unit * Y) / unit, expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("n_positive", [0, 3, 17, 20])
+def test_the_linearised_part_is_right_to_first_order(n_positive, tied):
+    rng = np.random.default_rng(0)
+    Q = np.linalg.qr(rng.normal(size=(20, 20)))[0]
+    Y = (Q * rng.uniform(0.5, 2, 20) * np.where(np.arange(20) < n_positive, 1, -1)) @ Q.T
+    basis = np.kron(np.eye(10), np.full((2, 1), 0.5**0.5)) if tied else None
+    part, noise = LinearisedPart(Y, basis), 1e-6 * rng.normal(size=Y.shape)
+    np.testing.assert_allclose(part.exact, psd_part(Y, basis), rtol=0, atol=1e-13)
+    Z = Y + noise + noise.T
+    np.testing.assert_allclose(part(Z), psd_part(Z, basis), rtol=0, atol=1e-9)

@@ -16,15 +16,19 @@ def dual_descent_seconds(problem: Problem) -> float:
         return np.inf
     if form.exchangeable(T):
         return tuning.SWEEP_STEP + tuning.SWEEP_ENTRY * design.n_entries + tuning.SWEEP_TASK * T
-    return _sweep(design) + kernel_steps(form, design) * eigendecomposition(T)
+    return _sweep(design) + min(kernel_steps(form, design), 2) * eigendecomposition(T)
 
 
 def kernel_steps(form: KernelForm, design: Design) -> int:
-    """The steps in the kernel per sweep: several, if it has constraints and they cost less."""
+    """The steps in the kernel per sweep: several, if it has constraints and they cost less.
+
+    The more tasks, the more slowly the constraints settle. The steps after the first are
+    linearised, and together cost about as much as it does.
+    """
     if not (form.entries and form.entries.exact):  # An inexact one calls a conic solver.
         return 1
     step = tuning.SVD_CALL + eigendecomposition(design.n_tasks)
-    return int(np.clip(_sweep(design) / step, 1, tuning.KERNEL_STEPS))
+    return int(design.n_tasks).bit_length() if _sweep(design) >= 2 * step else 1
 
 
 def eigendecomposition(side: int) -> float:

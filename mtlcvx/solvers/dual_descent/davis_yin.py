@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mtlcvx.arrays import Array
-from mtlcvx.linalg.psd import psd_part
+from mtlcvx.linalg.psd import LinearisedPart, psd_part
 from mtlcvx.penalties import LearnedKernel, Witness
 from mtlcvx.solvers import tuning
 from mtlcvx.solvers.balancing import Balance
@@ -21,9 +21,10 @@ from mtlcvx.solvers.dual_descent.kernel_rules import KernelRule, LargeRows, Prob
 
 
 class DavisYinRule(KernelRule):
-    """Each step costs one eigendecomposition, with no inner loop to project.
+    """An update costs one eigendecomposition, with no inner loop to project.
 
-    The constraints often settle more slowly than theta, so ``n_steps`` steps may share one S.
+    The constraints often settle more slowly than theta, so ``n_steps`` steps may share one S and
+    one linearisation of the psd part, which is exact at a fixed point.
     """
 
     def __init__(
@@ -50,22 +51,28 @@ class DavisYinRule(KernelRule):
         self.top_direction = 1 + noise + noise.T
 
     def kernel(self) -> tuple[Array, Array]:
-        self.K = psd_part(self.Z, self.basis)
+        self._project()
         raised = self.K + np.diag(np.maximum(np.diag(self.K_box) - np.diag(self.K), 0.0))
         K = self.with_ridge(raised)
         return K, np.maximum(
             np.diag(K), tuning.LEAST_LEARNED_GAIN * self.size / (1 + self.ridge * self.size)
         )
 
+    def _project(self) -> None:
+        if self.n_steps == 1:  # Then the eigenvectors of one sign are enough.
+            self.K = psd_part(self.Z, self.basis)
+        else:
+            self.linearised = LinearisedPart(self.Z, self.basis)
+            self.K = self.linearised.exact
+
     def update(self, S: Array, large: LargeRows | None) -> None:
         pull = self.step * self._own(S) / 2
         relaxation = 2 - tuning.STABLE_STEP / self.n_steps / 2  # The most that such a step allows.
         for done in range(self.n_steps):
-            if done:
-                self.K = psd_part(self.Z, self.basis)
-            reflected = 2 * self.K - self.Z + pull
+            K = self.linearised(self.Z) if done else self.K
+            reflected = 2 * K - self.Z + pull
             self.K_box = self.term.kernel_prox(reflected, self.step)
-            self.Z = self.Z + relaxation * (self.K_box - self.K)
+            self.Z = self.Z + relaxation * (self.K_box - K)
         self.multipliers = (reflected - self.K_box) / self.step
 
     def tune(self, S: Array, probe: Probe) -> bool:
@@ -85,6 +92,8 @@ class DavisYinRule(KernelRule):
         elif self.multipliers is not None:
             self.Z = self.K + step * (gradient - self.multipliers)
         self.step, self.tuned = step, True
+        if self.n_steps > 1:  # Z has moved from where it was linearised.
+            self._project()
         return True
 
     def _stable_step(self, gradient: Array) -> float:
