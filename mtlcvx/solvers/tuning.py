@@ -133,6 +133,7 @@ JOINT_KERNEL_STEPS = 10  # In each move of a kernel beside large columns.
 SHIFT_BAND, STEP_BAND = (0.6, 2.0), 1.4  # Smaller changes are not worth restarting Anderson for.
 FIRST_KERNEL = 10.0  # Where constraints leave K's size open, in units of the loss's curvature.
 STABLE_STEP, LEAST_CURVATURE = 1.5, 0.05  # Under a fixed diagonal, in units of the curvature.
+MOST_KERNEL_RELAXATION = 1.75  # Nearer to 2, the steps in a kernel of low rank oscillate.
 PROBE_SIZE, PROBE_EVERY = 1e-4, 4
 
 # The interior point.

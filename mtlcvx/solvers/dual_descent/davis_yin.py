@@ -67,7 +67,8 @@ class DavisYinRule(KernelRule):
 
     def update(self, S: Array, large: LargeRows | None) -> None:
         pull = self.step * self._own(S) / 2
-        relaxation = 2 - tuning.STABLE_STEP / self.n_steps / 2  # The most that such a step allows.
+        allowed = 2 - tuning.STABLE_STEP / self.n_steps / 2  # By a step of this length.
+        relaxation = min(allowed, tuning.MOST_KERNEL_RELAXATION)
         for done in range(self.n_steps):
             K = self.linearised(self.Z) if done else self.K
             reflected = 2 * K - self.Z + pull
