@@ -212,6 +212,9 @@ def encode(labels: Array) -> tuple[Array, Array]:
         low, high = labels.min(), labels.max()
         if low < high and ((is_high := labels == high) | (labels == low)).all():
             return np.array([low, high]), is_high.astype(np.intp)
+        if labels.dtype == np.intp and low >= 0 and high < labels.size:  # Nor do positions.
+            present = np.bincount(labels.ravel()) > 0
+            return np.flatnonzero(present), (np.cumsum(present) - 1)[labels]
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     try:

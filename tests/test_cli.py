@@ -89,6 +89,11 @@ def test_help_imports_nothing_heavy_and_the_module_runs():
     assert not re.search(r"\| +(numpy|numba|duckdb|sklearn|cvxpy)\b", result.stderr)
 
 
+def test_check_does_not_wait_for_scikit_learn():
+    script = "import sys, mtlcvx.cli.check; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
 def test_the_options_cover_the_library(run):
     from mtlcvx.cli.models import MODELS
     from mtlcvx.formulations import FORMULATIONS

@@ -116,7 +116,8 @@ import sys, numba.core.event, mtlcvx
 data = mtlcvx.TaskData([[1, 0], [0, 1], [1, 1], [2, 1]], [1, 0, 1, 0], [0, 0, 1, 1])
 with numba.core.event.install_recorder("numba:compile") as compilations:
     assert mtlcvx.solve(mtlcvx.formulations.asap(data, 1, 0.1)).converged
-print(len(compilations.buffer), {"cvxpy", "sklearn", "matplotlib"} & set(sys.modules))
+slow_to_import = {"cvxpy", "sklearn", "matplotlib", "scipy.optimize"}
+print(len(compilations.buffer), slow_to_import & set(sys.modules))
 """
     for _ in range(2):
         ran = subprocess.run(

@@ -254,7 +254,7 @@ class TaskData:
 
     def _set_tasks(self, all_tasks: Any, keep_empty: bool = True) -> None:
         labels = stated_tasks(all_tasks, "all_tasks")
-        used, task = np.unique(self.task_index, return_inverse=True)
+        used, task = encode(self.task_index)
         place = positions(self.tasks[used], labels, "is not in all_tasks")
         self._set_observations(self.y, labels, place[task], self.row_index)
         self.order_stated, self._keeps_empty_tasks = True, keep_empty

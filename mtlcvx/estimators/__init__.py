@@ -1,40 +1,6 @@
 """Estimators in the style of scikit-learn. The task is a column of X."""
 
-from mtlcvx.estimators.generic import MultiTaskClassifier, MultiTaskRegressor
-from mtlcvx.estimators.named import (
-    ASAPClassifier,
-    ASAPRegressor,
-    IndependentClassifier,
-    IndependentRegressor,
-    L21Classifier,
-    L21Regressor,
-    MTRLClassifier,
-    MTRLRegressor,
-    PooledClassifier,
-    PooledRegressor,
-    TraceNormClassifier,
-    TraceNormRegressor,
-)
-from mtlcvx.estimators.saving import load, save
-from mtlcvx.estimators.tables import append_tasks, as_table
+import lazy_loader
 
-__all__ = [
-    "ASAPClassifier",
-    "ASAPRegressor",
-    "IndependentClassifier",
-    "IndependentRegressor",
-    "L21Classifier",
-    "L21Regressor",
-    "MTRLClassifier",
-    "MTRLRegressor",
-    "MultiTaskClassifier",
-    "MultiTaskRegressor",
-    "PooledClassifier",
-    "PooledRegressor",
-    "TraceNormClassifier",
-    "TraceNormRegressor",
-    "append_tasks",
-    "as_table",
-    "load",
-    "save",
-]
+# As for the whole package, so that reading a table does not wait for scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

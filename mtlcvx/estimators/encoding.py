@@ -16,7 +16,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_array
 
@@ -140,6 +139,8 @@ class Encoding:
 
     def _filled(self, numbers: Matrix, names: Names, warn: bool) -> Array:
         """The numbers, and then an indicator for each of the ``gaps``."""
+        from sklearn.impute import SimpleImputer  # Slow to import, and most tables have no gaps.
+
         numbers = as_dense(numbers)
         missing, own = np.isnan(numbers), self._number_columns
         refused = np.isinf(numbers) | (missing & (self.means is None))

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # It loads its slow `optimize` on first use.
 
 from mtlcvx.arrays import Array
 from mtlcvx.linalg.bisection import enclose
@@ -125,4 +125,6 @@ class RiskWithPrior(MixedRisk):
         size: Any = np.abs(self.rows.y - (0.0 if f is None else f)).mean() or 1.0
         low, high = enclose(slope, np.array(self.rough_mean), size)
         crosses = slope(low) * slope(high) < 0  # It may not, if all the rows are of one class.
-        return held_at(brentq(slope, low, high, xtol=1e-14 * size) if crosses else high)
+        return held_at(
+            scipy.optimize.brentq(slope, low, high, xtol=1e-14 * size) if crosses else high
+        )

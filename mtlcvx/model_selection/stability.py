@@ -1,9 +1,10 @@
 """Should a learned relation between two tasks be believed?"""
 
 import warnings
+from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from mtlcvx.model_selection.jobs import run_jobs
 from mtlcvx.model_selection.scoring import task_index
 from mtlcvx.model_selection.search import reweighted, without_empty_columns
 from mtlcvx.model_selection.splitting import row_strata
+from mtlcvx.problem import Problem
 from mtlcvx.solvers.solve import solve
 from mtlcvx.task_matrices import cluster_tasks, correlations
 
@@ -167,9 +169,13 @@ def stability_of(
         fits = [(as_fitted(training, model), model.params_)]
     # A correlation that is compared with a threshold needs few digits.
     options = {"tol": max(model.tol, 1e-4), "solver": model.solver, "max_iter": model.max_iter}
-    jobs = [
-        (fits, options, threshold, row[0] if k else None, seed)
+    samples = [
+        [Sample.of(own, params, row[0] if k else None) for own, params in fits]
         for k, row in enumerate(seeds)
+    ]
+    jobs = [
+        (each, options, threshold, seed)
+        for each, row in zip(samples, seeds, strict=True)
         for seed in (None, *row[1:])
     ]
     results, size = run_jobs(_relations, jobs, n_jobs, progress, "resampling"), seeds.shape[1]
@@ -205,20 +211,43 @@ def _stable_clusters(related: Array, margin: Array) -> tuple[Array, Array]:
     return clusters, firm * np.bincount(clusters, firm * (margin @ firm) / 2)[clusters]
 
 
+class Sample(NamedTuple):
+    """A model's rows, with real or shuffled targets, and the ``strata`` to resample them within."""
+
+    training: Training
+    params: Params
+    strata: list[Array]
+
+    @classmethod
+    def of(cls, training: Training, params: Params, shuffle: int | None) -> "Sample":
+        training = replace(training, data=(data := copy(training.data)))
+        if shuffle is not None:
+            order = _within(_members(data.task_index), shuffle, repeats=False)
+            data.y = data.y[order]
+            if training.offset is not None:  # A count keeps its exposure.
+                training = replace(training, offset=training.offset[order])
+        # Drawing within each class keeps both in every task. Shared rows are drawn whole.
+        return cls(training, params, _members(row_strata(data)))
+
+    def problem(self, resample: int | None) -> Problem:
+        training = self.training
+        counts: Array = np.ones(len(training.sample_weight))
+        if resample is not None:
+            drawn = training.rows[_within(self.strata, resample, repeats=True)]
+            counts = np.bincount(drawn, minlength=len(counts))
+        return reweighted(training, counts).problem(self.params)
+
+
 def _relations(
-    fits: list[tuple[Training, Params]],
-    options: dict[str, Any],
-    threshold: float,
-    shuffle: int | None,
-    resample: int | None,
+    samples: list[Sample], options: dict[str, Any], threshold: float, resample: int | None
 ) -> Array:
     """The correlations or, for a resample, their signs where they reach the threshold.
 
     With more than two classes there is a fit for each, and their task matrices are added.
     """
     matrices = []
-    for training, params in fits:
-        solution = solve(_redrawn(training, shuffle, resample).problem(params), **options)
+    for sample in samples:
+        solution = solve(sample.problem(resample), **options)
         matrix = solution.task_matrix
         matrices.append(solution.W.T @ solution.W if matrix is None else matrix)
     related = correlations(sum(matrices))
@@ -227,26 +256,14 @@ def _relations(
     return (related >= threshold).astype(np.int8) - (related <= -threshold)
 
 
-def _redrawn(training: Training, shuffle: int | None, resample: int | None) -> Training:
-    n_rows = len(training.sample_weight)
-    training = reweighted(training, np.ones(n_rows))
-    data = training.data
-    if shuffle is not None:
-        order = _within(data.task_index, np.random.default_rng(shuffle), repeats=False)
-        data.y = data.y[order]
-        if training.offset is not None:  # A count keeps its exposure.
-            training = replace(training, offset=training.offset[order])
-    if resample is None:
-        return training
-    # Drawing within each class keeps both in every task. Shared rows are drawn whole.
-    drawn = _within(row_strata(data), np.random.default_rng(resample), repeats=True)
-    return reweighted(training, np.bincount(training.rows[drawn], minlength=n_rows))
-
-
-def _within(group: Array, rng: np.random.Generator, repeats: bool) -> Array:
-    """For each position, a random position of the same group."""
+def _members(group: Array) -> list[Array]:
     order = np.argsort(group, kind="stable")
-    drawn = np.empty(len(group), dtype=int)
-    for members in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+    return np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
+
+
+def _within(groups: list[Array], seed: int, repeats: bool) -> Array:
+    """For each position, a random position of the same group."""
+    rng, drawn = np.random.default_rng(seed), np.empty(sum(map(len, groups)), dtype=int)
+    for members in groups:
         drawn[members] = rng.choice(members, len(members), replace=repeats)
     return drawn

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # It loads its slow `optimize` on first use.
 from scipy import sparse
-from scipy.optimize import brentq
 
 from mtlcvx.arrays import Array, as_floats, read_only, require_positive
 from mtlcvx.notation import Notation, penalty_notation, shown
@@ -205,7 +205,7 @@ class Ball(Penalty):
         low, high = 0.0, np.vdot(V, V) / size
         while overshoot(high) > 0:
             low, high = high, 4 * high
-        level = brentq(overshoot, low, high, xtol=1e-15 * high, disp=False)
+        level = scipy.optimize.brentq(overshoot, low, high, xtol=1e-15 * high, disp=False)
         return self.into_domain(self.norm.prox(V, level) if level else V)
 
     def into_domain(self, W: Array) -> Array:

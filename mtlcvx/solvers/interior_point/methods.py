@@ -87,9 +87,8 @@ def _with_exact_zeros(
     for step in _path(problem, equations, long_step=long_step):
         steps.append(step)
         yield _cleaned(problem, step)
-        if (
-            len(steps) >= tuning.KEPT_STEPS
-        ):  # The zeros may cost more than the last few steps have gained.
+        # The zeros may cost more than the last few steps have gained.
+        if len(steps) >= tuning.KEPT_STEPS:
             yield steps.pop(0).build()
     yield from (step.build() for step in steps)
 
